@@ -1,0 +1,1 @@
+"""Accuracy, speed and memory. Run each module with `python -m`."""

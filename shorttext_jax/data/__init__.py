@@ -1,0 +1,1 @@
+"""From files and tables to a `Dataset`, and from predictions back to files."""

@@ -1,0 +1,78 @@
+"""What models are given: rows to learn from, and rows to classify."""
+
+import dataclasses
+import enum
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+
+class Split(enum.IntEnum):
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+    UNLABELLED = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class LinkTables:
+    """A graph as its files give it: checked, but with ids still as text."""
+
+    edges: pa.Table | None = None  # source: string, target: string, weight: float32
+    interactions: pa.Table | None = None  # id: string, item: string, count: float32
+
+
+@dataclasses.dataclass(frozen=True)
+class Links:
+    """A graph over numbered rows. A kind of link that was not given is an empty matrix."""
+
+    edges: sparse.csr_array  # rows × rows, float32, symmetric, positive, with no self-loops
+    interactions: sparse.csr_array  # rows × items, float32, positive
+    items: list[str]  # sorted
+
+
+@dataclasses.dataclass(frozen=True)
+class Query:
+    """Rows to classify. An empty id stands for none; ids may repeat."""
+
+    texts: list[str]
+    ids: list[str] | None = None
+    links: LinkTables | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Rows to learn from. An empty string is a missing context or path."""
+
+    texts: list[str]
+    # Boolean, rows × (classes, then unseen_classes). An unlabelled row is empty.
+    labels: sparse.csr_array
+    classes: list[str]  # those of the training rows, sorted
+    unseen_classes: list[str]  # those that only held-out rows have, sorted
+    split: np.ndarray  # a `Split` a row, as int8
+    multi_label: bool
+    ids: list[str] | None = None  # unique, but for empty ones
+    contexts: list[str] | None = None
+    paths: list[tuple[str, ...]] | None = None  # each class's taxonomy path, from training rows
+    links: Links | None = None
+
+    def rows(self, *parts: Split) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.split, parts))
+
+    def query(self, rows: np.ndarray) -> Query:
+        ids = None if self.ids is None else [self.ids[row] for row in rows]
+        return Query([self.texts[row] for row in rows], ids)
+
+    def for_training(self) -> "Dataset":
+        """A copy without the test labels or the held-out contexts, so that no model can leak them.
+
+        Validation labels stay, for early stopping; one of an unseen class becomes an empty row.
+        """
+        visible = sparse.diags_array(self.split != Split.TEST, dtype=bool)
+        labels = sparse.csr_array(visible @ self.labels[:, : len(self.classes)])
+        contexts = self.contexts
+        if contexts is not None:
+            held_out = np.isin(self.split, (Split.VALIDATION, Split.TEST))
+            contexts = ["" if hide else text for hide, text in zip(held_out, contexts, strict=True)]
+        return dataclasses.replace(self, labels=labels, unseen_classes=[], contexts=contexts)

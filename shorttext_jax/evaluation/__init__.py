@@ -1,0 +1,1 @@
+"""From scores to labels and metrics, in NumPy."""

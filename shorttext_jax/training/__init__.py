@@ -1,0 +1,1 @@
+"""The training loop, its checkpoints, and the folder that a run lives in."""
