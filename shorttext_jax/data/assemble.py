@@ -1,0 +1,165 @@
+"""From a checked table to a `Dataset`: the one path for files and for columns in memory."""
+
+import collections
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy import sparse
+
+from shorttext_jax.data.cells import as_mask
+from shorttext_jax.data.columns import counted, shown
+from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Split
+from shorttext_jax.data.links import resolve_links
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.rows import Rows, merge_rows
+from shorttext_jax.data.splits import UNSTATED, draw_split, stated_split
+from shorttext_jax.data.summary import Summary, summarise
+from shorttext_jax.data.tables import Table
+from shorttext_jax.errors import InputError
+
+MAX_CLASSES = 50_000
+
+
+def assemble(
+    table: Table, options: DataOptions, links: LinkTables | None, *, multi_label: bool = False
+) -> tuple[Dataset, Summary]:
+    warnings: list[str] = []
+    left_out = list(table.left_out)
+    rows = merge_rows(table, options.label_separator, warnings, published=bool(options.format))
+    if not any(map(str.strip, rows.texts)):
+        cleaned = " once HTML is removed" if options.format.startswith("amazon") else ""
+        raise InputError(
+            f"{table.origin} has no usable text: every text is empty{cleaned}. Choose another"
+            " column with --text_column."
+        )
+    stated = stated_split(table, rows)
+    labels = sparse.csr_array(rows.labels.multiply((stated != Split.UNLABELLED)[:, None]))
+    labels.eliminate_zeros()
+    if ignored := rows.labels.nnz - labels.nnz:
+        left_out.append(f"{counted(ignored, 'label')} of rows whose split is 'unlabelled'")
+    split = _split(labels, stated, options, table.origin, warnings)
+
+    trained = labels[split == Split.TRAIN].sum(axis=0) > 0
+    known, unseen = np.flatnonzero(trained), np.flatnonzero(~trained & (labels.sum(axis=0) > 0))
+    _check_classes([rows.names[index] for index in known], table.origin)
+
+    # Only a split column says which rows are test rows whatever their labels are.
+    visible = (stated != Split.TEST) & (split != Split.UNLABELLED)
+    listed = as_mask(pc.struct_field(table.columns["label"], "listed"))
+    several = (np.diff(labels.indptr) > 1)[visible].any() or listed[visible[rows.row_of_line]].any()
+    dataset = Dataset(
+        texts=rows.texts,
+        labels=labels[:, np.concatenate([known, unseen])].sorted_indices(),
+        classes=[rows.names[index] for index in known],
+        unseen_classes=[rows.names[index] for index in unseen],
+        split=split,
+        multi_label=multi_label or bool(options.label_separator) or bool(several),
+        ids=rows.ids,
+        contexts=_contexts(rows, stated, split, left_out),
+        paths=_class_paths(table, rows, split, known),
+        links=_links(links, rows, table.origin, warnings),
+    )
+    return dataset, summarise(dataset, len(table), left_out, warnings)
+
+
+def require_ids(ids: list[str] | None, origin: str) -> list[str]:
+    if ids is None or not any(ids):
+        raise InputError(
+            f"{origin} has no ids for the edges or interactions to refer to, and row numbers are"
+            " never ids. Add an id column, or name it with --id_column."
+        )
+    return ids
+
+
+def _split(
+    labels: sparse.csr_array,
+    stated: np.ndarray,
+    options: DataOptions,
+    origin: str,
+    warnings: list[str],
+) -> np.ndarray:
+    labelled = np.diff(labels.indptr) > 0
+    if not labelled.any():
+        raise InputError(f"{origin} has no labelled rows. Fill in labels, or check --label_column.")
+    obeyed = np.isin(stated, (Split.TRAIN, Split.VALIDATION, Split.TEST)).any()
+    if obeyed and (unstated := int((labelled & (stated == UNSTATED)).sum())):
+        warnings.append(f"{origin}: took {counted(unstated, 'row')} with no split for training.")
+    split = np.where(labelled, np.maximum(stated, Split.TRAIN), Split.UNLABELLED).astype(np.int8)
+    training = np.flatnonzero(split == Split.TRAIN)
+    if not len(training):
+        raise InputError(
+            f"{origin} has no labelled training rows. Mark some as train, or ignore the split"
+            " column with --split_column=."
+        )
+    if not (split == Split.VALIDATION).any():
+        test_share = 0 if obeyed else options.test_share
+        split[training] = draw_split(
+            labels[training], options.validation_share, test_share, options.split_seed
+        )
+    return split
+
+
+def _check_classes(classes: list[str], origin: str) -> None:
+    if len(classes) == 1:
+        raise InputError(
+            f"{origin}: the training rows have only one class, {shown(classes[0])}. Add rows of"
+            " another, or check --label_column."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{origin} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Check that"
+            " --label_column names the labels, not ids or texts."
+        )
+
+
+def _contexts(
+    rows: Rows, stated: np.ndarray, split: np.ndarray, left_out: list[str]
+) -> list[str] | None:
+    """None unless training can see some context."""
+    if rows.contexts is None:
+        return None
+    # A held-out row without a label is unlabelled, but its context must still stay out of training.
+    hidden = (split == Split.UNLABELLED) & np.isin(stated, (Split.VALIDATION, Split.TEST))
+    contexts = ["" if hide else text for hide, text in zip(hidden, rows.contexts, strict=True)]
+    if hidden.any():
+        left_out.append(
+            f"the context of {counted(int(hidden.sum()), 'held-out row')} with no label"
+        )
+    seen = np.flatnonzero(np.isin(split, (Split.TRAIN, Split.UNLABELLED)))
+    return contexts if any(contexts[row].strip() for row in seen) else None
+
+
+def _class_paths(
+    table: Table, rows: Rows, split: np.ndarray, known: np.ndarray
+) -> list[tuple[str, ...]] | None:
+    """Each class's commonest path among its training lines; the first in order on a tie."""
+    if "path" not in table:
+        return None
+    written = pc.binary_join(pc.struct_field(table.columns["path"], "values"), ">")
+    spellings = pc.unique(written)
+    paths = [tuple(filter(None, map(str.strip, path.split(">")))) for path in spellings.to_pylist()]
+    lines, labels = rows.line_labels.nonzero()
+    shared = np.diff(rows.line_labels.indptr)[lines] > 1
+    votes = np.stack([labels, pc.index_in(written, spellings).to_numpy()[lines], shared])
+    votes = votes[:, split[rows.row_of_line[lines]] == Split.TRAIN]
+    tallies: dict[int, collections.Counter] = collections.defaultdict(collections.Counter)
+    for (label, spelling, is_shared), count in collections.Counter(
+        zip(*votes.tolist(), strict=True)
+    ).items():
+        path = paths[spelling]
+        # One path beside several labels belongs to the label that it ends in.
+        if path and (not is_shared or path[-1] == rows.names[label]):
+            tallies[label][path] += count
+    best = [max(sorted(tallies[c]), key=tallies[c].__getitem__, default=()) for c in known.tolist()]
+    return best if any(best) else None
+
+
+def _links(tables: LinkTables | None, rows: Rows, origin: str, warnings: list[str]) -> Links | None:
+    if tables is None:
+        return None
+    links, link_warnings = resolve_links(tables, require_ids(rows.ids, origin))
+    warnings += link_warnings
+    if links.edges.nnz or links.interactions.nnz:
+        return links
+    warnings.append("No edge or interaction is left, so there is no graph.")
+    return None

@@ -1,0 +1,138 @@
+"""The rules that turn a cell of any source into text, a list of texts or a weight."""
+
+import datetime
+import decimal
+import re
+import uuid
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shorttext_jax.data.columns import shown
+
+MAX_CELL_LENGTH = 1_000_000
+MAX_WEIGHT = 1e18  # sums of weights must stay finite in float32
+
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+class CellError(Exception):
+    """A bad cell, by its index in the column. The caller knows the file and the row."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(problem)
+        self.index = index
+
+
+class WrittenNumber(str):
+    """A JSON number with a fraction, kept as it was written."""
+
+
+def as_mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return pc.fill_null(flags, False).to_numpy(zero_copy_only=False)
+
+
+def texts(cells: Any, *, whole: bool = False) -> pa.Array:
+    """Strings without nulls, with `\\n` for every line break. If `whole`, 7.0 becomes "7"."""
+    strings = pc.fill_null(_strings(cells, whole), "")
+    if (pc.max(pc.binary_length(strings)).as_py() or 0) > MAX_CELL_LENGTH:
+        too_long = as_mask(pc.greater(pc.utf8_length(strings), MAX_CELL_LENGTH))
+        if too_long.any():
+            problem = f"is longer than {MAX_CELL_LENGTH:,} characters. Shorten it"
+            raise CellError(int(too_long.argmax()), problem)
+    if pc.any(pc.match_substring(strings, "\r")).as_py():
+        return pc.replace_substring_regex(strings, "\r\n?", "\n")
+    return strings
+
+
+def ids(cells: Any) -> pa.Array:
+    return pc.utf8_trim_whitespace(texts(cells, whole=True))
+
+
+def lists(cells: Any) -> pa.StructArray:
+    """Each cell's `values`, and whether it was `listed` rather than a single value."""
+    if isinstance(cells, pa.Array) and not pa.types.is_nested(cells.type):
+        flat, listed, lengths = cells, np.zeros(len(cells), bool), np.ones(len(cells), int)
+    else:
+        cells = cells.to_pylist() if isinstance(cells, pa.Array) else cells
+        listed = np.array([isinstance(cell, list | tuple | np.ndarray) for cell in cells], bool)
+        rows = [cell if many else [cell] for cell, many in zip(cells, listed, strict=True)]
+        flat, lengths = [value for row in rows for value in row], np.array([*map(len, rows)], int)
+    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    try:
+        values = pa.ListArray.from_arrays(offsets, texts(flat))
+    except CellError as error:
+        raise CellError(int(offsets.searchsorted(error.index, "right")) - 1, str(error)) from None
+    return pa.StructArray.from_arrays([values, pa.array(listed)], ["values", "listed"])
+
+
+def weights(cells: Any) -> pa.Array:
+    """Numbers that are not negative, as float32. A missing one is null."""
+    numeric = isinstance(cells, pa.Array) and (
+        pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    )
+    if not numeric:
+        written = ids(cells)
+        missing = pc.is_in(pc.utf8_lower(written), pa.array(["", "na", "n/a", "nan", "null"]))
+        cells = pc.if_else(missing, None, written)
+        wrong = as_mask(pc.invert(pc.match_substring_regex(cells, _NUMBER)))
+        if wrong.any():
+            value = shown(cells[wrong.argmax()].as_py())
+            raise CellError(int(wrong.argmax()), f"is {value}. Write a number such as 2 or 1.5")
+    numbers = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    wrong = (numbers < 0) | (numbers > MAX_WEIGHT)
+    if wrong.any():
+        value = numbers[wrong.argmax()]
+        rule = "must not be negative" if value < 0 else f"must be at most {MAX_WEIGHT:g}"
+        raise CellError(int(wrong.argmax()), f"is {value:g}, but {rule}. Correct or remove the row")
+    return pa.array(numbers.astype(np.float32), from_pandas=True)
+
+
+def _strings(cells: Any, whole: bool) -> pa.Array:
+    if isinstance(cells, pa.Array):
+        if pa.types.is_dictionary(cells.type):
+            return _strings(_strings(cells.dictionary, whole).take(cells.indices), whole)
+        if pa.types.is_integer(cells.type) or "string" in str(cells.type).partition("<")[0]:
+            strings = cells.cast(pa.string())
+            strings.validate(full=True)  # Parquet does not promise valid UTF-8
+            return strings
+        if pa.types.is_floating(cells.type):
+            numbers = cells.to_numpy(zero_copy_only=False)
+            missing = np.isnan(numbers)
+            if whole and (missing | ((np.rint(numbers) == numbers) & (abs(numbers) < 1e18))).all():
+                integers = np.where(missing, 0, numbers).astype(np.int64)
+                return pa.array(integers, mask=missing).cast(pa.string())
+            cells = numbers  # NumPy prints a float32 with a float32's digits
+        else:
+            cells = cells.to_pylist()
+    values = [
+        cell if type(cell) is str else _text(cell, index, whole) for index, cell in enumerate(cells)
+    ]
+    try:
+        return pa.array(values, pa.string())
+    except UnicodeEncodeError:  # half an emoji, as left by cutting a text short
+        return pa.array([re.sub("[\ud800-\udfff]", "\ufffd", text) for text in values], pa.string())
+
+
+def _text(cell: Any, index: int, whole: bool) -> str:
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(cell, WrittenNumber):
+        return re.sub(r"\.0+$", "", cell) if whole else str(cell)
+    if isinstance(cell, bool | np.bool_):
+        return str(cell).lower()
+    if isinstance(cell, float | np.floating):
+        if np.isnan(cell):
+            return ""
+        return str(int(cell)) if whole and cell.is_integer() else str(cell)
+    if isinstance(cell, bytes):
+        try:
+            return cell.decode()
+        except UnicodeDecodeError:
+            raise CellError(index, "holds bytes that are not UTF-8. Store it as text") from None
+    times = datetime.date | datetime.time | datetime.timedelta | np.datetime64
+    if isinstance(cell, str | int | np.integer | decimal.Decimal | uuid.UUID | times):
+        return str(cell)
+    raise CellError(index, f"holds a {type(cell).__name__} where text belongs. Flatten it")

@@ -1,0 +1,118 @@
+"""Which columns are wanted from a file, and finding them in its header."""
+
+import dataclasses
+import difflib
+import enum
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from shorttext_jax.errors import InputError
+
+MAX_TITLE_ROWS = 30
+
+
+class Kind(enum.Enum):
+    TEXT = enum.auto()
+    ID = enum.auto()  # stripped, and the number 7.0 is "7"
+    LIST = enum.auto()  # one text or a list of texts
+    WEIGHT = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    role: str  # its name once read
+    name: str  # its name in the file
+    kind: Kind = Kind.TEXT
+    required: bool = False
+    advice: str = ""  # what to do if it is missing
+    aliases: tuple[str, ...] = ()
+    convert: Callable[[Any], Any] | None = None  # from a publisher's cell to an ordinary one
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Some rows as a reader found them."""
+
+    cells: dict[str, Any]  # by role: an Arrow array, or a list of Python values
+    numbers: Sequence[int]  # where each row is, for messages
+    place: str  # what the numbers count, such as "news.jsonl, line"
+
+
+def shown(value: str) -> str:
+    return repr(value if len(value) <= 60 else value[:57] + "...")
+
+
+def listing(values: Iterable[str], most: int = 5) -> str:
+    values = list(values)
+    rest = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(shown, values[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def folded(name: str) -> str:
+    """A column's name without the case and spacing that people vary."""
+    return re.sub(r"[\s_\-\ufeff\u200b]+", " ", name).strip().casefold()
+
+
+def positions(header: Sequence[str], columns: Sequence[Column], origin: str) -> dict[str, int]:
+    """The place of each column that the header has, by role. An exact spelling comes first."""
+    keys = [folded(name) for name in header]
+    found = {}
+    for column in columns:
+        for name in (column.name, *column.aliases):
+            key = folded(name)
+            alike = [index for index, other in enumerate(keys) if other == key]
+            matches = [index for index in alike if header[index] == name] or alike
+            if len(matches) > 1:
+                raise InputError(
+                    f"{origin} has {len(matches)} columns named {shown(name)}. Rename all but one."
+                )
+            if matches:
+                found[column.role] = matches[0]
+                break
+    return found
+
+
+def require(header: Sequence[str], columns: Sequence[Column], origin: str) -> dict[str, int]:
+    """As `positions`, but a missing required column is an error that suggests the nearest names."""
+    found = positions(header, columns, origin)
+    for column in columns:
+        if column.required and column.role not in found:
+            names = {folded(name): name for name in header if name.strip()}
+            nearest = difflib.get_close_matches(folded(column.name), names, cutoff=0.5)
+            guess = " or ".join(shown(names[key]) for key in nearest)
+            raise InputError(
+                f"{origin} has no column {shown(column.name)}. "
+                + (f"Did you mean {guess}? " if guess else "")
+                + f"Its columns are {listing(names.values(), 15) or 'none'}. {column.advice}"
+            )
+    return found
+
+
+def find_header(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> tuple[int, int] | None:
+    """How many wanted columns the best header among `rows` has, and its index, if any fits."""
+    names = [{folded(name) for name in (column.name, *column.aliases)} for column in columns]
+    best = None
+    widths_above: list[int] = []
+    for index, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
+        keys = {folded(cell) for cell in row}
+        present = [bool(keys & spellings) for spellings in names]
+        fits = all(has for has, column in zip(present, columns, strict=True) if column.required)
+        width = sum(bool(cell.strip()) for cell in row)
+        # Rows as wide as this one are a table, not a title: a cell there only happens to match.
+        inside_table = len(widths_above) > 1 and set(widths_above) == {width}
+        if fits and not inside_table and (best is None or sum(present) > best[0]):
+            best = (sum(present), index)
+        if width:
+            widths_above.append(width)
+    return best
+
+
+def likeliest_header(rows: Iterable[Sequence[str]]) -> Sequence[str]:
+    """The first of the fullest rows, to name the columns of a file that lacks a wanted one."""
+    return max(rows, key=lambda row: sum(bool(cell.strip()) for cell in row), default=[])

@@ -1,0 +1,202 @@
+"""CSV and TSV. We find the header and the delimiter; DuckDB reads the rest and guesses nothing."""
+
+import contextlib
+import csv
+import dataclasses
+import io
+import itertools
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shorttext_jax.data import sources
+from shorttext_jax.data.columns import (
+    MAX_TITLE_ROWS,
+    Batch,
+    Column,
+    counted,
+    find_header,
+    likeliest_header,
+    require,
+)
+from shorttext_jax.errors import InputError
+from shorttext_jax.files import writing
+
+MAX_LINE_BYTES = 16_000_000
+_MAX_REJECTS = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    names: Sequence[str]
+    delimiter: str
+    last_line: int = 1
+    title_rows: int = 0
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class _Fault:
+    line: int
+    problem: str
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """A database that neither fetches extensions nor writes to the working directory."""
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config={**offline, "temp_directory": ""})
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def locate_header(start: str, columns: Sequence[Column], *, tabs_first: bool) -> Header:
+    """The row and delimiter that give the most wanted columns, or else the likeliest ones."""
+    fitting, likely = [], []
+    for delimiter in "\t,;|" if tabs_first else ",;\t|":
+        reader = csv.reader(io.StringIO(start), delimiter=delimiter, skipinitialspace=True)
+        rows, last_lines = [], []
+        with contextlib.suppress(csv.Error):  # a very long cell, which DuckDB will judge
+            for row in itertools.islice(reader, MAX_TITLE_ROWS + 1):
+                rows.append(row)
+                last_lines.append(reader.line_num)
+        if best := find_header(rows, columns):
+            matches, index = best
+            titles = sum(any(map(str.strip, row)) for row in rows[:index])
+            fitting.append((matches, Header(rows[index], delimiter, last_lines[index], titles)))
+        widths = [len(row) for row in rows if len(row) > 1]
+        usual = max(widths, key=widths.count, default=1)
+        names = likeliest_header([row for row in rows if len(row) == usual][:2])
+        likely.append((widths.count(usual), Header(names, delimiter)))
+    return max(fitting or likely, key=lambda candidate: candidate[0])[1]
+
+
+def read_delimited(
+    path: Path,
+    header: Header,
+    columns: Sequence[Column],
+    encoding: str,
+    left_out: list[str],
+    *,
+    quoted: bool = True,
+) -> Iterator[Batch]:
+    found = require(header.names, columns, str(path))
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
+        body = Path(folder) / "body.csv"
+        _copy_body(path, encoding, header, body)
+        # Many TSV files have no quoting, so a lone quote must not swallow the lines after it.
+        lines_first = header.delimiter == "\t" and len(header.names) > 1
+        faults = []
+        for quote in [""] if not quoted else ["", '"'] if lines_first else ['"']:
+            table = _parse(body, header, found, quote, str(path))
+            if isinstance(table, pa.Table):
+                break
+            faults.append(table)
+        else:
+            raise InputError(f"{path}, line {max(faults).line}: {max(faults).problem}.")
+    if header.title_rows:
+        left_out.append(f"{counted(header.title_rows, 'line')} above the header of {path}")
+    for flag, noun in (("blank", "blank row"), ("repeat", "repeated header")):
+        if count := pc.sum(table[flag]).as_py():
+            left_out.append(f"{counted(count, noun)} in {path}")
+            table = table.filter(pc.invert(table[flag]))
+    done = 0
+    for batch in table.select(list(found)).to_batches():
+        cells = {role: batch[role] for role in found}
+        if quoted and not quote:
+            cells = {role: _unquoted(column) for role, column in cells.items()}
+        yield Batch(cells, range(done + 1, done + len(batch) + 1), f"{path}, data row")
+        done += len(batch)
+
+
+def _copy_body(path: Path, encoding: str, header: Header, body: Path) -> None:
+    """Gives DuckDB plain UTF-8 with one kind of line break, under a name that is not a pattern."""
+    with (
+        body.open("w", encoding="utf-8", newline="") as copy,
+        sources.open_text(path, encoding) as stream,
+    ):
+        for _ in range(header.last_line):
+            stream.readline()
+        unbroken = 0
+        while block := stream.read(1 << 20):
+            unbroken = 0 if "\n" in block else unbroken + len(block)
+            with writing(body):
+                copy.write(block)
+            if unbroken > MAX_LINE_BYTES:  # enough for DuckDB to refuse the line
+                break
+
+
+def _parse(
+    body: Path, header: Header, found: dict[str, int], quote: str, origin: str
+) -> pa.Table | _Fault:
+    """The wanted columns and the flags `blank` and `repeat`, or the first line that is wrong."""
+    width = len(header.names)
+    cells = [f"coalesce(c{index}, '')" for index in range(width)]
+    wanted = ", ".join(f'c{index} AS "{role}"' for role, index in found.items())
+    repeat = " AND ".join(f"trim({cells[index]}) = $names[{index + 1}]" for index in found.values())
+    # In a single column an empty line is an empty text, and predictions must stay aligned.
+    query = f"""
+        SELECT {wanted},
+            {width > 1} AND regexp_full_match(concat({", ".join(cells)}), '\\s*') AS blank,
+            {len(found) > 1} AND {repeat} AS repeat
+        FROM read_csv($body, columns = $columns, delim = $delimiter, quote = $quote,
+            escape = $quote, comment = '', new_line = '\\n', header = false, auto_detect = false,
+            hive_partitioning = false, strict_mode = true, parallel = false,
+            max_line_size = {MAX_LINE_BYTES}, buffer_size = {2 * MAX_LINE_BYTES},
+            store_rejects = true, rejects_limit = {_MAX_REJECTS})"""
+    parameters = {
+        "body": str(body),
+        "columns": {f"c{index}": "VARCHAR" for index in range(width)},
+        "names": [name.strip() for name in header.names],
+        "delimiter": header.delimiter,
+        "quote": quote,
+    }
+    try:
+        with connect() as connection:
+            table = connection.sql(query, params=parameters).to_arrow_table()
+            # A blank row may have any number of cells.
+            reject = connection.execute(
+                f"""SELECT line_byte_position, error_type FROM reject_errors
+                WHERE trim(csv_line, ?) != ''
+                    OR (SELECT count(*) FROM reject_errors) >= {_MAX_REJECTS}
+                ORDER BY line_byte_position, error_type = 'UNQUOTED VALUE' DESC LIMIT 1""",
+                [header.delimiter + " \t\n\x1a"],
+            ).fetchone()
+    except duckdb.Error as error:
+        raise InputError(f"Cannot read {origin}: {str(error).splitlines()[0]}") from error
+    if reject is None:
+        return table
+    line = header.last_line + _line_at(body, reject[0])
+    return _Fault(line, _problem(reject[1], header))
+
+
+def _line_at(body: Path, position: int) -> int:
+    """The first line with content that reaches past `position`, since DuckDB counts records."""
+    number = end = 0
+    with body.open("rb") as lines:
+        for line in lines:
+            number, end = number + 1, end + len(line)
+            if end > position and line.strip():
+                break
+    return number
+
+
+def _problem(error_type: str, header: Header) -> str:
+    expected = f"the header's {len(header.names)}"
+    return {
+        "MISSING COLUMNS": f"the row has fewer cells than {expected}. Add the missing ones",
+        "TOO MANY COLUMNS": f"the row has more cells than {expected}."
+        f" Put quotes around a text that holds {header.delimiter!r}",
+        "LINE SIZE OVER MAXIMUM": f"the row is longer than {MAX_LINE_BYTES:,} bytes."
+        " Shorten it, or close its quote",
+    }.get(error_type, 'a quote is not closed. Close it, and write a quote inside quotes as ""')
+
+
+def _unquoted(cells: pa.Array) -> pa.Array:
+    enclosed = pc.match_substring_regex(cells, '^"([^"]|"")*"$')
+    if not pc.any(enclosed).as_py():
+        return cells
+    inside = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"')
+    return pc.if_else(enclosed, inside, cells)

@@ -1,0 +1,112 @@
+"""The columns to read: those that the options name, or those of a publisher's own layout."""
+
+import dataclasses
+import html
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from shorttext_jax.data.columns import Column, Kind, folded
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.records import parse_literal
+from shorttext_jax.errors import InputError
+
+_FLAGS = {
+    "text": ("text_column", Kind.TEXT),
+    "label": ("label_column", Kind.LIST),
+    "context": ("context_column", Kind.TEXT),
+    "id": ("id_column", Kind.ID),
+    "split": ("split_column", Kind.ID),
+    "path": ("taxonomy_column", Kind.LIST),
+}
+ROLES = tuple(_FLAGS)
+
+# Scraping cut some tags short, so one with an attribute may also end with the cell.
+_TAG = re.compile(r"</?[A-Za-z][^<>]*>|<[A-Za-z]+ [\w-]+=[^<>]*$")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _without_html(text: str | list[str]) -> str:
+    joined = text if isinstance(text, str) else " ".join(text)
+    return _one_line(html.unescape(_TAG.sub(" ", joined)))
+
+
+def _primary_category(tags: Any) -> str:
+    tags = parse_literal(tags) if tags and isinstance(tags, str) else tags
+    return tags[0]["term"] if tags else ""
+
+
+def _category_path(categories: Any) -> list[str]:
+    """2014's files list several paths, and 2018's one."""
+    if not isinstance(categories, list):
+        raise TypeError
+    steps = categories[0] if categories and isinstance(categories[0], list) else categories
+    return [step for step in map(_without_html, steps) if step]
+
+
+def _leaf_category(categories: Any) -> str:
+    return "".join(_category_path(categories)[-1:])
+
+
+def _also_viewed(related: Any) -> list[str]:
+    return related.get("also_viewed", []) if isinstance(related, dict) else related
+
+
+# Besides the usual roles, `neighbours` holds a row's edges, and `year` tells remakes apart.
+_LAYOUTS = {
+    "huffpost": [
+        Column("text", "headline"),
+        Column("label", "category", Kind.LIST),
+        Column("context", "short_description"),
+    ],
+    "arxiv": [
+        Column("text", "title", convert=_one_line),
+        Column("label", "tag", Kind.LIST, convert=_primary_category),
+        Column("context", "summary", convert=_one_line),
+    ],
+    "amazon_reviews": [
+        Column("text", "product_title", convert=_without_html),
+        Column("label", "product_category", Kind.LIST),
+        Column("context", "review_body", convert=_without_html),
+        Column("id", "product_id", Kind.ID),
+    ],
+    "amazon_meta": [
+        Column("text", "title", convert=_without_html),
+        Column("label", "categories", Kind.LIST, aliases=("category",), convert=_leaf_category),
+        Column("path", "categories", Kind.LIST, aliases=("category",), convert=_category_path),
+        Column("id", "asin", Kind.ID),
+        Column("neighbours", "related", Kind.LIST, aliases=("also_view",), convert=_also_viewed),
+    ],
+    "rotten_tomatoes": [
+        Column("text", "Title", convert=_one_line),
+        Column("label", "Genre", Kind.LIST),
+        Column("context", "Description", convert=_one_line),
+        Column("id", "Title", Kind.ID, convert=_one_line),
+        Column("year", "Year", Kind.ID),
+    ],
+}
+
+
+def wanted_columns(options: DataOptions, roles: Sequence[str]) -> list[Column]:
+    """A column flag that is set overrides the layout. Outside training, ids are always optional."""
+    if "label" in roles and not options.label_column:
+        raise InputError("--label_column is empty. Name the column of labels.")
+    layout = {column.role: column for column in _LAYOUTS.get(options.format, [])}
+    taken = {folded(options.text_column), folded(options.label_column)}
+    columns = []
+    for role in roles:
+        flag, kind = _FLAGS[role]
+        name, default = getattr(options, flag), options.is_default(flag)
+        needed = role in ("text", "label")
+        if default and role in layout:
+            advice = f"Check that --format={options.format} fits it; --format= reads a plain table."
+            columns.append(dataclasses.replace(layout[role], required=needed, advice=advice))
+        elif name and not (default and role in ("context", "split") and folded(name) in taken):
+            required = needed or not (default or (role == "id" and "split" not in roles))
+            columns.append(Column(role, name, kind, required, f"Choose one with --{flag}."))
+    if options.is_default("id_column"):
+        columns += [column for column in layout.values() if column.role not in ROLES]
+    return columns

@@ -1,0 +1,66 @@
+"""Data that is already in memory, under the same rules as files."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+from shorttext_jax.data import cells
+from shorttext_jax.data.assemble import assemble
+from shorttext_jax.data.columns import Batch, Column, Kind
+from shorttext_jax.data.dataset import Dataset, LinkTables
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.summary import Summary
+from shorttext_jax.data.tables import gather
+from shorttext_jax.data.typed import column_cells
+from shorttext_jax.errors import InputError
+
+
+def as_texts(values: Any, name: str) -> list[str]:
+    """A list, array or series as strings. A missing value is "", and the number 7.0 is "7"."""
+    if isinstance(values, str | bytes):
+        raise InputError(f"{name} is a single string. Pass a list of strings, such as [text].")
+    if not isinstance(values, Iterable) or isinstance(values, Mapping | Set):
+        raise InputError(f"{name} must be a list or a column, not a {type(values).__name__}.")
+    if len(shape := getattr(values, "shape", (0,))) != 1:
+        raise InputError(f"{name} must be one column, but its shape is {tuple(shape)}.")
+    try:
+        return cells.texts(column_cells(values), whole=True).to_pylist()
+    except cells.CellError as error:
+        raise InputError(f"{name}[{error.index}] {error}.") from None
+
+
+def dataset_from_columns(
+    texts: list[str],
+    labels: list[list[str]],
+    *,
+    multi_label: bool,
+    ids: list[str] | None = None,
+    contexts: list[str] | None = None,
+    split: list[str] | None = None,
+    taxonomy: list[str] | None = None,
+    links: LinkTables | None = None,
+    split_seed: int = 0,
+) -> tuple[Dataset, Summary]:
+    """Holds out validation rows only, unless `split` is given."""
+    # A list of one label must not by itself make the data multi-label, as it does in a file.
+    label_cells = [row[0] if len(row) == 1 else list(row) or None for row in labels]
+    given = {
+        Column("text", "texts"): texts,
+        Column("label", "labels", Kind.LIST): label_cells,
+        Column("id", "ids", Kind.ID): ids,
+        Column("context", "context"): contexts,
+        Column("split", "split", Kind.ID): split,
+        Column("path", "taxonomy", Kind.LIST): taxonomy,
+    }
+    present = {column: values for column, values in given.items() if values is not None}
+    for column, values in present.items():
+        if len(values) != len(texts):
+            raise InputError(
+                f"The length of {column.name} is {len(values):,}, but that of the texts is"
+                f" {len(texts):,}. Give one for each text."
+            )
+    if not len(texts):
+        raise InputError("There are no texts to learn from.")
+    by_role = {column.role: values for column, values in present.items()}
+    table = gather([Batch(by_role, range(len(texts)), "index")], list(present), "The data", [])
+    options = DataOptions(split_seed=split_seed, test_share=0)
+    return assemble(table, options, links, multi_label=multi_label)

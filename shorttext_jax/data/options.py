@@ -1,0 +1,69 @@
+"""How to read a data file. Every field is a flag, and "" means not given."""
+
+import dataclasses
+import io
+from typing import Any
+
+from shorttext_jax.errors import InputError
+
+FORMATS = ("huffpost", "arxiv", "amazon_reviews", "amazon_meta", "rotten_tomatoes")
+
+
+def _flag(default: str | float, description: str) -> Any:
+    return dataclasses.field(default=default, metadata={"help": description})
+
+
+@dataclasses.dataclass(frozen=True)
+class DataOptions:
+    """An optional column is used where present, must exist once renamed, and is off when ""."""
+
+    format: str = _flag("", f"A publisher's own layout: {', '.join(FORMATS)}.")
+    encoding: str = _flag("utf-8", "Encoding of text files, such as cp1252 or utf-16.")
+    sheet: str = _flag("", "Excel sheet of --data; by default, the first that has the columns.")
+    text_column: str = _flag("text", "Column of short texts.")
+    label_column: str = _flag("label", "Column of labels. A row with an empty one is unlabelled.")
+    context_column: str = _flag("context", "Column of long descriptions, used in training only.")
+    id_column: str = _flag("id", "Column of ids. Rows of one id are merged.")
+    split_column: str = _flag("split", "Column that says train, validation or test.")
+    taxonomy_column: str = _flag("label_path", "Column of paths such as 'A > B > C'.")
+    label_separator: str = _flag("", "Splits a label cell into several labels.")
+    edge_columns: str = _flag("", "Columns of --edges, if not source,target[,weight].")
+    interaction_columns: str = _flag("", "Columns of --interactions, if not id,item[,count].")
+    split_seed: int = _flag(0, "Seed of the split into training, validation and test rows.")
+    validation_share: float = _flag(0.1, "Share of rows for validation, where the data has none.")
+    test_share: float = _flag(0.15, "Share of rows for testing, where there is no split column.")
+
+    def __post_init__(self) -> None:
+        if self.format not in ("", *FORMATS):
+            raise InputError(f"--format={self.format} is unknown. Use one of {', '.join(FORMATS)}.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"--encoding={self.encoding} is unknown. Use a name such as utf-8 or cp1252."
+            ) from None
+        if not self.text_column.strip():
+            raise InputError("--text_column is empty. Name the column of short texts.")
+        if self.text_column == self.label_column:
+            raise InputError("--text_column and --label_column must name different columns.")
+        for flag in ("edge_columns", "interaction_columns"):
+            names = self.link_columns(flag)
+            if names and (len(names) not in (2, 3) or len(set(names) - {""}) < len(names)):
+                raise InputError(
+                    f"--{flag}={getattr(self, flag)} must be two or three different column names,"
+                    " joined by commas."
+                )
+        if self.split_seed < 0:
+            raise InputError(f"--split_seed={self.split_seed} must not be negative.")
+        shares = (self.validation_share, self.test_share)
+        if not (min(shares) >= 0 and sum(shares) < 1):
+            raise InputError(
+                "--validation_share and --test_share must be at least 0 and add up to less than 1."
+            )
+
+    def link_columns(self, flag: str) -> list[str]:
+        names = getattr(self, flag)
+        return [name.strip() for name in names.split(",")] if names else []
+
+    def is_default(self, flag: str) -> bool:
+        return getattr(self, flag) == getattr(DataOptions, flag)

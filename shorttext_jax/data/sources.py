@@ -1,0 +1,108 @@
+"""Finding files and opening them, with every failure told as the user's to fix."""
+
+import codecs
+import contextlib
+import glob
+import gzip
+import io
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from shorttext_jax.errors import InputError
+
+_ADVICE = (
+    "Name its encoding, as in --encoding=cp1252 or --encoding=utf-16, or save it as UTF-8."
+    " A Parquet or Excel file needs its own extension."
+)
+
+
+def expanded(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on "~name"
+
+
+def matching(pattern: str) -> list[Path]:
+    """The file of this very name if there is one, or else what the pattern matches, sorted."""
+    path = expanded(pattern)
+    if os.path.lexists(path):
+        return [path]
+    if "\0" in pattern:
+        return []
+    return [Path(name) for name in sorted(glob.glob(str(path), recursive=True))]  # noqa: PTH207
+
+
+def find_files(pattern: str) -> list[Path]:
+    if not pattern:
+        raise InputError("No data was given. Name a file with --data.")
+    if re.match(r"[A-Za-z][\w+]+://", pattern):
+        raise InputError(f"{pattern} is a URL. Download the file and give its path.")
+    paths = matching(pattern)
+    if not paths:
+        raise InputError(f"{pattern}: no such file. Check the path.")
+    with reading(paths[0]):
+        files = [path for path in paths if not path.is_dir()]
+        if not files:
+            example = paths[0] / "*.csv"
+            raise InputError(f"{paths[0]} is a folder. Name a file, or a glob such as '{example}'.")
+        for path in files:
+            if not path.is_file():
+                raise InputError(f"{path} is a pipe, a device or a broken link. Name a file.")
+    return files
+
+
+def extension(path: Path) -> str:
+    """The extension that names the format: ".csv" for "News.CSV.gz"."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} is not a whole gzip file ({error}). Download or compress it again."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+@contextlib.contextmanager
+def open_bytes(path: Path) -> Iterator[Any]:
+    with reading(path), gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as raw:
+        yield raw
+
+
+@contextlib.contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """The file's text, without a byte-order mark and with `\\n` for every line break."""
+    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    try:
+        with open_bytes(path) as raw:
+            yield io.TextIOWrapper(raw, codec)
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}{_undecodable_line(path, codec)} is not {encoding} text. {_ADVICE}"
+        ) from error
+
+
+def read_start(path: Path, encoding: str) -> str:
+    """Enough of a text file to tell its layout. An empty or binary file is an error."""
+    with open_text(path, encoding) as stream:
+        start = stream.read(1 << 18)
+    if "\0" in start[:200]:
+        raise InputError(f"{path} is not {encoding} text. {_ADVICE}")
+    if not start.strip():
+        raise InputError(f"{path} is empty. Name a file that has rows.")
+    return start
+
+
+def _undecodable_line(path: Path, codec: str) -> str:
+    with contextlib.suppress(UnicodeError), open_bytes(path) as raw:
+        for number, line in enumerate(io.TextIOWrapper(raw, codec, "surrogateescape"), 1):
+            if re.search("[\udc80-\udcff]", line):
+                return f", line {number},"
+    return ""

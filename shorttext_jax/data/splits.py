@@ -1,0 +1,89 @@
+"""Which rows are for training, validation and testing."""
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy import sparse
+
+from shorttext_jax.data.columns import folded, shown
+from shorttext_jax.data.dataset import Split
+from shorttext_jax.data.rows import Rows
+from shorttext_jax.data.tables import Table
+from shorttext_jax.errors import InputError
+
+UNSTATED = -1
+SPLIT_NAMES = {
+    "": UNSTATED,
+    **dict.fromkeys(["train", "training"], Split.TRAIN),
+    **dict.fromkeys(
+        ["validation", "validate", "valid", "val", "dev", "development"], Split.VALIDATION
+    ),
+    **dict.fromkeys(["test", "testing"], Split.TEST),
+    **dict.fromkeys(["unlabelled", "unlabeled"], Split.UNLABELLED),
+}
+
+
+def stated_split(table: Table, rows: Rows) -> np.ndarray:
+    """Each row's split as the split column gives it, or `UNSTATED`."""
+    stated = np.full(len(rows.texts), UNSTATED, np.int8)
+    if "split" not in table:
+        return stated
+    spellings = pc.unique(table.columns["split"])
+    spelling_of_line = pc.index_in(table.columns["split"], spellings).to_numpy()
+    parts = []
+    for index, name in enumerate(spellings.to_pylist()):
+        if folded(name) not in SPLIT_NAMES:
+            raise InputError(
+                f"{table.where(int((spelling_of_line == index).argmax()))}: the split {shown(name)}"
+                " is unknown. Write train, validation or test, or ignore the column with"
+                " --split_column=."
+            )
+        parts.append(SPLIT_NAMES[folded(name)])
+    of_line = np.array(parts, np.int8)[spelling_of_line]
+    np.maximum.at(stated, rows.row_of_line, of_line)
+    torn = (of_line != UNSTATED) & (of_line != stated[rows.row_of_line])
+    if torn.any():
+        line = int(torn.argmax())
+        here, there = (
+            Split(part).name.lower() for part in (of_line[line], stated[rows.row_of_line[line]])
+        )
+        raise InputError(
+            f"{table.where(line)}: id {shown(table.columns['id'][line].as_py())} is in {here} here"
+            f" and in {there} elsewhere. Keep an id in one split, or ignore the ids with"
+            " --id_column=."
+        )
+    return stated
+
+
+def draw_split(
+    labels: sparse.csr_array, validation_share: float, test_share: float, seed: int
+) -> np.ndarray:
+    """Splits labelled rows so that classes keep their shares and each has a training row."""
+    size = labels.shape[0]
+    random = np.random.default_rng(seed)
+    shuffled = random.permutation(size)
+    labels = labels[shuffled]
+    rows, classes = labels.nonzero()
+
+    # A row with several labels counts towards its rarest.
+    rarity = np.bincount(classes)[classes] * labels.shape[1] + classes
+    strata = np.minimum.reduceat(rarity, labels.indptr[:-1])
+    by_stratum = np.argsort(strata, kind="stable")
+    _, starts, counts = np.unique(strata[by_stratum], return_index=True, return_counts=True)
+
+    # Spreading each class evenly over [0, 1) makes any interval a stratified sample.
+    ranks = np.arange(size) - np.repeat(starts - random.random(len(starts)), counts)
+    place = np.empty(size)
+    place[by_stratum] = ranks / np.repeat(counts, counts)
+    last_place = np.zeros(labels.shape[1])
+    np.maximum.at(last_place, classes, place[rows])
+    place[rows[place[rows] == last_place[classes]]] = np.inf  # stays in training
+    spare = shuffled[np.argsort(place, kind="stable")[: np.isfinite(place).sum()]]
+
+    validation = max(round(size * validation_share), int(validation_share > 0))
+    test = round(size * test_share)
+    if validation + test > len(spare):  # too few rows to spare: both parts shrink
+        validation = -(-validation * len(spare) // (validation + test))
+    split = np.full(size, Split.TRAIN, np.int8)
+    split[spare[:validation]] = Split.VALIDATION
+    split[spare[validation : validation + test]] = Split.TEST
+    return split

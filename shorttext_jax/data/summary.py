@@ -1,0 +1,90 @@
+"""What a data set holds, and what in it deserves a warning."""
+
+import dataclasses
+
+import numpy as np
+
+from shorttext_jax.data.columns import counted, listing, shown
+from shorttext_jax.data.dataset import Dataset, Split
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    facts: list[str]
+    left_out: list[str]
+    warnings: list[str]
+
+    def lines(self) -> list[str]:
+        return [*self.facts, *(f"Left out: {what}" for what in self.left_out)]
+
+
+def summarise(dataset: Dataset, lines: int, left_out: list[str], warnings: list[str]) -> Summary:
+    """`lines` is the number of rows before those of one id were merged."""
+    rows, training = len(dataset.texts), dataset.rows(Split.TRAIN)
+    class_sizes = dataset.labels[training].sum(axis=0)[: len(dataset.classes)]
+    parts = zip(
+        np.bincount(dataset.split), ("training", "validation", "test", "unlabelled"), strict=False
+    )
+    largest = int(class_sizes.argmax())
+    facts = [
+        f"Rows: {rows:,} ({', '.join(f'{size:,} {name}' for size, name in parts if size)})"
+        + (f", merged by id from {lines:,}" if lines > rows else ""),
+        f"Classes: {len(dataset.classes):,}{', multi-label' if dataset.multi_label else ''}; the"
+        f" largest, {shown(dataset.classes[largest])}, has"
+        f" {class_sizes[largest] / len(training):.1%} of the training rows",
+        "Context: none",
+    ]
+    if dataset.contexts is not None:
+        covered = sum(bool(dataset.contexts[row].strip()) for row in training.tolist())
+        facts[-1] = f"Context: {covered / len(training):.1%} of the training rows"
+    if dataset.paths is not None:
+        covered = sum(map(bool, dataset.paths))
+        facts.append(f"Taxonomy: a path for {covered:,} of {len(dataset.classes):,} classes")
+    if links := dataset.links:
+        items = f" with {counted(len(links.items), 'item')}"
+        for name, matrix, size in (
+            ("Edges", links.edges, f"{links.edges.nnz // 2:,}"),
+            ("Interactions", links.interactions, f"{links.interactions.nnz:,}{items}"),
+        ):
+            if matrix.nnz:
+                linked = np.count_nonzero(np.diff(matrix.indptr))
+                facts.append(
+                    f"{name}: {size}, reaching {linked / rows:.1%} of the rows"
+                    f" ({rows - linked:,} isolated)"
+                )
+    return Summary(facts, left_out, warnings + _warnings(dataset, class_sizes))
+
+
+def _warnings(dataset: Dataset, class_sizes: np.ndarray) -> list[str]:
+    warnings = []
+    if empty := sum(not text.strip() for text in dataset.texts):
+        warnings.append(f"The text is empty in {counted(empty, 'row')}.")
+    if lone := [dataset.classes[index] for index in np.flatnonzero(class_sizes == 1)]:
+        warnings.append(
+            f"Only one training row for {counted(len(lone), 'class')}: {listing(lone)}."
+        )
+    if unseen := dataset.unseen_classes:
+        rows = np.count_nonzero(dataset.labels[:, len(dataset.classes) :].sum(axis=1))
+        warnings.append(
+            f"No training row for {counted(len(unseen), 'class')} of"
+            f" {counted(int(rows), 'held-out row')}, which will count as errors: {listing(unseen)}."
+        )
+    if not dataset.multi_label and (several := int((np.diff(dataset.labels.indptr) > 1).sum())):
+        warnings.append(
+            f"Several labels in {counted(several, 'test row')}, but in no other row: the model"
+            " will predict one label a row."
+        )
+
+    def comparable(part: Split) -> map:
+        return map(
+            str.casefold, (dataset.texts[row].strip() for row in dataset.rows(part).tolist())
+        )
+
+    seen = set(comparable(Split.TRAIN)) - {""}
+    for part in (Split.VALIDATION, Split.TEST):
+        if repeats := sum(text in seen for text in comparable(part)):
+            which = counted(repeats, f"{part.name.lower()} row")
+            warnings.append(f"The same text as a training row in {which}, which flatters scores.")
+    if not len(dataset.rows(Split.VALIDATION)):
+        warnings.append("There are no validation rows, so training cannot stop early.")
+    return warnings
