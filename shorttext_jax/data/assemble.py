@@ -25,7 +25,7 @@ def assemble(
 ) -> tuple[Dataset, Summary]:
     warnings: list[str] = []
     left_out = list(table.left_out)
-    rows = merge_rows(table, options.label_separator, warnings, published=bool(options.format))
+    rows = merge_rows(table, options.label_separator, warnings)
     if not any(map(str.strip, rows.texts)):
         cleaned = " once HTML is removed" if options.format.startswith("amazon") else ""
         raise InputError(

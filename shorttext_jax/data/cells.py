@@ -15,6 +15,7 @@ from shorttext_jax.data.columns import shown
 MAX_CELL_LENGTH = 1_000_000
 MAX_WEIGHT = 1e18  # sums of weights must stay finite in float32
 
+_STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -94,7 +95,7 @@ def _strings(cells: Any, whole: bool) -> pa.Array:
     if isinstance(cells, pa.Array):
         if pa.types.is_dictionary(cells.type):
             return _strings(_strings(cells.dictionary, whole).take(cells.indices), whole)
-        if pa.types.is_integer(cells.type) or "string" in str(cells.type).partition("<")[0]:
+        if pa.types.is_integer(cells.type) or cells.type in _STRING_TYPES:
             strings = cells.cast(pa.string())
             strings.validate(full=True)  # Parquet does not promise valid UTF-8
             return strings

@@ -84,7 +84,8 @@ def require(header: Sequence[str], columns: Sequence[Column], origin: str) -> di
     for column in columns:
         if column.required and column.role not in found:
             names = {folded(name): name for name in header if name.strip()}
-            nearest = difflib.get_close_matches(folded(column.name), names, cutoff=0.5)
+            free = names.keys() - {folded(header[index]) for index in found.values()}
+            nearest = difflib.get_close_matches(folded(column.name), sorted(free), cutoff=0.6)
             guess = " or ".join(shown(names[key]) for key in nearest)
             raise InputError(
                 f"{origin} has no column {shown(column.name)}. "

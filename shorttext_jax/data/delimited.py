@@ -8,6 +8,7 @@ import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 import duckdb
 import pyarrow as pa
@@ -28,6 +29,9 @@ from shorttext_jax.files import writing
 
 MAX_LINE_BYTES = 16_000_000
 _MAX_REJECTS = 1_000_000
+# DuckDB drops what follows a quote that is never closed. A last row of ours shows if it did.
+_LAST_ROW = "\x03end of the rows\x03"
+_OPEN_QUOTE = 'a quote is not closed. Close it, and write a quote inside quotes as ""'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Header:
     delimiter: str
     last_line: int = 1
     title_rows: int = 0
+    spaced: bool = False  # a space follows each delimiter
 
 
 @dataclasses.dataclass(frozen=True, order=True)
@@ -65,7 +70,10 @@ def locate_header(start: str, columns: Sequence[Column], *, tabs_first: bool) ->
         if best := find_header(rows, columns):
             matches, index = best
             titles = sum(any(map(str.strip, row)) for row in rows[:index])
-            fitting.append((matches, Header(rows[index], delimiter, last_lines[index], titles)))
+            end = last_lines[index]
+            line = start.split("\n", end)[end - 1]
+            spaced = line.count(f"{delimiter} ") == line.count(delimiter) > 0
+            fitting.append((matches, Header(rows[index], delimiter, end, titles, spaced)))
         widths = [len(row) for row in rows if len(row) > 1]
         usual = max(widths, key=widths.count, default=1)
         names = likeliest_header([row for row in rows if len(row) == usual][:2])
@@ -105,6 +113,8 @@ def read_delimited(
     done = 0
     for batch in table.select(list(found)).to_batches():
         cells = {role: batch[role] for role in found}
+        if header.spaced:
+            cells = {role: pc.utf8_ltrim(column, " ") for role, column in cells.items()}
         if quoted and not quote:
             cells = {role: _unquoted(column) for role, column in cells.items()}
         yield Batch(cells, range(done + 1, done + len(batch) + 1), f"{path}, data row")
@@ -119,13 +129,19 @@ def _copy_body(path: Path, encoding: str, header: Header, body: Path) -> None:
     ):
         for _ in range(header.last_line):
             stream.readline()
-        unbroken = 0
-        while block := stream.read(1 << 20):
-            unbroken = 0 if "\n" in block else unbroken + len(block)
+        for block in _blocks(stream, header):
             with writing(body):
                 copy.write(block)
-            if unbroken > MAX_LINE_BYTES:  # enough for DuckDB to refuse the line
-                break
+
+
+def _blocks(stream: IO[str], header: Header) -> Iterator[str]:
+    unbroken, ending = 0, "\n"
+    # Once a line is too long, DuckDB has enough to refuse it.
+    while unbroken <= MAX_LINE_BYTES and (block := stream.read(1 << 20)):
+        unbroken, ending = 0 if "\n" in block else unbroken + len(block), block[-1]
+        yield block
+    yield "" if ending == "\n" else "\n"
+    yield header.delimiter.join([_LAST_ROW] * len(header.names)) + "\n"
 
 
 def _parse(
@@ -166,10 +182,19 @@ def _parse(
             ).fetchone()
     except duckdb.Error as error:
         raise InputError(f"Cannot read {origin}: {str(error).splitlines()[0]}") from error
-    if reject is None:
-        return table
-    line = header.last_line + _line_at(body, reject[0])
-    return _Fault(line, _problem(reject[1], header))
+    if reject is not None:
+        return _Fault(header.last_line + _line_at(body, reject[0]), _problem(reject[1], header))
+    if table.column(0)[-1:].to_pylist() != [_LAST_ROW]:
+        return _Fault(header.last_line + _line_of_open_quote(body), _OPEN_QUOTE)
+    return table[:-1]
+
+
+def _line_of_open_quote(body: Path) -> int:
+    """The last line with a quote that is not doubled."""
+    with body.open("rb") as lines:
+        return max(
+            (n for n, line in enumerate(lines, 1) if b'"' in line.replace(b'""', b"")), default=1
+        )
 
 
 def _line_at(body: Path, position: int) -> int:
@@ -191,7 +216,7 @@ def _problem(error_type: str, header: Header) -> str:
         f" Put quotes around a text that holds {header.delimiter!r}",
         "LINE SIZE OVER MAXIMUM": f"the row is longer than {MAX_LINE_BYTES:,} bytes."
         " Shorten it, or close its quote",
-    }.get(error_type, 'a quote is not closed. Close it, and write a quote inside quotes as ""')
+    }.get(error_type, _OPEN_QUOTE)
 
 
 def _unquoted(cells: pa.Array) -> pa.Array:

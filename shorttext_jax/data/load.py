@@ -43,7 +43,7 @@ def load_labelled(
     """The rows merged by id, whatever their split; each row's label names; and warnings."""
     table = read_data(data, options, ("text", "label", "id"))
     warnings = [f"Left out {what}." for what in table.left_out]
-    rows = merge_rows(table, options.label_separator, warnings, published=bool(options.format))
+    rows = merge_rows(table, options.label_separator, warnings)
     if not rows.names:
         raise InputError(f"{data} has no labelled rows. Fill in labels, or check --label_column.")
     labels = [[rows.names[index] for index in row] for row in rows.labels.tolil().rows]
@@ -56,7 +56,7 @@ def read_data(data: str, options: DataOptions, roles: Sequence[str]) -> Table:
     if str(data).startswith("tfds:"):
         from shorttext_jax.data.tfds import read_tfds  # slow to import, and optional
 
-        table = read_tfds(data, options, roles)
+        table = read_tfds(data, columns, options)
     else:
         table = read_table(data, columns, options, "data")
     if not len(table):

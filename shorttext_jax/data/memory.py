@@ -43,7 +43,7 @@ def dataset_from_columns(
     """Holds out validation rows only, unless `split` is given."""
     # A list of one label must not by itself make the data multi-label, as it does in a file.
     label_cells = [row[0] if len(row) == 1 else list(row) or None for row in labels]
-    given = {
+    given: dict[Column, list[Any] | None] = {
         Column("text", "texts"): texts,
         Column("label", "labels", Kind.LIST): label_cells,
         Column("id", "ids", Kind.ID): ids,

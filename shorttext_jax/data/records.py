@@ -35,7 +35,8 @@ def read_json(
     """Reads one record a line or one document, whichever the content is."""
     with sources.open_text(path, encoding) as stream:
         start = list(itertools.islice(filter(str.strip, stream), 2))
-    by_line = len(start) == 2 and re.fullmatch(r"\s*\{.*\}\s*", start[0])
+    opens = [line.lstrip().startswith("{") for line in start]
+    by_line = len(start) == 2 and opens[0] and (opens[1] or start[0].rstrip().endswith("}"))
     with sources.open_text(path, encoding) as stream:
         if by_line or (literals and start[0].lstrip().startswith("{'")):
             lines = ((n, _parse(line, path, n, literals)) for n, line in _filled_lines(stream))

@@ -27,11 +27,11 @@ class Rows:
     first_line: np.ndarray  # of each row
 
 
-def merge_rows(table: Table, separator: str, warnings: list[str], *, published: bool) -> Rows:
-    """Two texts under one id are an error, except in `published` data, which is not ours to fix."""
+def merge_rows(table: Table, separator: str, warnings: list[str]) -> Rows:
+    """Two texts under one id are an error, except in published data."""
     names, line_labels = _parse_labels(table, separator, warnings)
     ids, texts = table.strings("id"), table.columns["text"].to_pylist()
-    contexts = table.strings("context")
+    ids, contexts = ids if ids and any(ids) else None, table.strings("context")
     first_of_line = np.arange(len(table))
     if ids is not None:
         earliest = pc.index_in(table.columns["id"], table.columns["id"]).to_numpy()
@@ -45,7 +45,7 @@ def merge_rows(table: Table, separator: str, warnings: list[str], *, published: 
         pairs = list(zip(first_of_line[repeats].tolist(), repeats.tolist(), strict=True))
         if conflicts := _merge_texts(texts, pairs):
             first, line = conflicts[0]
-            if not published:
+            if not table.published:
                 raise InputError(
                     f"{table.where(line)}: id {shown(ids[line])} has the text {shown(texts[line])},"
                     f" but {shown(texts[first])} at {table.where(first)}. Give each text its own"

@@ -93,7 +93,7 @@ def read_start(path: Path, encoding: str) -> str:
     """Enough of a text file to tell its layout. An empty or binary file is an error."""
     with open_text(path, encoding) as stream:
         start = stream.read(1 << 18)
-    if "\0" in start[:200]:
+    if "\0" in start[:4] or start[:200].count("\0") > 8:  # UTF-16, or not text at all
         raise InputError(f"{path} is not {encoding} text. {_ADVICE}")
     if not start.strip():
         raise InputError(f"{path} is empty. Name a file that has rows.")

@@ -33,6 +33,7 @@ class Table:
     origin: str
     where: Callable[[int], str]  # a row's file and line
     left_out: list[str]
+    published: bool = False  # someone else's data, which the user cannot be asked to correct
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns.column_names
@@ -51,7 +52,8 @@ def read_table(source: Any, columns: Sequence[Column], options: DataOptions, nam
     left_out: list[str] = []
     paths = sources.find_files(str(source))
     batches = (batch for path in paths for batch in _read_file(path, columns, options, left_out))
-    return gather(batches, columns, str(source), left_out)
+    table = gather(batches, columns, str(source), left_out)
+    return dataclasses.replace(table, published=bool(options.format))
 
 
 def gather(

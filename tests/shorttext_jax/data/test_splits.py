@@ -1,0 +1,32 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from shorttext_jax.data.dataset import Split
+from shorttext_jax.data.splits import draw_split
+
+seeded = settings(derandomize=True, database=None, deadline=None)
+
+
+def test_each_class_keeps_its_shares():
+    sizes = [1000, 200, 40, 20]
+    classes = np.repeat(range(4), sizes)
+    split = draw_split(sparse.csr_array(np.eye(4, dtype=bool)[classes]), 0.1, 0.15, seed=0)
+    counts = [np.bincount(split[classes == index]) for index in range(4)]
+    np.testing.assert_allclose(counts, np.outer(sizes, [0.75, 0.1, 0.15]), atol=1)
+
+
+@seeded
+@given(st.lists(st.integers(0, 7), min_size=1, max_size=20), st.integers(0, 9))
+def test_a_validation_row_is_found_exactly_when_some_class_has_two_rows(classes, seed):
+    split = draw_split(sparse.csr_array(np.eye(8, dtype=bool)[classes]), 0.1, 0.15, seed)
+    assert (split == Split.VALIDATION).any() == (len(set(classes)) < len(classes))
+
+
+@seeded
+@given(st.lists(st.sets(st.integers(0, 7), min_size=1), min_size=1, max_size=20), st.integers(0, 9))
+def test_every_class_keeps_a_training_row(rows, seed):
+    labels = np.array([[index in row for index in range(8)] for row in rows])
+    split = draw_split(sparse.csr_array(labels), 0.4, 0.5, seed)
+    assert (labels[split == Split.TRAIN].any(axis=0) == labels.any(axis=0)).all()
