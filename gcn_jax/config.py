@@ -1,0 +1,48 @@
+"""GR-GCN's settings. The defaults are the paper's, where it gives them."""
+
+import dataclasses
+from typing import TYPE_CHECKING, ClassVar
+
+from shorttext_jax.config import ModelConfig, SideInput, inherited, setting
+
+if TYPE_CHECKING:
+    from shorttext_jax.estimator import Estimator
+    from shorttext_jax.scorer import Scorer
+
+
+@dataclasses.dataclass(frozen=True)
+class GRGCNConfig(ModelConfig):
+    name: ClassVar[str] = "gr_gcn"
+
+    epochs: int = inherited("epochs", 1000)
+    patience: int = inherited("patience", 100)
+    learning_rate: float = inherited("learning_rate", 0.1)
+    dropout: float = inherited("dropout", 0.1)
+    graph_regularization: float = setting(
+        1e-7, "λ, the weight of the output-graph regulariser. 0 is the plain GCN.", least=0
+    )
+    label_graph: str = setting(
+        "cosine",
+        "Join labels whose mean embeddings are alike, or that share a parent in the taxonomy.",
+        choices=("cosine", "taxonomy"),
+    )
+    label_threshold: float = setting(
+        0.9, "The cosine above which two labels are joined.", least=-1, below=1
+    )
+    item_neighbours: int = setting(
+        32, "Most rows that one item of --interactions joins a row to.", least=2
+    )
+
+    @property
+    def uses(self) -> set[SideInput]:
+        return {"graph", "taxonomy"} if self.label_graph == "taxonomy" else {"graph"}
+
+    def scorer_class(self) -> type["Scorer"]:
+        from gcn_jax.scorer import GRGCNScorer
+
+        return GRGCNScorer
+
+    def estimator_class(self) -> type["Estimator"]:
+        from gcn_jax.estimator import GRGCNClassifier
+
+        return GRGCNClassifier

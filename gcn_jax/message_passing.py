@@ -1,0 +1,57 @@
+"""Weighted message passing with Jraph, in memory that does not grow with edges × width."""
+
+import jax
+import jax.numpy as jnp
+import jraph
+from jaxtyping import Array, Float, Int
+
+Nodes = Float[Array, "nodes width"]
+Chunks = Float[Array, "chunks edges"]
+Ends = Int[Array, "chunks edges"]
+
+EDGES_PER_CHUNK = 2048  # at width 128, a chunk's messages stay in a core's cache
+
+
+def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int = EDGES_PER_CHUNK) -> Nodes:
+    """Â · values: each node's sum of its senders' values, weighted by `graph.edges`."""
+
+    def in_chunks(per_edge: Array) -> Array:
+        # Padding edges weigh nothing, so it does not matter that they join node 0 to itself.
+        return jnp.pad(per_edge, (0, -len(per_edge) % chunk)).reshape(-1, chunk)
+
+    weights, senders, receivers = map(in_chunks, (graph.edges, graph.senders, graph.receivers))
+    return _propagate(jnp.asarray(values), weights, senders, receivers)
+
+
+@jax.custom_vjp
+def _propagate(values: Nodes, weights: Chunks, senders: Ends, receivers: Ends) -> Nodes:
+    def add_chunk(total: Nodes, edges: tuple[Array, Array, Array]) -> tuple[Nodes, None]:
+        weights, senders, receivers = edges
+        network = jraph.GraphNetwork(
+            update_edge_fn=lambda weights, sent, *_: weights[:, None] * sent,
+            # Adding into the running total spares a nodes × width array for every chunk.
+            aggregate_edges_for_nodes_fn=lambda messages, ends, _: total.at[ends].add(messages),
+            update_node_fn=lambda _nodes, _sent, received, _globals: received,
+        )
+        sizes = jnp.array([len(values)]), jnp.array([len(weights)])
+        piece = jraph.GraphsTuple(values, weights, receivers, senders, None, *sizes)
+        return network(piece).nodes, None
+
+    return jax.lax.scan(add_chunk, jnp.zeros_like(values), (weights, senders, receivers))[0]
+
+
+def _forward(*inputs: Array) -> tuple[Nodes, tuple[Array, ...]]:
+    return _propagate(*inputs), inputs
+
+
+def _backward(inputs: tuple[Array, ...], gradient: Nodes) -> tuple[Nodes, Chunks, None, None]:
+    """The same pass along reversed edges. Differentiating the scan would keep every message."""
+    values, weights, senders, receivers = inputs
+    # Under `jit` this is computed only for someone who learns the edge weights.
+    of_weights = jax.lax.map(
+        lambda ends: jnp.sum(values[ends[0]] * gradient[ends[1]], axis=-1), (senders, receivers)
+    )
+    return _propagate(gradient, weights, receivers, senders), of_weights, None, None
+
+
+_propagate.defvjp(_forward, _backward)

@@ -1,0 +1,38 @@
+"""The two-layer GCN of Kipf and Welling, as GR-GCN (Tayal et al., 2020) uses it."""
+
+import flax.linen as nn
+import jraph
+from jaxtyping import Array, Float
+
+from gcn_jax.message_passing import propagate
+
+
+class GCN(nn.Module):
+    """Â relu(Â X W₁ + b₁) W₂ + b₂, on a graph from `normalized_graph`."""
+
+    classes: int
+    hidden_size: int = 128
+    dropout: float = 0.1
+
+    def setup(self) -> None:
+        self.hidden = nn.Dense(self.hidden_size, kernel_init=nn.initializers.glorot_uniform())
+        self.output = nn.Dense(self.classes, kernel_init=nn.initializers.glorot_uniform())
+        self.drop = nn.Dropout(self.dropout)
+
+    def __call__(
+        self, graph: jraph.GraphsTuple, *, train: bool = False
+    ) -> Float[Array, "nodes classes"]:
+        """Every node's logits. On a large graph, call `encode` and project the rows you need."""
+        return self.output(self.encode(smooth_features(graph), train=train))
+
+    def encode(
+        self, smoothed: jraph.GraphsTuple, *, train: bool = False
+    ) -> Float[Array, "nodes hidden"]:
+        """All but the projection to classes, which comes last because classes are many."""
+        hidden = nn.relu(self.hidden(self.drop(smoothed.nodes, deterministic=not train)))
+        return propagate(smoothed, self.drop(hidden, deterministic=not train))
+
+
+def smooth_features(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
+    """The graph with Â X for nodes. No parameter enters it, so training computes it once."""
+    return graph._replace(nodes=propagate(graph, graph.nodes))

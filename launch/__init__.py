@@ -1,0 +1,1 @@
+"""Command-line launchers: they parse flags, call the library and print."""

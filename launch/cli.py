@@ -1,0 +1,136 @@
+"""What every launcher does: flags, help, messages and the exit status."""
+
+import dataclasses
+import difflib
+import logging
+import os
+import sys
+import textwrap
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from shorttext_jax.errors import InputError, InputWarning
+from shorttext_jax.flagfile import read_flags
+
+Given = dict[str, Any]
+"""The flags that the user set."""
+
+_DEFINERS: dict[type, Any] = {
+    str: flags.DEFINE_string,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    bool: flags.DEFINE_boolean,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Flag:
+    name: str
+    kind: type
+    help: str
+    required: bool = False
+    is_path: bool = False
+
+
+def flags_of(fields: Iterable[dataclasses.Field]) -> list[Flag]:
+    return [Flag(field.name, type(field.default), describe(field)) for field in fields]
+
+
+def describe(field: dataclasses.Field) -> str:
+    choices = field.metadata.get("choices", ())
+    listed = f" One of {', '.join(choices)}." if len(choices) > 1 else ""
+    return field.metadata["help"] + listed + (f" [{field.default}]" if field.default != "" else "")
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """Flags are parsed into a registry of the command's own, so that importing defines none."""
+
+    name: str
+    summary: str
+    groups: dict[str, list[Flag]]
+    action: Callable[[Given], None]
+
+    def main(self, arguments: list[str] | None = None) -> int:
+        """Returns the exit status: 2 for a user's mistake."""
+        arguments = sys.argv[1:] if arguments is None else arguments
+        if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(arguments):
+            print(self.help())
+            return 0
+        handler = logging.StreamHandler()
+        loggers = list(map(logging.getLogger, ("launch", "shorttext_jax", "pacs_jax", "gcn_jax")))
+        for logger in loggers:
+            logger.addHandler(handler)
+            logger.setLevel(logging.INFO)
+            logger.propagate = False
+        try:
+            with warnings.catch_warnings(action="always", category=InputWarning):
+                warnings.showwarning = lambda message, *_: print(
+                    "warning:", message, file=sys.stderr
+                )
+                self.action(self.parse(arguments))
+        except InputError as error:
+            print("error:", error, file=sys.stderr)
+            return 2
+        except KeyboardInterrupt:
+            print("\nInterrupted.", file=sys.stderr)
+            return 130
+        finally:
+            for logger in loggers:
+                logger.removeHandler(handler)
+        return 0
+
+    def parse(self, arguments: list[str]) -> Given:
+        known = {flag.name: flag for group in self.groups.values() for flag in group}
+        values = flags.FlagValues()
+        for flag in known.values():
+            _DEFINERS[flag.kind](flag.name, None, flag.help, flag_values=values)
+        try:
+            _, *positional = values([self.name, *_expanded(arguments)])
+        except flags.UnrecognizedFlagError as error:
+            near = difflib.get_close_matches(error.flagname, known, n=1)
+            hint = f"Did you mean --{near[0]}?" if near else "See --help."
+            raise InputError(f"There is no flag --{error.flagname}. {hint}") from None
+        except flags.Error as error:
+            raise InputError(f"{error}. See --help.") from None
+        if positional:
+            raise InputError(f"Unexpected argument {positional[0]!r}. Write flags as --name=value.")
+        given = {name: values[name].value for name in known if values[name].present}
+        for flag in known.values():
+            if flag.required and not given.get(flag.name):
+                raise InputError(f"--{flag.name} is required. {flag.help}")
+            if flag.is_path and flag.name in given:
+                given[flag.name] = os.path.expanduser(given[flag.name])  # noqa: PTH111
+        return given
+
+    def help(self) -> str:
+        lines = [f"usage: python -m launch.{self.name} [--flagfile=FILE] --name=value ...", ""]
+        lines.append(self.summary)
+        for title, group in self.groups.items():
+            lines += ["", f"{title}:"]
+            for flag in group:
+                name = f"  --{'[no]' if flag.kind is bool else ''}{flag.name} ".ljust(26)
+                lines += textwrap.wrap(
+                    flag.help, 100, initial_indent=name, subsequent_indent=" " * 26
+                )
+        return "\n".join(lines)
+
+
+def _expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, equals, value = argument.partition("=")
+        if name not in ("--flagfile", "-flagfile"):
+            yield argument
+            continue
+        path = Path(value if equals else next(remaining, "")).expanduser()
+        # The shipped files are found from any folder, as they are from the checkout's.
+        if not path.exists() and path.parts[:2] == ("launch", "flags"):
+            path = Path(__file__).parents[1] / path
+        if path.resolve() in within:
+            raise InputError(f"The flag file {path} includes itself.")
+        yield from _expanded(read_flags(path), (*within, path.resolve()))

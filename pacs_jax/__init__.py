@@ -1,0 +1,29 @@
+"""PACS: learning from long context that exists only at training time."""
+
+from typing import TYPE_CHECKING
+
+from shorttext_jax import lazy
+
+if TYPE_CHECKING:
+    from pacs_jax.estimator import PACSClassifier
+    from pacs_jax.losses import (
+        hinge_loss,
+        info_nce_loss,
+        kl_loss,
+        reverse_kl_loss,
+        token_cross_entropy_loss,
+    )
+    from pacs_jax.model import PACS, AttentiveBiLSTM, PredictionHead
+
+__all__ = [
+    "PACS",
+    "AttentiveBiLSTM",
+    "PACSClassifier",
+    "PredictionHead",
+    "hinge_loss",
+    "info_nce_loss",
+    "kl_loss",
+    "reverse_kl_loss",
+    "token_cross_entropy_loss",
+]
+__getattr__ = lazy.exports(__name__, __all__, ["estimator", "losses", "model"])

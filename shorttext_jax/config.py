@@ -1,0 +1,101 @@
+"""A model's settings. Flags and estimator arguments are generated from these fields."""
+
+import dataclasses
+import math
+import numbers
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from shorttext_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from shorttext_jax.estimator import Estimator
+    from shorttext_jax.scorer import Scorer
+
+SideInput = Literal["context", "graph", "taxonomy"]
+
+_ACCEPTED: dict[type, tuple[type, str]] = {
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+    bool: (bool, "true or false"),
+    str: (str, "text"),
+}
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    choices: tuple[str, ...] = (),
+    least: float | None = None,
+    above: float | None = None,
+    below: float | None = None,
+) -> Any:
+    """A config field, with its help text and the values that it accepts."""
+    bounds = {"least": least, "above": above, "below": below}
+    return dataclasses.field(default=default, metadata={"help": help, "choices": choices, **bounds})
+
+
+def inherited(name: str, default: Any) -> Any:
+    """A field of `ModelConfig` with a model's own default."""
+    return dataclasses.field(
+        default=default, metadata=ModelConfig.__dataclass_fields__[name].metadata
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    """What every model has. A subclass adds its own fields and says where its code is."""
+
+    name: ClassVar[str]
+
+    seed: int = setting(0, "Seed of the weights, dropout and batch order.", least=0, below=2**31)
+    epochs: int = setting(30, "Most passes over the training rows.", least=1)
+    patience: int = setting(
+        3, "Stop after this many epochs with no better validation score or loss.", least=1
+    )
+    learning_rate: float = setting(1e-3, "Adam's step size.", above=0)
+    dropout: float = setting(0.5, "Share of activations dropped in training.", least=0, below=1)
+    hidden_size: int = setting(128, "Width of the hidden layers.", least=1)
+    embedding_size: int = setting(128, "Width of the word vectors.", least=1)
+    class_weight: str = setting(
+        "none", "`balanced` gives every class the same total weight.", choices=("none", "balanced")
+    )
+    encoder: str = setting(
+        "none", "A pretrained encoder's Hugging Face name or folder, or `none`.", choices=("none",)
+    )
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
+
+    @property
+    def uses(self) -> set[SideInput]:
+        """What the model learns from, beside texts and labels."""
+        raise NotImplementedError
+
+    def scorer_class(self) -> type["Scorer"]:
+        """Imports the model, and with it JAX."""
+        raise NotImplementedError
+
+    def estimator_class(self) -> type["Estimator"]:
+        raise NotImplementedError
+
+
+def _checked(field: dataclasses.Field, value: Any) -> Any:
+    """`value` as a plain Python value, such as JSON can hold, if the field accepts it."""
+    kind, rules = type(field.default), field.metadata
+    if value is None and kind is str:
+        value = "none"  # scikit-learn's spelling, as in class_weight=None
+
+    def require(holds: bool, wanted: str) -> None:
+        if not holds:
+            raise InputError(f"--{field.name} must be {wanted}, not {value!r}.")
+
+    accepted, described = _ACCEPTED[kind]
+    require(isinstance(value, accepted), described)
+    require(kind is not float or math.isfinite(value), "finite")
+    require(not rules["choices"] or value in rules["choices"], " or ".join(rules["choices"]))
+    require(rules["least"] is None or value >= rules["least"], f"at least {rules['least']}")
+    require(rules["above"] is None or value > rules["above"], f"above {rules['above']}")
+    require(rules["below"] is None or value < rules["below"], f"below {rules['below']}")
+    return kind(value)

@@ -1,0 +1,169 @@
+"""What the scikit-learn estimators share."""
+
+import dataclasses
+import inspect
+import os
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from shorttext_jax.classifier import Classifier
+from shorttext_jax.config import ModelConfig
+from shorttext_jax.data.dataset import LinkTables, Query
+from shorttext_jax.data.memory import as_texts, dataset_from_columns
+from shorttext_jax.errors import InputError, warn
+from shorttext_jax.model_folder import load_model, save_model
+from shorttext_jax.python_labels import label_names, label_values
+from shorttext_jax.run import Run
+from shorttext_jax.training.run_folder import locked
+from shorttext_jax.training.workspace import Workspace
+
+Folder = str | os.PathLike[str]
+
+
+class Estimator(ClassifierMixin, BaseEstimator):
+    """A subclass names its config, whose fields become its keyword arguments."""
+
+    _config_class: ClassVar[type[ModelConfig]]
+    _model: Classifier
+    verbose: bool
+
+    def __init_subclass__(cls, config: type[ModelConfig] | None = None, **more: Any) -> None:
+        if config is not None:
+            cls._config_class = config
+            cls.__init__ = _initializer(config)  # type: ignore[method-assign]
+        super().__init_subclass__(**more)
+
+    def __init__(self, **settings: Any) -> None:
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, sorted, in the order of `predict_proba`'s columns."""
+        return np.sort(self._class_values())
+
+    def save(self, folder: Folder) -> None:
+        """Writes `folder/model`, which `load` and the launchers open."""
+        check_is_fitted(self)
+        with locked(Path(folder)):
+            save_model(self._model, Path(folder))
+
+    @classmethod
+    def load(cls, folder: Folder) -> Self:
+        """Opens a folder from `save` or from `launch.train`."""
+        model = load_model(Path(folder))
+        if not isinstance(model.config, cls._config_class):
+            raise InputError(
+                f"{folder} holds a {model.config.name} model, which {cls.__name__} cannot open. "
+                "shorttext_jax.load opens any."
+            )
+        return cls._around(model)
+
+    @classmethod
+    def _around(cls, model: Classifier) -> Self:
+        estimator = cls(**dataclasses.asdict(model.config))
+        estimator._model = model
+        return estimator
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        workdir: Folder | None,
+        links: LinkTables | None = None,
+        **columns: Any,
+    ) -> Self:
+        names = [field.name for field in dataclasses.fields(self._config_class)]
+        config = self._config_class(**{name: getattr(self, name) for name in names})
+        query = as_query(X, columns.pop("ids", None))
+        labels, multi_label, label_type = label_names(y)
+        columns = {
+            name: as_texts(cells, name) for name, cells in columns.items() if cells is not None
+        }
+        data, summary = dataset_from_columns(
+            query.texts,
+            labels,
+            multi_label=multi_label,
+            ids=query.ids,
+            contexts=columns.get("context"),
+            split=columns.get("split"),
+            taxonomy=columns.get("taxonomy"),
+            links=links,
+        )
+        warn(*summary.warnings)
+        workspace = Workspace(None if workdir is None else Path(workdir), self.verbose)
+        self._model, self.metrics_ = Run(config, data, label_type=label_type).execute(workspace)
+        return self
+
+    def _class_values(self) -> np.ndarray:
+        check_is_fitted(self)
+        return label_values(self._model.classes, self._model.label_type)
+
+    def _predict_proba(self, query: Query) -> np.ndarray:
+        order = np.argsort(self._class_values())
+        return self._model.probabilities(query)[:, order]
+
+    def _predict(self, query: Query) -> Any:
+        values, model = self._class_values(), self._model
+        ranking = model.rank(query)
+        if model.label_type == "indicator":
+            chosen = ranking.indicator(model.threshold, len(values))
+            return chosen.toarray()[:, np.argsort(values)].astype(int)
+        if not model.multi_label:
+            return values[ranking.classes[:, 0]]
+        rows = zip(ranking.classes, ranking.chosen(model.threshold), strict=True)
+        return [values[classes[chosen]].tolist() for classes, chosen in rows]
+
+
+def as_query(X: Any, ids: Any = None, links: LinkTables | None = None) -> Query:
+    """`X` is texts, or a table with `text` and perhaps `id`."""
+    if names := list(getattr(X, "column_names", getattr(X, "columns", ()))):
+        if "text" not in names and len(names) > 1:
+            raise InputError(f"X is a table without a column 'text'. It has {names}.")
+        ids = X["id"] if ids is None and "id" in names and len(names) > 1 else ids
+        X = X["text" if "text" in names else names[0]]
+    texts, ids = as_texts(X, "X"), None if ids is None else as_texts(ids, "ids")
+    if ids is not None and len(ids) != len(texts):
+        raise InputError(f"There are {len(texts):,} texts but {len(ids):,} ids.")
+    return Query(texts, ids, links)
+
+
+def load(folder: Folder) -> Estimator:
+    """Opens any model's folder, as the estimator that it belongs to."""
+    model = load_model(Path(folder))
+    return model.config.estimator_class()._around(model)
+
+
+def _initializer(config: type[ModelConfig]) -> Any:
+    """An `__init__` with a real signature, which is where scikit-learn finds the parameters."""
+    defaults = {field.name: field.default for field in dataclasses.fields(config)} | {
+        "verbose": False
+    }
+
+    def __init__(self: Estimator, **settings: Any) -> None:
+        if unknown := settings.keys() - defaults:
+            raise TypeError(f"{type(self).__name__} has no argument {min(unknown)!r}.")
+        vars(self).update(defaults | settings)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD),
+            *(inspect.Parameter(name, keyword, default=value) for name, value in defaults.items()),
+        ]
+    )
+    return __init__

@@ -1,0 +1,57 @@
+"""Accuracy and F1 over sparse label indicators."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from scipy import sparse, special
+
+from shorttext_jax.evaluation.ranking import Ranking, best_threshold
+
+Metrics = dict[str, float]
+
+
+def measure(truth: sparse.csr_array, predicted: sparse.csr_array, multi_label: bool) -> Metrics:
+    """Accuracy counts rows with exactly the right labels; F1 covers classes true or predicted."""
+    hits = truth.multiply(predicted).sum(axis=0)
+    support = truth.sum(axis=0)
+    mentions = support + predicted.sum(axis=0)
+    f1 = 2 * hits / np.maximum(mentions, 1)
+    metrics = {
+        "rows": truth.shape[0],
+        "accuracy": float(np.mean((truth != predicted).sum(axis=1) == 0)),
+        "weighted_f1": float(f1 @ support / max(support.sum(), 1)),
+        "macro_f1": float(f1[mentions > 0].mean()),
+    }
+    if multi_label:
+        metrics["micro_f1"] = float(2 * hits.sum() / mentions.sum())
+    metrics["largest_class_share"] = float(support.max() / truth.shape[0])
+    return metrics
+
+
+def headline(metrics: Metrics) -> float:
+    """The one figure that models are chosen by."""
+    return metrics.get("micro_f1", metrics["accuracy"])
+
+
+def validate(blocks: Iterable[np.ndarray], truth: sparse.csr_array, multi_label: bool) -> Metrics:
+    """The metrics, at the best threshold where there is one, and the mean cross-entropy."""
+    losses: list[np.ndarray] = []
+
+    def with_losses() -> Iterator[np.ndarray]:
+        start = 0
+        for logits in blocks:
+            labels = truth[start : start + len(logits)]
+            start += len(logits)
+            if multi_label:
+                normaliser = np.logaddexp(0, logits).sum(axis=1)
+            else:
+                # A row of a class that training never saw has no loss to count.
+                normaliser = special.logsumexp(logits, axis=1) * labels.sum(axis=1)
+            losses.append(normaliser - labels.multiply(logits).sum(axis=1))
+            yield logits
+
+    ranking = Ranking.of(with_losses(), multi_label)
+    threshold = best_threshold(ranking, truth) if multi_label else None
+    metrics = measure(truth, ranking.indicator(threshold, truth.shape[1]), multi_label)
+    del metrics["rows"], metrics["largest_class_share"]
+    return metrics | {"loss": float(np.concatenate(losses).mean())}

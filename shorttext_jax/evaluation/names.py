@@ -1,0 +1,9 @@
+"""What the metrics are called when they are shown."""
+
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "micro_f1": "micro F1",
+    "weighted_f1": "weighted F1",
+    "macro_f1": "macro F1",
+    "largest_class_share": "largest class",
+}

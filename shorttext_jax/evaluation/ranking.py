@@ -1,0 +1,69 @@
+"""From logits to probabilities, and from probabilities to labels."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse, special
+
+MAX_LABELS = 100
+"""The most labels that one row is given."""
+
+
+def probabilities(
+    logits: Float[np.ndarray, "rows classes"], multi_label: bool
+) -> Float[np.ndarray, "rows classes"]:
+    precise = logits.astype(np.float64)
+    return special.expit(precise) if multi_label else special.softmax(precise, axis=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranking:
+    """Each row's likeliest classes, likeliest first."""
+
+    classes: Int[np.ndarray, "rows ranks"]
+    probabilities: Float[np.ndarray, "rows ranks"]
+
+    @classmethod
+    def of(cls, blocks: Iterable[np.ndarray], multi_label: bool, top_k: int = 1) -> "Ranking":
+        depth = max(top_k, MAX_LABELS if multi_label else 1)
+        classes, chances = [], []
+        for logits in blocks:
+            if depth == 1:
+                order = logits.argmax(axis=1)[:, None]
+            else:
+                order = np.argsort(-logits, axis=1, kind="stable")[:, :depth]
+            classes.append(order.astype(np.int32))
+            chances.append(np.take_along_axis(probabilities(logits, multi_label), order, axis=1))
+        if not classes:
+            return cls(np.zeros((0, 1), np.int32), np.zeros((0, 1)))
+        return cls(np.concatenate(classes), np.concatenate(chances))
+
+    def __getitem__(self, rows: np.ndarray) -> "Ranking":
+        return Ranking(self.classes[rows], self.probabilities[rows])
+
+    def chosen(self, threshold: float | None) -> Bool[np.ndarray, "rows ranks"]:
+        """The likeliest class and, given a threshold, every other that reaches it."""
+        chosen = self.probabilities >= (np.inf if threshold is None else threshold)
+        chosen[:, 0] = True
+        return chosen
+
+    def indicator(self, threshold: float | None, columns: int) -> sparse.csr_array:
+        rows, ranks = np.nonzero(self.chosen(threshold))
+        entries = (np.ones(len(rows), bool), (rows, self.classes[rows, ranks]))
+        return sparse.csr_array(entries, shape=(len(self.classes), columns))
+
+
+def best_threshold(ranking: Ranking, truth: sparse.csr_array) -> float:
+    """The threshold with the best micro F1, and of equals the nearest to one half."""
+    if not truth.nnz:
+        return 0.5
+    rows = np.broadcast_to(np.arange(truth.shape[0])[:, None], ranking.classes.shape)
+    correct = truth[rows.ravel(), ranking.classes.ravel()].reshape(rows.shape)
+
+    def merit(threshold: float) -> tuple[float, float]:
+        chosen = ranking.chosen(threshold)
+        return (chosen & correct).sum() / (chosen.sum() + truth.nnz), -abs(threshold - 0.5)
+
+    return max((step / 50 for step in range(1, 50)), key=merit)

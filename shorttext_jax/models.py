@@ -1,0 +1,24 @@
+"""The model table: the only place where the shared code knows a model's name."""
+
+from collections.abc import Callable
+
+from shorttext_jax.config import ModelConfig
+
+
+def _pacs() -> type[ModelConfig]:
+    from pacs_jax.config import PACSConfig
+
+    return PACSConfig
+
+
+def _gr_gcn() -> type[ModelConfig]:
+    from gcn_jax.config import GRGCNConfig
+
+    return GRGCNConfig
+
+
+MODELS: dict[str, Callable[[], type[ModelConfig]]] = {"pacs": _pacs, "gr_gcn": _gr_gcn}
+
+
+def automatic_model(has_graph: bool) -> str:
+    return "gr_gcn" if has_graph else "pacs"

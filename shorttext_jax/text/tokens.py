@@ -1,0 +1,37 @@
+"""Splitting text in any script into tokens."""
+
+import itertools
+import unicodedata
+
+import regex
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_LETTER = r"[\p{L}\p{M}\p{N}]"
+# Symbols, emoji and these few marks say something about a short text; other punctuation does not.
+_TOKEN = regex.compile(
+    rf"[{_LETTER}--{_UNSPACED}]+|[{_LETTER}&&{_UNSPACED}]+|[\p{{S}}?!#%&@]", regex.VERSION1
+)
+_UNSPACED_START = regex.compile(_UNSPACED)
+_CHARACTER = regex.compile(r"\X")
+
+
+def normalize(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def tokenize(text: str) -> list[str]:
+    """Case-folded words. Scripts written without spaces give characters and their pairs."""
+    words = _TOKEN.findall(normalize(text))
+    if text.isascii():
+        return words
+    return [token for word in words for token in _pieces(word)]
+
+
+def _pieces(word: str) -> list[str]:
+    if not _UNSPACED_START.match(word):
+        return [word]
+    characters = _CHARACTER.findall(word)
+    pieces = characters[:1]
+    for before, character in itertools.pairwise(characters):
+        pieces += [before + character, character]
+    return pieces

@@ -1,0 +1,66 @@
+"""Numbering tokens, and holding numbered texts compactly."""
+
+import array
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+from jaxtyping import Int
+from scipy import sparse
+
+from shorttext_jax.text.tokens import tokenize
+
+PADDING = -1
+
+
+@dataclasses.dataclass(frozen=True)
+class Ragged:
+    """Rows of integers of different lengths, end to end."""
+
+    values: Int[np.ndarray, " values"]
+    offsets: Int[np.ndarray, " bounds"]
+
+    @functools.cached_property
+    def lengths(self) -> Int[np.ndarray, " rows"]:
+        return np.diff(self.offsets)
+
+    def padded(self, rows: Int[np.ndarray, "*rows"], width: int) -> Int[np.ndarray, "*rows width"]:
+        """The given rows, cut or filled with `PADDING` to `width`."""
+        steps = np.arange(width)
+        present = steps < self.lengths[rows][..., None]
+        result = np.full(present.shape, PADDING, np.int32)
+        result[present] = self.values[(self.offsets[rows][..., None] + steps)[present]]
+        return result
+
+    def counts(self, columns: int) -> sparse.csr_array:
+        ones = np.ones(len(self.values), np.float32)
+        shape = (len(self.lengths), columns)
+        return sparse.csr_array((ones, self.values, self.offsets), shape, copy=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    words: list[str]
+
+    @classmethod
+    def fit(cls, texts: Iterable[str], min_count: int = 1, size: int | None = None) -> "Vocabulary":
+        """The `size` commonest tokens, commonest first."""
+        counts = collections.Counter(itertools.chain.from_iterable(map(tokenize, texts)))
+        common = [word for word, count in counts.items() if count >= min_count]
+        return cls(sorted(common, key=lambda word: (-counts[word], word))[:size])
+
+    @functools.cached_property
+    def index(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.words)}
+
+    def encode(self, texts: Iterable[str]) -> Ragged:
+        """Each text's token numbers. Unknown tokens are left out."""
+        index = self.index
+        values, offsets = array.array("i"), array.array("q", [0])
+        for text in texts:
+            values.extend([index[token] for token in tokenize(text) if token in index])
+            offsets.append(len(values))
+        return Ragged(np.asarray(values), np.asarray(offsets))

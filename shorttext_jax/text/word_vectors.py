@@ -1,0 +1,98 @@
+"""Word2Vec and FastText vectors, trained repeatably with gensim."""
+
+import dataclasses
+import itertools
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from shorttext_jax.errors import InputError
+from shorttext_jax.storage import Parts
+from shorttext_jax.text.tokens import tokenize
+from shorttext_jax.text.vocabulary import Vocabulary
+
+# A small corpus needs many passes and all its words; a large one needs neither.
+_TOKENS_TO_READ = 20_000_000
+_PASSES = (5, 50)
+_FEW_REPEATS = 50_000
+_MAX_WORDS = 200_000
+_SHORTEST_NGRAM, _LONGEST_NGRAM = 3, 6
+_BUCKETS_PER_WORD, _MAX_BUCKETS = 8, 200_000
+
+
+def train_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
+    """Skip-gram vectors: `words`, and `vectors` in the same order."""
+    from gensim.models import Word2Vec
+
+    vectors = _train(Word2Vec, _sentences(texts), width, seed)
+    return {"words": list(vectors.index_to_key), "vectors": vectors.vectors}
+
+
+@dataclasses.dataclass(frozen=True)
+class FastTextVectors:
+    """Word vectors that reach unseen and misspelt words through their character n-grams."""
+
+    words: list[str]
+    vectors: Float[np.ndarray, "words width"]
+    ngram_vectors: Float[np.ndarray, "buckets width"]
+
+    @classmethod
+    def fit(cls, texts: Iterable[str], width: int, seed: int) -> "FastTextVectors":
+        from gensim.models import FastText
+
+        sentences = _sentences(texts)
+        buckets = min(_BUCKETS_PER_WORD * _distinct(sentences), _MAX_BUCKETS)
+        ngrams = {"min_n": _SHORTEST_NGRAM, "max_n": _LONGEST_NGRAM, "bucket": buckets}
+        vectors = _train(FastText, sentences, width, seed, **ngrams)
+        return cls(list(vectors.index_to_key), vectors.vectors, vectors.vectors_ngrams)
+
+    def parts(self) -> Parts:
+        return dict(vars(self))
+
+    def embed(self, texts: list[str]) -> Float[np.ndarray, "texts width"]:
+        """The mean of each text's word vectors; zero for a text with no token."""
+        from gensim.models.fasttext import ft_ngram_hashes
+
+        known = Vocabulary(self.words).index
+        present = Vocabulary.fit(texts)
+        table = np.zeros((len(present.words), self.vectors.shape[1]), np.float32)
+        for number, word in enumerate(present.words):
+            if word in known:
+                table[number] = self.vectors[known[word]]
+            else:
+                buckets = len(self.ngram_vectors)
+                hashes = ft_ngram_hashes(word, _SHORTEST_NGRAM, _LONGEST_NGRAM, buckets)
+                table[number] = self.ngram_vectors[hashes].mean(axis=0)
+        tokens = present.encode(texts)
+        lengths = np.maximum(tokens.lengths, 1).astype(np.float32)
+        return tokens.counts(len(table)) @ table / lengths[:, None]
+
+
+def _sentences(texts: Iterable[str]) -> list[list[str]]:
+    # Interning keeps one copy of each word, however often it occurs.
+    sentences = [list(map(sys.intern, tokens)) for tokens in map(tokenize, texts) if tokens]
+    if not sentences:
+        raise InputError("The training texts hold no words. Check --text_column.")
+    return sentences
+
+
+def _distinct(sentences: list[list[str]]) -> int:
+    return len(set(itertools.chain.from_iterable(sentences)))
+
+
+def _train(model: type, sentences: list[list[str]], width: int, seed: int, **more: int) -> Any:
+    tokens = sum(map(len, sentences))
+    return model(
+        sentences,
+        vector_size=width,
+        sg=1,
+        min_count=2 if tokens - _distinct(sentences) >= _FEW_REPEATS else 1,
+        max_final_vocab=_MAX_WORDS,
+        epochs=int(np.clip(_TOKENS_TO_READ // tokens, *_PASSES)),
+        seed=seed,
+        workers=1,  # more would make the vectors depend on thread timing
+        **more,
+    ).wv

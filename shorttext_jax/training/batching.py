@@ -1,0 +1,62 @@
+"""Batches of texts of similar length, in few enough shapes to compile each once."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from shorttext_jax.scorer import ScoreBlocks, blocks
+from shorttext_jax.text.vocabulary import Ragged
+
+_LENGTHS = (8, 12, 16, 24, 32, 64, 128, 256)
+# A shape takes seconds to compile, which fewer batches than this do not pay back.
+_BATCHES_PER_BUCKET = 50
+_FEW_ROWS, _MANY_ROWS = 8, 256
+
+
+class Buckets:
+    """The padded lengths for one set of training rows."""
+
+    def __init__(
+        self, tokens: Ragged, rows: Int[np.ndarray, " rows"], max_length: int, batch_size: int
+    ) -> None:
+        self._tokens, self._rows, self._batch_size = tokens, rows, batch_size
+        self._lengths = np.clip(tokens.lengths, 1, max_length)
+        lengths, enough = self._lengths[rows], _BATCHES_PER_BUCKET * batch_size
+        longest = lengths.max()
+        bounds = [0]
+        for bound in _LENGTHS:
+            if bound < longest and np.sum((bounds[-1] < lengths) & (lengths <= bound)) >= enough:
+                bounds.append(bound)
+        self.bounds = np.array([*bounds[1:], longest])
+
+    def plan(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """Every row once, in random batches that mostly stay within a bucket."""
+        rows = rng.permutation(self._rows)
+        rows = rows[np.argsort(self._bucket(rows), kind="stable")]
+        batches = list(blocks(rows, self._batch_size))
+        return [batches[number] for number in rng.permutation(len(batches))]
+
+    def tokens(self, rows: Int[np.ndarray, " rows"]) -> Int[np.ndarray, "rows steps"]:
+        return self._tokens.padded(rows, self.bounds[self._bucket(rows).max()])
+
+    def _bucket(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.bounds, self._lengths[rows])
+
+
+def score_tokens(
+    forward: Callable[[Int[np.ndarray, "rows steps"]], Float[np.ndarray, "rows classes"]],
+    tokens: Ragged,
+    rows: Int[np.ndarray, " rows"],
+    max_length: int,
+) -> ScoreBlocks:
+    """Applies `forward` to rows sorted by length, and yields the results in the given order."""
+    for block in blocks(rows):
+        order = np.argsort(tokens.lengths[block], kind="stable")
+        results = []
+        for batch in blocks(block[order], _MANY_ROWS):
+            size = _FEW_ROWS if len(block) <= _FEW_ROWS else _MANY_ROWS
+            power_of_two = 1 << (int(tokens.lengths[batch].max(initial=16)) - 1).bit_length()
+            padded = tokens.padded(np.resize(batch, size), min(power_of_two, max_length))
+            results.append(np.asarray(forward(padded))[: len(batch)])
+        yield np.concatenate(results)[np.argsort(order)]

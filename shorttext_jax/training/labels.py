@@ -1,0 +1,56 @@
+"""Labels as a batch carries them, and the loss on them."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.evaluation.metrics import Metrics, validate
+from shorttext_jax.scorer import ScoreBlocks
+from shorttext_jax.text.vocabulary import PADDING, Ragged
+from shorttext_jax.training.task import Batch, Params
+
+
+class Targets:
+    """The training rows' labels and weights."""
+
+    def __init__(self, data: Dataset, class_weight: str) -> None:
+        rows = data.rows(Split.TRAIN)
+        self._labels = Ragged(data.labels.indices, data.labels.indptr)
+        self._width = int(self._labels.lengths[rows].max())
+        self.weights = np.ones(len(data.texts), np.float32)
+        if class_weight == "balanced":
+            # A row with several labels takes the mean of their weights.
+            labels = data.labels[rows].astype(np.float32)
+            weights = labels @ (1 / labels.sum(axis=0)) / labels.sum(axis=1)
+            self.weights[rows] = weights / weights.mean()
+
+    def labels(self, rows: Int[np.ndarray, " rows"]) -> Int[np.ndarray, "rows labels"]:
+        return self._labels.padded(rows, self._width)
+
+    def gather(self, rows: Int[np.ndarray, " rows"]) -> Batch:
+        return {"labels": self.labels(rows), "weight": self.weights[rows]}
+
+
+def class_loss(
+    logits: Float[Array, "rows classes"], labels: Int[Array, "rows labels"], multi_label: bool
+) -> Float[Array, " rows"]:
+    """Softmax cross-entropy or, for multi-label, the sum of each class's binary cross-entropy."""
+    true_logits = jnp.take_along_axis(logits, labels, axis=1).sum(axis=1, where=labels != PADDING)
+    if multi_label:
+        return jax.nn.softplus(logits).sum(axis=1) - true_logits
+    return jax.nn.logsumexp(logits, axis=1) - true_logits
+
+
+def validator(
+    data: Dataset, score: Callable[[Params, np.ndarray], ScoreBlocks]
+) -> Callable[[Params], Metrics] | None:
+    """A task's `validate`, from a function that scores rows by number; None without such rows."""
+    rows = data.rows(Split.VALIDATION)
+    if not len(rows):
+        return None
+    truth = data.labels[rows]
+    return lambda params: validate(score(params, rows), truth, data.multi_label)

@@ -1,0 +1,77 @@
+"""One update: `jit` on one device, `pmap` on several, with the same result."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import jax_utils
+
+from shorttext_jax.training.task import Batch, Params, Task, Term
+
+_AXIS = "devices"
+
+
+class Stepper:
+    """Holds the parameters and the optimiser's state on the devices, and updates them."""
+
+    def __init__(self, task: Task, state: dict[str, Any]) -> None:
+        self.devices = jax.local_device_count()
+        self._task = task
+        if self.devices == 1:
+            self._update = jax.jit(self._pure_update, donate_argnums=0)
+            # A copy, since donation would otherwise delete the caller's arrays.
+            self._state = jax.tree.map(jnp.array, state)
+            self._constants = jax.device_put(task.constants)
+        else:
+            in_axes = (0, 0, 0, None)
+            self._update = jax.pmap(self._pure_update, _AXIS, in_axes=in_axes, donate_argnums=0)
+            self._state, self._constants = jax_utils.replicate((state, task.constants))
+
+    def step(self, rows: np.ndarray, batch: Batch, number: int) -> dict[str, Term]:
+        """Takes update `number`, and returns the loss terms from before it."""
+        share = -(-self._task.batch_size // self.devices)
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            padding = np.zeros((share * self.devices - len(rows), *values.shape[1:]), values.dtype)
+            values = np.concatenate([values, padding])
+            return values.reshape(-1, share, *values.shape[1:]) if self.devices > 1 else values
+
+        batch = jax.tree.map(spread, batch | {"row": rows, "mask": np.ones(len(rows), bool)})
+        self._state, terms = self._update(self._state, self._constants, batch, number)
+        return self._to_host(terms)
+
+    def params(self) -> Params:
+        return self._to_host(self._state["params"])
+
+    def state(self) -> dict[str, Any]:
+        return self._to_host(self._state)
+
+    def _to_host(self, tree: Any) -> Any:
+        # On a CPU, device_get gives a view of memory that the next update would reuse.
+        return jax.tree.map(lambda leaf: np.array(leaf)[0 if self.devices > 1 else ...], tree)
+
+    def _across_devices(self, tree: Any) -> Any:
+        return jax.lax.psum(tree, _AXIS) if self.devices > 1 else tree
+
+    def _pure_update(
+        self, state: dict[str, Any], constants: Any, batch: Batch, number: jax.Array
+    ) -> tuple[dict[str, Any], dict[str, Term]]:
+        task = self._task
+        key = jax.random.fold_in(jax.random.key(task.seed), number)
+
+        def own_share_of_loss(params: Params) -> tuple[jax.Array, dict[str, Term]]:
+            terms = task.loss(params, constants, batch, key)
+            shares = [
+                task.weights[name] * term.total / jnp.maximum(self._across_devices(term.rows), 1)
+                for name, term in terms.items()
+            ]
+            return jnp.sum(jnp.stack(shares)), terms
+
+        gradient, terms = self._across_devices(
+            jax.grad(own_share_of_loss, has_aux=True)(state["params"])
+        )
+        updates, optimizer = task.optimizer.update(gradient, state["optimizer"], state["params"])
+        params = optax.apply_updates(state["params"], updates)
+        return {"params": params, "optimizer": optimizer}, terms

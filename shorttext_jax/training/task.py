@@ -1,0 +1,50 @@
+"""What a model hands to the training loop."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float, Key
+
+from shorttext_jax.evaluation.metrics import Metrics
+
+Params = dict[str, Any]
+Batch = dict[str, Any]
+"""Arrays with one leading entry a row. The loop adds `row` (its number) and `mask` (is it real)."""
+
+
+class Term(NamedTuple):
+    """One part of a loss. A sum and a count add up over devices, as a mean would not."""
+
+    total: Float[Array, ""]
+    rows: Float[Array, ""]
+
+    @classmethod
+    def over(cls, losses: Float[Array, " rows"], mask: Bool[Array, " rows"]) -> "Term":
+        return cls(jnp.sum(losses, where=mask), jnp.sum(mask, dtype=jnp.float32))
+
+
+Loss = Callable[[Params, Any, Batch, Key[Array, ""]], dict[str, Term]]
+"""From trained parameters, constants, a batch and the step's key, to named terms."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """One gradient stage. It minimises Σ weights[name] · mean(term)."""
+
+    name: str
+    params: Params
+    constants: Any  # frozen weights, a graph: arrays that every device holds whole
+    loss: Loss
+    weights: Mapping[str, float]
+    optimizer: optax.GradientTransformation
+    batch_size: int
+    plan: Callable[[np.random.Generator], list[np.ndarray]]  # an epoch's batches, as row numbers
+    gather: Callable[[np.ndarray, np.random.Generator], Batch]
+    validate: Callable[[Params], Metrics] | None  # without it, every epoch runs
+    epochs: int
+    patience: int
+    seed: int

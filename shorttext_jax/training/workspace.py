@@ -1,0 +1,73 @@
+"""Where a model's `fit` keeps its stages, checkpoints and history."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from shorttext_jax.errors import warn
+from shorttext_jax.files import write_text
+from shorttext_jax.storage import DAMAGE, Parts, read_parts, write_parts
+from shorttext_jax.training.checkpoints import Checkpoints, NoCheckpoints
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Workspace:
+    """Without a folder, nothing is written and nothing resumes."""
+
+    folder: Path | None = None
+    show_progress: bool = False
+    checkpoint_seconds: float = 30.0
+    _histories: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return [record for records in self._histories.values() for record in records]
+
+    def stage(self, name: str, compute: Callable[[], Parts]) -> Parts:
+        """The result of `compute`, which runs only if this folder does not hold it already."""
+        path = self.folder and self.folder / "stages" / f"{name}.npz"
+        if path and path.exists():
+            try:
+                return read_parts(path)
+            except DAMAGE:
+                warn(f"{path} is damaged. Computing it again.")
+        _log.info("Computing %s", name.replace("_", " "))
+        parts = compute()
+        if path:
+            write_parts(parts, path)
+        return parts
+
+    def checkpoints(self, stage: str) -> contextlib.closing[NoCheckpoints]:
+        if self.folder is None:
+            return contextlib.closing(NoCheckpoints())
+        folder = self.folder / "checkpoints" / stage
+        return contextlib.closing(Checkpoints(folder, self.checkpoint_seconds))
+
+    def record(self, stage: str, history: list[dict[str, Any]]) -> None:
+        """Replaces a stage's history, so that an epoch redone after a kill is listed once."""
+        self._histories[stage] = history
+        if self.folder and history:
+            lines = "".join(json.dumps(record) + "\n" for record in self.history)
+            write_text(self.folder / "history.jsonl", lines)
+
+    def progress_bar(self, stage: str, done: int, steps: int) -> tqdm:
+        # In a log file, every redraw is one more line.
+        interval = 0.2 if sys.stderr.isatty() else 30
+        return tqdm(
+            desc=stage,
+            initial=done,
+            total=steps,
+            unit="step",
+            disable=not self.show_progress,
+            mininterval=interval,
+            maxinterval=2 * interval,
+        )
