@@ -19,6 +19,7 @@ from shorttext_jax.data.columns import (
     MAX_TITLE_ROWS,
     Batch,
     Column,
+    Kind,
     counted,
     find_header,
     likeliest_header,
@@ -110,6 +111,10 @@ def read_delimited(
         if count := pc.sum(table[flag]).as_py():
             left_out.append(f"{counted(count, noun)} in {path}")
             table = table.filter(pc.invert(table[flag]))
+    for column in columns:
+        if header.delimiter == ";" and column.kind == Kind.WEIGHT and column.role in found:
+            numbers = _with_decimal_points(table[column.role], path)
+            table = table.drop(column.role).append_column(column.role, numbers)
     done = 0
     for batch in table.select(list(found)).to_batches():
         cells = {role: batch[role] for role in found}
@@ -217,6 +222,19 @@ def _problem(error_type: str, header: Header) -> str:
         "LINE SIZE OVER MAXIMUM": f"the row is longer than {MAX_LINE_BYTES:,} bytes."
         " Shorten it, or close its quote",
     }.get(error_type, _OPEN_QUOTE)
+
+
+def _with_decimal_points(numbers: pa.ChunkedArray, path: Path) -> pa.ChunkedArray:
+    """Semicolons come from countries that write 1,5 for 1.5, and 1.200 for 1200."""
+    marked = pc.match_substring_regex(numbers, "[.,]")
+    unclear = pc.match_substring_regex(numbers, r"^\s*[1-9]\d{0,2}[.,]\d{3}\s*$")
+    if pc.any(unclear).as_py() and pc.all(pc.equal(marked, unclear)).as_py():
+        row = pc.index(unclear, True).as_py()
+        raise InputError(
+            f"{path}, data row {row + 1}: {numbers[row]} may be a fraction or thousands. Remove"
+            " thousands separators, or save the file with commas between cells."
+        )
+    return pc.replace_substring(numbers, ",", ".")
 
 
 def _unquoted(cells: pa.Array) -> pa.Array:

@@ -25,7 +25,10 @@ _BATCH_ROWS = 8192
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep. Flatten it."
 _LABEL = re.compile(rf"(?<!\S){LABEL_PREFIX}(\S*)\s*")
 _decode = json.JSONDecoder(
-    parse_int=str, parse_float=WrittenNumber, parse_constant=lambda _: None, strict=False
+    parse_int=str,
+    parse_float=WrittenNumber,
+    parse_constant=lambda name: None if name == "NaN" else name,
+    strict=False,
 ).decode
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import unicodedata
 
 import numpy as np
 import pyarrow.compute as pc
@@ -78,25 +79,25 @@ def _parse_labels(
         parts = pc.split_pattern(written, separator)
         lines = lines[pc.list_parent_indices(parts).to_numpy()]
         written = pc.utf8_trim_whitespace(pc.list_flatten(parts))
-    stripped = pc.utf8_trim_whitespace(written)
-    filled = pc.not_equal(stripped, "")
-    lines, written, stripped = (
-        lines[as_mask(filled)],
-        written.filter(filled),
-        stripped.filter(filled),
-    )
+    filled = pc.not_equal(pc.utf8_trim_whitespace(written), "")
+    lines, written = lines[as_mask(filled)], written.filter(filled)
+    distinct = pc.unique(written).sort()
+    # An accent may be stored as one character or as two, and nobody can see which.
+    name_of = {text: unicodedata.normalize("NFC", text).strip() for text in distinct.to_pylist()}
     spellings = collections.defaultdict(list)
-    for name in pc.unique(written).sort().to_pylist():
-        spellings["".join(name.split()).casefold()].append(name)
+    for text in name_of:
+        spellings["".join(unicodedata.normalize("NFKC", text).split()).casefold()].append(text)
     if alike := [listing(group) for group in spellings.values() if len(group) > 1]:
         rest = f"; and {len(alike) - 10:,} more" if len(alike) > 10 else ""
         warnings.append(
             f"{table.origin}: some labels differ only in case or spaces: {'; '.join(alike[:10])}"
-            f"{rest}. Spaces around a label are ignored; any other difference makes two classes."
+            f"{rest}. Spaces around a label are ignored, but case and inner spaces are not."
         )
-    names = pc.unique(stripped).sort()
-    columns = pc.index_in(stripped, names).to_numpy()
-    return names.to_pylist(), _indicator(lines, columns, (len(table), len(names)))
+    names = sorted(set(name_of.values()))
+    column_of = {name: column for column, name in enumerate(names)}
+    columns = np.array([column_of[name] for name in name_of.values()], int)
+    columns = columns[pc.index_in(written, distinct).to_numpy()]
+    return names, _indicator(lines, columns, (len(table), len(names)))
 
 
 def _merge_texts(texts: list[str], pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -140,5 +140,7 @@ def _read_file(
         titled_list = header.title_rows and len(header.names) == 1
         if titled_list or "text" not in positions(header.names, columns, str(path)):
             return records.read_lines(path, columns, encoding, labelled=False)
-    quoted = not (options.format == "amazon_reviews" and header.delimiter == "\t")
+    # Amazon's own files have no quoting, but a copy that another program saved may have.
+    as_shipped = options.format == "amazon_reviews" and header.delimiter == "\t"
+    quoted = not as_shipped or start.startswith('"')
     return delimited.read_delimited(path, header, columns, encoding, left_out, quoted=quoted)

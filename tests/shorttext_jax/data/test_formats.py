@@ -77,6 +77,11 @@ def test_amazon_reviews_are_unquoted_and_merged_by_product(published):
     assert "kept the first text of 1 id" in summary.warnings[0]
 
 
+def test_amazon_reviews_saved_again_with_quotes(load):
+    content = '"product_title"\t"product_category"\n"5"" nail"\t"Tools"\n"Doll"\t"Toys"\n'
+    assert load(content, "reviews.tsv", format="amazon_reviews")[0].texts == ['5" nail', "Doll"]
+
+
 def test_amazon_meta_gives_the_graph_and_the_taxonomy(published):
     dataset, _ = published("amazon_meta", validation_share=0)
     assert (dataset.texts, dataset.multi_label) == (["Bow & rosin", "", "Reed"], False)

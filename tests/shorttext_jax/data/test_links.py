@@ -59,6 +59,11 @@ def test_numeric_ids_in_any_table_meet_text_ids(table, save, plain):
     assert from_file.edges.nnz == 4
 
 
+def test_a_semicolon_file_may_have_decimal_commas(save):
+    links, _ = resolved(save("edges.csv", "source;target;weight\n1;2;1,5\n2;3;1,125\n"))
+    assert (links.edges[0, 1], links.edges[1, 3]) == (1.5, 1.125)
+
+
 def test_whatever_is_left_out_is_counted(save):
     path = save("edges.csv", "source,target,weight\n1,2,\n1,9,1\n9,9,1\n3,3,1\n2,3,0\n")
     assert resolved(path)[1] == [
@@ -73,7 +78,8 @@ def test_whatever_is_left_out_is_counted(save):
     ("content", "message"),
     [
         ("source,target,weight\n1,2,1\n2,3,-1\n", "row 2: 'weight' is -1, but must not be"),
-        ("source;target;weight\n1;2;1,5\n", "row 1: 'weight' is '1,5'"),
+        ("source,target,weight\n1,2,high\n", "row 1: 'weight' is 'high'"),
+        ("source;target;weight\n1;2;3\n2;3;1.200\n", "row 2: 1.200 may be a fraction or"),
         ("source,target,weight\n1,2,1e99\n", "row 1: 'weight' .* at most"),
         ("source,target\n01,02\n", "no edge is left.*'01'"),
         ("1,2\n2,3\n", "no column 'source'.*--edge_columns"),
@@ -116,3 +122,11 @@ def test_the_summary_gives_the_coverage(save):
         "Edges: 1, reaching 50.0% of the rows (2 isolated)",
         "Interactions: 3 with 2 items, reaching 75.0% of the rows (1 isolated)",
     ]
+
+
+def test_links_against_no_ids_at_all(save):
+    meta = save("meta.json", "{'asin': '1', 'title': 'x', 'related': {'also_viewed': ['2']}}")
+    own = load_query(meta, DataOptions(format="amazon_meta")).links
+    assert resolve_links(own, [])[0].edges.shape == (0, 0)
+    with pytest.raises(InputError, match="no edge is left"):
+        resolve_links(read_links(save("e.csv", "source,target\n1,2\n"), "", DataOptions()), [])

@@ -47,6 +47,10 @@ def test_labels_that_differ_in_case_or_spaces_are_named(load):
     assert "'Sport', 'sport', 'sport '." in summary.warnings[0]
 
 
+def test_an_accent_is_one_label_however_it_is_stored(load):
+    assert load("text,label\n1,caf\u00e9\n2,cafe\u0301\n3,tea\n")[0].classes == ["café", "tea"]
+
+
 def test_a_split_column_is_obeyed(load):
     parts = ["Train", "training ", "", "dev", "val", "Valid", "TEST", "unlabeled"]
     lines = [f"text {row},{'ab'[row % 2]},{part}" for row, part in enumerate(parts)]
