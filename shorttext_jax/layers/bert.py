@@ -1,0 +1,80 @@
+"""BERT (Devlin et al., 2019) over one segment of text, without dropout or a task head."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+# Keyed by the names that Hugging Face configs use.
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu_new": functools.partial(nn.gelu, approximate=True),
+    "gelu_pytorch_tanh": functools.partial(nn.gelu, approximate=True),
+    "relu": nn.relu,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class BertConfig:
+    vocabulary: int
+    positions: int
+    width: int
+    layers: int
+    heads: int
+    feed_forward_width: int
+    activation: str = "gelu"
+    norm_epsilon: float = 1e-12
+
+
+def _layer_norm(config: BertConfig, name: str) -> nn.LayerNorm:
+    # The one-pass variance loses digits on the few very large activations that BERT has.
+    return nn.LayerNorm(epsilon=config.norm_epsilon, use_fast_variance=False, name=name)
+
+
+class BertLayer(nn.Module):
+    """Self-attention, then a feed-forward block, each added to its input and normalised."""
+
+    config: BertConfig
+
+    @nn.compact
+    def __call__(
+        self, hidden: Float[Array, "rows tokens width"], mask: Bool[Array, "rows tokens"]
+    ) -> Float[Array, "rows tokens width"]:
+        config = self.config
+        query, key, value = (
+            nn.Dense(config.width, name=name)(hidden).reshape(*mask.shape, config.heads, -1)
+            for name in ("query", "key", "value")
+        )
+        logits = jnp.einsum("rqhd,rkhd->rhqk", query, key) * query.shape[-1] ** -0.5
+        # A finite floor keeps a row with no tokens free of NaN.
+        logits = jnp.where(mask[:, None, None, :], logits, jnp.finfo(logits.dtype).min)
+        attended = jnp.einsum("rhqk,rkhd->rqhd", nn.softmax(logits), value).reshape(hidden.shape)
+        attended = nn.Dense(config.width, name="attention_output")(attended)
+        hidden = _layer_norm(config, "attention_norm")(hidden + attended)
+
+        expanded = nn.Dense(config.feed_forward_width, name="expand")(hidden)
+        update = nn.Dense(config.width, name="contract")(ACTIVATIONS[config.activation](expanded))
+        return _layer_norm(config, "output_norm")(hidden + update)
+
+
+class Bert(nn.Module):
+    """The last layer's state at each token. Padding goes on the right; its states mean nothing."""
+
+    config: BertConfig
+
+    @nn.compact
+    def __call__(
+        self, tokens: Int[Array, "rows tokens"], mask: Bool[Array, "rows tokens"]
+    ) -> Float[Array, "rows tokens width"]:
+        config = self.config
+        words = nn.Embed(config.vocabulary, config.width, name="words")(tokens)
+        places = jnp.arange(tokens.shape[1])[None]
+        positions = nn.Embed(config.positions, config.width, name="positions")(places)
+        segment = self.param("segment", nn.initializers.zeros, (config.width,))
+        hidden = _layer_norm(config, "embedding_norm")(words + positions + segment[None, None])
+        for index in range(config.layers):
+            hidden = BertLayer(config, name=f"layer_{index}")(hidden, mask)
+        return hidden

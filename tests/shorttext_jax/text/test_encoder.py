@@ -1,0 +1,219 @@
+"""Covers `pretrained.py` too, through `Encoder.fetch` on tiny random models in folders."""
+
+import concurrent.futures
+import json
+import shutil
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from shorttext_jax.errors import InputError
+from shorttext_jax.text import encoder as encoder_module
+from shorttext_jax.text.encoder import Encoder
+
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "red", "toy", "car", "##s", "cafe"]
+WIDTH, POSITIONS = 16, 20
+CONFIG = {
+    "model_type": "bert",
+    "vocab_size": len(WORDS),
+    "hidden_size": WIDTH,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 24,
+    "max_position_embeddings": POSITIONS,
+}
+TEXTS = ["red toy cars", "", "Café", "car red " * 30, "zebra toy"]
+
+
+def random_weights():
+    shapes = {"embeddings.LayerNorm": (WIDTH,)}
+    for index in range(2):
+        layer = {
+            "attention.self.query": (WIDTH, WIDTH),
+            "attention.self.key": (WIDTH, WIDTH),
+            "attention.self.value": (WIDTH, WIDTH),
+            "attention.output.dense": (WIDTH, WIDTH),
+            "attention.output.LayerNorm": (WIDTH,),
+            "intermediate.dense": (24, WIDTH),
+            "output.dense": (WIDTH, 24),
+            "output.LayerNorm": (WIDTH,),
+        }
+        shapes |= {f"encoder.layer.{index}.{name}": shape for name, shape in layer.items()}
+    rng = np.random.default_rng(0)
+    weights = {}
+    for name, shape in shapes.items():
+        weights[f"{name}.weight"] = rng.normal("LayerNorm" in name, 0.3, shape)
+        weights[f"{name}.bias"] = rng.normal(0, 0.3, shape[0])
+    for name, rows in {"word": len(WORDS), "position": POSITIONS, "token_type": 2}.items():
+        weights[f"embeddings.{name}_embeddings.weight"] = rng.normal(size=(rows, WIDTH))
+    return {name: array.astype(np.float32) for name, array in weights.items()}
+
+
+def write_json(path, value):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(value))
+
+
+def write_model(folder):
+    write_json(folder / "config.json", CONFIG)
+    (folder / "vocab.txt").write_text("\n".join(WORDS))
+    safetensors.numpy.save_file(random_weights(), folder / "model.safetensors")
+    return folder
+
+
+def write_modules(folder, pooling, *more):
+    modules = [
+        {"type": f"sentence_transformers.models.{name}", "path": name}
+        for name in ("Transformer", "Pooling", *more)
+    ]
+    write_json(folder / "modules.json", modules)
+    write_json(folder / "Pooling" / "config.json", pooling)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_model(tmp_path / "bert")
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    folder = write_model(tmp_path_factory.mktemp("bert"))
+    fetched = Encoder.fetch(str(folder))
+    shutil.rmtree(folder)
+    return fetched
+
+
+@pytest.mark.parametrize("pooling", ["mean_tokens", "cls_token"])
+def test_matches_pytorch(folder, pooling):
+    torch = pytest.importorskip("torch")
+    import transformers
+
+    model = transformers.BertModel.from_pretrained(folder, add_pooling_layer=False).eval()
+    model.save_pretrained(folder)
+    write_modules(folder, {f"pooling_mode_{pooling}": True, "pooling_mode_max_tokens": False})
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    expected = []
+    for text in TEXTS:
+        inputs = tokenizer(text, truncation=True, max_length=POSITIONS, return_tensors="pt")
+        with torch.no_grad():
+            states = model(**inputs).last_hidden_state[0].numpy()
+        expected.append(states[0] if pooling == "cls_token" else states.mean(axis=0))
+    np.testing.assert_allclose(Encoder.fetch(str(folder)).embed(TEXTS), expected, atol=1e-4)
+
+
+def test_a_vector_does_not_depend_on_padding_batch_or_chunk(encoder, monkeypatch):
+    alone = np.concatenate([encoder.embed([text]) for text in TEXTS])
+    assert len(np.unique(alone, axis=0)) == len(TEXTS)
+    monkeypatch.setattr(encoder_module, "_TEXTS_PER_CHUNK", 128)
+    np.testing.assert_allclose(encoder.embed(TEXTS * 40), np.tile(alone, (40, 1)), atol=1e-5)
+
+
+@pytest.mark.parametrize("texts", [[], [""], ["\ud83d", "\0", " "]])
+def test_odd_texts_give_finite_vectors(encoder, texts):
+    vectors = encoder.embed(texts)
+    assert vectors.shape == (len(texts), encoder.width) == (len(texts), WIDTH)
+    assert vectors.dtype == np.float32
+    assert np.isfinite(vectors).all()
+
+
+def test_threads_share_an_encoder(encoder):
+    batches = [TEXTS[start:] for start in range(4)] * 4
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        for texts, vectors in zip(batches, pool.map(encoder.embed, batches), strict=True):
+            np.testing.assert_array_equal(vectors, encoder.embed(texts))
+
+
+def test_sentence_settings_are_honoured_and_survive_parts(folder, encoder):
+    write_modules(folder, {"pooling_mode": "mean"}, "Normalize")
+    write_json(folder / "tokenizer_config.json", {"do_lower_case": False})
+    write_json(folder / "sentence_bert_config.json", {"max_seq_length": 4, "do_lower_case": True})
+    restored = Encoder.from_parts(Encoder.fetch(str(folder)).parts())
+    expected = encoder.embed(["red toy"])
+    np.testing.assert_allclose(
+        restored.embed(["RED toy car"]), expected / np.linalg.norm(expected), atol=1e-5
+    )
+
+
+def test_saved_parts_embed_without_transformers_or_pickle(encoder, tmp_path):
+    np.savez(tmp_path / "parts.npz", **encoder.parts())
+    script = f"""
+import sys
+sys.modules.update(transformers=None, huggingface_hub=None, torch=None)
+import numpy as np
+from shorttext_jax.text.encoder import Encoder
+encoder = Encoder.from_parts(np.load(sys.argv[1] + "/parts.npz", allow_pickle=False))
+np.save(sys.argv[1] + "/vectors.npy", encoder.embed({TEXTS!a}))
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "vectors.npy"), encoder.embed(TEXTS), atol=1e-6)
+
+
+def test_reads_the_original_names_and_bfloat16(folder, encoder):
+    weights = {"cls.predictions.bias": np.zeros(len(WORDS), np.float32)}
+    for name, array in random_weights().items():
+        name = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+        weights[f"bert.{name}"] = array.astype(jnp.bfloat16)
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+    np.testing.assert_allclose(
+        Encoder.fetch(str(folder)).embed(TEXTS), encoder.embed(TEXTS), atol=0.05
+    )
+
+
+def assert_refused(source, reason):
+    with pytest.raises(InputError, match=f"{reason}.*--encoder=none"):
+        Encoder.fetch(str(source))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"model_type": "mpnet"}, "model_type, 'mpnet'"),
+        ({"position_embedding_type": "relative_key"}, "relative_key"),
+        ({"hidden_act": "mish"}, "mish"),
+        ({"is_decoder": True}, "is_decoder"),
+        ({"auto_map": {"AutoModel": "custom.Model"}}, "own code"),
+        ({"num_hidden_layers": 3}, "lack encoder.layer.2"),
+        ({"intermediate_size": 8}, "does not match"),
+        ({"vocab_size": 6}, "more tokens"),
+    ],
+)
+def test_refuses_a_network_that_it_would_run_wrongly(folder, change, reason):
+    write_json(folder / "config.json", CONFIG | change)
+    assert_refused(folder, reason)
+
+
+def test_refuses_other_poolings_and_modules(folder):
+    write_modules(folder, {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True})
+    assert_refused(folder, "pooling")
+    write_modules(folder, {"pooling_mode_mean_tokens": True}, "Dense")
+    assert_refused(folder, "Dense")
+
+
+@pytest.mark.parametrize("name", ["config.json", "vocab.txt", "model.safetensors"])
+def test_names_a_missing_file(folder, name):
+    (folder / name).unlink()
+    assert_refused(folder, name)
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
+def test_refuses_a_damaged_file(folder, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:50])
+    assert_refused(folder, "could not be read")
+
+
+def test_refuses_a_missing_folder(tmp_path):
+    assert_refused(tmp_path / "absent", "no such folder")
+
+
+def test_refuses_a_name_that_cannot_be_downloaded(monkeypatch):
+    import huggingface_hub
+
+    def offline(*_):
+        raise huggingface_hub.errors.LocalEntryNotFoundError("offline")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    assert_refused("someone/bert", "could not be downloaded")
