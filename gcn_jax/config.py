@@ -4,10 +4,14 @@ import dataclasses
 from typing import TYPE_CHECKING, ClassVar
 
 from shorttext_jax.config import ModelConfig, SideInput, inherited, setting
+from shorttext_jax.errors import InputError
 
 if TYPE_CHECKING:
+    from shorttext_jax.data.dataset import Dataset
     from shorttext_jax.estimator import Estimator
     from shorttext_jax.scorer import Scorer
+
+_MAX_REGULARIZED_CLASSES = 20_000  # the Laplacian is dense: 1.6 GB at this size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +31,7 @@ class GRGCNConfig(ModelConfig):
         choices=("cosine", "taxonomy"),
     )
     label_threshold: float = setting(
-        0.9, "The cosine above which two labels are joined.", least=-1, below=1
+        0.7, "The cosine above which two labels are joined.", least=-1, below=1
     )
     item_neighbours: int = setting(
         32, "Most rows that one item of --interactions joins a row to.", least=2
@@ -36,6 +40,18 @@ class GRGCNConfig(ModelConfig):
     @property
     def uses(self) -> set[SideInput]:
         return {"graph", "taxonomy"} if self.label_graph == "taxonomy" else {"graph"}
+
+    def check(self, data: "Dataset") -> None:
+        if self.label_graph == "taxonomy" and not any(data.paths or ()):
+            raise InputError(
+                "--label_graph=taxonomy needs paths such as 'A > B > C' in the training rows. "
+                "Name their column with --taxonomy_column."
+            )
+        if self.graph_regularization and len(data.classes) > _MAX_REGULARIZED_CLASSES:
+            raise InputError(
+                f"The label graph takes at most {_MAX_REGULARIZED_CLASSES:,} classes, and there are "
+                f"{len(data.classes):,}. Pass --graph_regularization=0."
+            )
 
     def scorer_class(self) -> type["Scorer"]:
         from gcn_jax.scorer import GRGCNScorer

@@ -19,7 +19,7 @@ from gcn_jax.label_graph import cosine_label_graph, laplacian, taxonomy_label_gr
 from gcn_jax.model import GCN, smooth_features
 from gcn_jax.objective import graph_loss
 from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.errors import InputError, warn
+from shorttext_jax.errors import warn
 from shorttext_jax.scorer import ScoreBlocks, blocks
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.word_vectors import FastTextVectors
@@ -29,8 +29,6 @@ from shorttext_jax.training.task import Params, Task
 from shorttext_jax.training.workspace import Workspace
 
 _log = logging.getLogger(__name__)
-
-_MAX_REGULARIZED_CLASSES = 20_000  # the Laplacian is dense: 1.6 GB at this size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +40,6 @@ class GRGCNScorer:
 
     @classmethod
     def fit(cls, config: GRGCNConfig, data: Dataset, workspace: Workspace) -> Self:
-        _check_label_graph(config, data)
         texts = (data.texts[row] for row in data.rows(Split.TRAIN, Split.UNLABELLED))
         vectors = FastTextVectors(
             **workspace.stage(
@@ -108,19 +105,6 @@ class GRGCNScorer:
         network = GCN(len(self.params["output"]["bias"]), self.config.hidden_size)
         hidden = _encode(network, self.params, _smooth(_padded(graph)))
         return _project(self.params, hidden, np.searchsorted(nodes, overlay.nodes))
-
-
-def _check_label_graph(config: GRGCNConfig, data: Dataset) -> None:
-    if config.label_graph == "taxonomy" and not any(data.paths or ()):
-        raise InputError(
-            "--label_graph=taxonomy needs paths such as 'A > B > C' in the training rows. "
-            "Name their column with --taxonomy_column."
-        )
-    if config.graph_regularization and len(data.classes) > _MAX_REGULARIZED_CLASSES:
-        raise InputError(
-            f"The label graph takes at most {_MAX_REGULARIZED_CLASSES:,} classes, and there are "
-            f"{len(data.classes):,}. Pass --graph_regularization=0."
-        )
 
 
 def _label_laplacian(config: GRGCNConfig, data: Dataset, features: np.ndarray) -> np.ndarray | None:

@@ -7,6 +7,7 @@ from shorttext_jax.config import ModelConfig, SideInput, inherited, setting
 from shorttext_jax.errors import InputError
 
 if TYPE_CHECKING:
+    from shorttext_jax.data.dataset import Dataset
     from shorttext_jax.estimator import Estimator
     from shorttext_jax.scorer import Scorer
 
@@ -22,7 +23,7 @@ class PACSConfig(ModelConfig):
     )
     batch_size: int = setting(64, "Rows in one update, over all devices.", least=1)
     max_length: int = setting(100, "Tokens read of a text, and of a context.", least=1)
-    train_embedding: bool = setting(False, "Update the word vectors with the network.")
+    train_embedding: bool = setting(True, "Update the word vectors with the network.")
     context_loss: str = setting(
         "reverse_kl",
         "How the generated context is compared with the true one.",
@@ -72,6 +73,10 @@ class PACSConfig(ModelConfig):
     @property
     def uses(self) -> set[SideInput]:
         return {"context"} if self.has_decoder or self.has_context_vectors else set()
+
+    def check(self, data: "Dataset") -> None:
+        if self.pipeline and not data.has_training_context():
+            raise InputError("--pipeline needs contexts, and no training row has one.")
 
     def scorer_class(self) -> type["Scorer"]:
         from pacs_jax.scorer import PACSScorer

@@ -16,7 +16,7 @@ from pacs_jax.contexts import Contexts
 from pacs_jax.model import PACS
 from pacs_jax.objective import forward, frozen_modules, joint_loss
 from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.errors import InputError, warn
+from shorttext_jax.errors import warn
 from shorttext_jax.scorer import ScoreBlocks
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary
@@ -41,8 +41,6 @@ class PACSScorer:
     def fit(cls, config: PACSConfig, data: Dataset, workspace: Workspace) -> Self:
         contexts = Contexts(data, config)
         if config.has_decoder and not contexts.vocabulary.words:
-            if config.pipeline:
-                raise InputError("--pipeline needs contexts, and no training row has one.")
             warn("No training row has a context, so PACS learns from the labels alone.")
         vectors = workspace.stage("word_vectors", lambda: _word_vectors(config, data))
         vocabulary = Vocabulary(vectors["words"])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from shorttext_jax.errors import InputError
 
 if TYPE_CHECKING:
+    from shorttext_jax.data.dataset import Dataset
     from shorttext_jax.estimator import Estimator
     from shorttext_jax.scorer import Scorer
 
@@ -72,6 +73,9 @@ class ModelConfig:
     def uses(self) -> set[SideInput]:
         """What the model learns from, beside texts and labels."""
         raise NotImplementedError
+
+    def check(self, data: "Dataset") -> None:
+        """Refuses data that these settings cannot train on, before a folder is touched."""
 
     def scorer_class(self) -> type["Scorer"]:
         """Imports the model, and with it JAX."""

@@ -26,7 +26,7 @@ def save_model(classifier: Classifier, folder: Path) -> None:
         if others := {path.name for path in target.glob("[!.]*")} - {_MANIFEST, _ARRAYS}:
             raise InputError(f"{target} holds {min(others)}, which is not a model's. Move it away.")
         try:
-            write_parts(classifier.scorer.parts(), new / _ARRAYS)
+            write_parts(classifier.scorer.parts() | {"classes": classifier.classes}, new / _ARRAYS)
             manifest = {
                 "format": FORMAT,
                 "model": classifier.config.name,
@@ -71,6 +71,8 @@ def load_model(folder: Path) -> Classifier:
         parts = read_parts(folder / _ARRAYS)
     except DAMAGE as error:
         raise _damaged(folder / _ARRAYS, str(error)) from error
+    if parts["classes"] != fields["classes"]:
+        raise _damaged(folder / _MANIFEST, "its classes are not those of the arrays")
     return Classifier(
         config, config.scorer_class().from_parts(config, parts), options=options, **fields
     )

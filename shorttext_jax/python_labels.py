@@ -24,6 +24,8 @@ def label_names(labels: Any) -> tuple[list[list[str]], bool, str]:
     if len(shape) == 2:
         labels = np.asarray(labels)[:, 0]
     cells = labels.to_pylist() if hasattr(labels, "to_pylist") else list(labels)
+    # Iterating a Polars list column gives a Series for each row.
+    cells = [cell.to_list() if hasattr(cell, "to_list") else cell for cell in cells]
     rows = [
         [label for label in (cell if isinstance(cell, _SEVERAL) else [cell]) if _is_given(label)]
         for cell in cells

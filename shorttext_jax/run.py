@@ -34,6 +34,7 @@ class Run:
         self, workspace: Workspace, overwrite: bool = False
     ) -> tuple[Classifier, dict[str, Any]]:
         """Trains or resumes, and returns the best model with what `metrics.json` holds."""
+        self.config.check(self.data)
         self._warn_of_unused()
         folder = workspace.folder
         if folder is None:

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from shorttext_jax.text.tokens import tokenize
+
 
 class Split(enum.IntEnum):
     TRAIN = 0
@@ -63,6 +65,12 @@ class Dataset:
     def query(self, rows: np.ndarray) -> Query:
         ids = None if self.ids is None else [self.ids[row] for row in rows]
         return Query([self.texts[row] for row in rows], ids)
+
+    def has_training_context(self) -> bool:
+        contexts = self.contexts
+        return contexts is not None and any(
+            tokenize(contexts[row]) for row in self.rows(Split.TRAIN)
+        )
 
     def for_training(self) -> "Dataset":
         """A copy without the test labels or the held-out contexts, so that no model can leak them.

@@ -15,12 +15,13 @@ from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.text.vocabulary import Vocabulary
 
 # A small corpus needs many passes and all its words; a large one needs neither.
-_TOKENS_TO_READ = 20_000_000
+_TOKENS_TO_READ = 10_000_000
 _PASSES = (5, 50)
 _FEW_REPEATS = 50_000
 _MAX_WORDS = 200_000
 _SHORTEST_NGRAM, _LONGEST_NGRAM = 3, 6
 _BUCKETS_PER_WORD, _MAX_BUCKETS = 8, 200_000
+_SPREAD = 0.3
 
 
 def train_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
@@ -28,7 +29,7 @@ def train_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
     from gensim.models import Word2Vec
 
     vectors = _train(Word2Vec, _sentences(texts), width, seed)
-    return {"words": list(vectors.index_to_key), "vectors": vectors.vectors}
+    return {"words": list(vectors.index_to_key), "vectors": _standardized(vectors.vectors)[0]}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +48,8 @@ class FastTextVectors:
         buckets = min(_BUCKETS_PER_WORD * _distinct(sentences), _MAX_BUCKETS)
         ngrams = {"min_n": _SHORTEST_NGRAM, "max_n": _LONGEST_NGRAM, "bucket": buckets}
         vectors = _train(FastText, sentences, width, seed, **ngrams)
-        return cls(list(vectors.index_to_key), vectors.vectors, vectors.vectors_ngrams)
+        tables = _standardized(vectors.vectors, vectors.vectors_ngrams)
+        return cls(list(vectors.index_to_key), *tables)
 
     def parts(self) -> Parts:
         return dict(vars(self))
@@ -69,6 +71,17 @@ class FastTextVectors:
         tokens = present.encode(texts)
         lengths = np.maximum(tokens.lengths, 1).astype(np.float32)
         return tokens.counts(len(table)) @ table / lengths[:, None]
+
+
+def _standardized(words: np.ndarray, *related: np.ndarray) -> list[np.ndarray]:
+    """The tables shifted and scaled alike, so that `words` has mean 0 and a fixed spread.
+
+    Skip-gram vectors share one large direction, and their length depends on the corpus. Left so,
+    every cosine is near 1 and no learning rate suits all data.
+    """
+    mean = words.mean(axis=0)
+    scale = _SPREAD / max(float((words - mean).std()), 1e-6)
+    return [(table - mean) * scale for table in (words, *related)]
 
 
 def _sentences(texts: Iterable[str]) -> list[list[str]]:

@@ -1,0 +1,126 @@
+"""TF-IDF of words, word pairs and character n-grams, hashed so that no strings are kept."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.preprocessing import normalize as unit_rows
+from sklearn.utils import murmurhash3_32
+
+from shorttext_jax.errors import InputError
+from shorttext_jax.storage import Parts
+from shorttext_jax.text.tokens import normalize, tokenize
+
+# Each kind of feature has its own range of hashes.
+_WORDS, _PAIRS, _CHARACTERS = range(3)
+_RANGE = 1 << 22
+_NGRAM_SIZES = (3, 4, 5)
+_MAX_CHARACTERS = 2000  # of a text; the rest is not read
+_MAX_FEATURES = 600_000
+_BLOCK = 32_768
+
+
+@dataclasses.dataclass(frozen=True)
+class Ngrams:
+    hashes: Int[np.ndarray, " features"]  # sorted
+    idf: Float[np.ndarray, " features"]
+
+    @classmethod
+    def fit(cls, texts: Sequence[str]) -> "Ngrams":
+        """Keeps every feature of `texts` or, where they are too many, the commoner ones."""
+        frequency = np.zeros(3 * _RANGE, np.int64)
+        for counts in _count_blocks(texts):
+            frequency += np.bincount(counts.indices, minlength=len(frequency))
+        hashes = np.flatnonzero(frequency)
+        if not len(hashes) or hashes[0] >= _PAIRS * _RANGE:
+            raise InputError("The training texts hold no words. Check --text_column.")
+        if len(hashes) > _MAX_FEATURES:
+            cut = np.partition(frequency[hashes], -_MAX_FEATURES)[-_MAX_FEATURES]
+            hashes = hashes[frequency[hashes] >= max(cut, 2)]
+        idf = 1 + np.log((1 + len(texts)) / (1 + frequency[hashes]))
+        return cls(hashes.astype(np.int32), idf.astype(np.float32))
+
+    def parts(self) -> Parts:
+        return dict(vars(self))
+
+    def transform(self, texts: Sequence[str]) -> sparse.csr_array:
+        """Texts × features. Words with their pairs have length 1, and so do the character n-grams."""
+        boundary = np.searchsorted(self.hashes, _CHARACTERS * _RANGE)
+        found = [sparse.csr_array((0, len(self.hashes)), dtype=np.float32)]
+        for counts in _count_blocks(texts):
+            known = self._known(counts)
+            known.data = (1 + np.log(known.data)) * self.idf[known.indices]
+            halves = [unit_rows(half) for half in (known[:, :boundary], known[:, boundary:])]
+            found.append(sparse.hstack(halves, format="csr"))
+        return sparse.csr_array(sparse.vstack(found, format="csr"))
+
+    def words(self, features: sparse.csr_array) -> sparse.csr_array:
+        """The single words of `features`, at length 1: a small matrix to compare texts by."""
+        words = features[:, : np.searchsorted(self.hashes, _PAIRS * _RANGE)]
+        return sparse.csr_array(unit_rows(words))
+
+    def _known(self, counts: sparse.csr_array) -> sparse.csr_array:
+        columns = np.searchsorted(self.hashes, counts.indices).clip(max=len(self.hashes) - 1)
+        kept = self.hashes[columns] == counts.indices
+        starts = np.concatenate([[0], np.cumsum(kept)])[counts.indptr].astype(np.int32)
+        arrays = counts.data[kept], columns[kept].astype(np.int32), starts
+        return sparse.csr_array(arrays, (counts.shape[0], len(self.hashes)))
+
+
+def _count_blocks(texts: Sequence[str]) -> Iterator[sparse.csr_array]:
+    for start in range(0, len(texts), _BLOCK):
+        block = [text[:_MAX_CHARACTERS] for text in texts[start : start + _BLOCK]]
+        yield sparse.hstack([*_count_words(block), _count_characters(block)], format="csr")
+
+
+def _count_words(texts: list[str]) -> list[sparse.csr_array]:
+    distinct, numbers, rows = _numbered(texts, tokenize)
+    hashes = np.array([murmurhash3_32(word, positive=True) for word in distinct], np.uint64)[
+        numbers
+    ]
+    adjacent = rows[1:] == rows[:-1]
+    pairs = ((hashes[:-1] << np.uint64(32) | hashes[1:]) * np.uint64(0x9E3779B97F4A7C15)) >> 40
+    shape = len(texts), _RANGE
+    return [
+        _tally(rows, hashes % _RANGE, shape),
+        _tally(rows[1:][adjacent], pairs[adjacent] % _RANGE, shape),
+    ]
+
+
+def _count_characters(texts: list[str]) -> sparse.csr_array:
+    # Split at spaces alone, since punctuation and codes such as "4x6" tell classes apart.
+    distinct, numbers, rows = _numbered(texts, lambda text: normalize(text).split())
+    hasher = FeatureHasher(_RANGE, input_type="string", alternate_sign=False, dtype=np.float32)
+    of_pieces = hasher.transform(map(_character_ngrams, [*distinct, ""]))
+    counts = _tally(rows, numbers, (len(texts), of_pieces.shape[0])) @ sparse.csr_array(of_pieces)
+    counts.sort_indices()
+    return counts
+
+
+def _character_ngrams(piece: str) -> list[bytes]:
+    padded = f" {piece} "
+    return [
+        padded[start : start + size].encode(errors="replace")
+        for size in _NGRAM_SIZES
+        for start in range(len(padded) - size + 1)
+    ]
+
+
+def _numbered(
+    texts: list[str], split: Callable[[str], list[str]]
+) -> tuple[list[str], Int[np.ndarray, " pieces"], Int[np.ndarray, " pieces"]]:
+    """The distinct pieces, each occurrence's number among them, and the text that it is in."""
+    pieces = list(map(split, texts))
+    numbers: dict[str, int] = {}
+    flat = [numbers.setdefault(piece, len(numbers)) for piece in itertools.chain(*pieces)]
+    rows = np.repeat(np.arange(len(texts)), list(map(len, pieces)))
+    return list(numbers), np.array(flat, np.int32), rows
+
+
+def _tally(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    places = rows.astype(np.int32), columns.astype(np.int32)
+    return sparse.csr_array((np.ones(len(rows), np.float32), places), shape)

@@ -1,0 +1,70 @@
+"""Real processes: killed, contending for a folder, and on two devices."""
+
+import json
+import signal
+import time
+
+import numpy as np
+import pytest
+
+from shorttext_jax.storage import read_parts
+
+every_model = pytest.mark.parametrize("model", ["pacs", "gr_gcn"])
+
+
+def outcome(folder):
+    history = map(json.loads, (folder / "history.jsonl").read_text().splitlines())
+    return {
+        "history": [record | {"seconds": 0} for record in history],
+        "model": json.loads((folder / "model/model.json").read_text())["arrays_sha256"],
+        "metrics": (folder / "metrics.json").read_text(),
+        "predictions": (folder / "predictions.parquet").read_bytes(),
+    }
+
+
+def last_step(folder):
+    names = [path.name for path in folder.glob("checkpoints/network/*")]
+    return max(map(int, filter(str.isdecimal, names)), default=0)
+
+
+@every_model
+def test_after_kill_9_the_same_command_ends_as_a_run_left_alone(
+    model, trained, train_flags, spawn, launch, tmp_path
+):
+    flags = train_flags(model, tmp_path, checkpoint_seconds=0)
+    for step in (2, 10):  # an epoch of PACS has seven steps, so both fall inside one
+        process = spawn("-m", "launch.train", *flags)
+        while last_step(tmp_path) < step:
+            assert process.poll() is None, process.communicate()[0]
+            time.sleep(0.01)
+        process.send_signal(signal.SIGSTOP)
+        status, _, messages = launch("train", *flags)
+        assert status == 2
+        assert "in use by another process" in messages
+        process.kill()
+        process.wait()
+        assert not (tmp_path / "metrics.json").exists()
+    assert launch("train", *flags)[0] == 0
+    assert outcome(tmp_path) == outcome(trained(model))
+
+
+@every_model
+def test_two_devices_give_one_devices_updates(model, trained, train_flags, spawn, tmp_path):
+    # Neither PACS's batch of 15 nor the 99 training nodes divide by two, so padding is tested too.
+    flags = train_flags(model, tmp_path)
+    process = spawn("-m", "launch.train", *flags, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
+    assert process.wait() == 0, process.communicate()[0]
+    assert json.loads((tmp_path / "metrics.json").read_text())["devices"] == 2
+    one, two = (read_parts(folder / "model/arrays.npz") for folder in (trained(model), tmp_path))
+    for name in one:
+        if name.startswith("network/"):
+            np.testing.assert_allclose(two[name], one[name], atol=2e-3, err_msg=name)
+    losses = ([r["loss"] for r in outcome(f)["history"]] for f in (trained(model), tmp_path))
+    np.testing.assert_allclose(*losses, rtol=1e-3, atol=1e-5)
+
+
+def test_a_mistake_exits_with_2_and_one_line(spawn, tmp_path):
+    process = spawn("-m", "launch.train", "--data=nowhere.csv", f"--workdir={tmp_path / 'run'}")
+    assert process.communicate()[0] == "error: nowhere.csv: no such file. Check the path.\n"
+    assert process.returncode == 2
+    assert not (tmp_path / "run").exists()

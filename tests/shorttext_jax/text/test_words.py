@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from shorttext_jax.errors import InputError
+from shorttext_jax.text import word_vectors
+from shorttext_jax.text.tokens import tokenize
+from shorttext_jax.text.vocabulary import Vocabulary
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Who's FIRST? (4K_video)", "who s first ? 4k video"),
+        ("Straße, cafe\u0301 ＡＢＣ", "strasse café abc"),
+        ("Новости дня", "новости дня"),
+        ("हिन्दी समाचार", "हिन्दी समाचार"),
+        ("iPhone手机壳", "iphone 手 手机 机 机壳 壳"),
+        ("ｹｰｷ。猫", "ケ ケー ー ーキ キ 猫"),
+        ("ข่าว", "ข่ ข่า า าว ว"),
+        ("$5 🍕", "$ 5 🍕"),
+        (" -- ", ""),
+    ],
+)
+def test_tokens_in_any_script(text, tokens):
+    assert tokenize(text) == tokens.split()
+
+
+def test_encoding_leaves_out_unknown_words_and_pads_or_cuts():
+    vocabulary = Vocabulary.fit(["b a b", "c a b"], min_count=2)
+    assert vocabulary.words == ["b", "a"]
+    tokens = vocabulary.encode(["a c b b", "", "zzz", "b"])
+    assert tokens.padded(np.arange(4), 2).tolist() == [[1, 0], [-1, -1], [-1, -1], [0, -1]]
+    assert tokens.counts(2).toarray().tolist() == [[2, 1], [0, 0], [0, 0], [1, 0]]
+
+
+def test_fasttext_features_are_the_mean_of_gensims_vectors(rows, monkeypatch):
+    models, train = [], word_vectors._train
+    monkeypatch.setattr(
+        word_vectors, "_train", lambda *a, **k: models.append(train(*a, **k)) or models[0]
+    )
+    vectors = word_vectors.FastTextVectors.fit(rows.text, width=8, seed=0)
+    expected = [models[0][["soup", "rokcet", "soup", "é"]].mean(axis=0), np.zeros(8)]
+    np.testing.assert_allclose(vectors.embed(["Soup rokcet soup é", ""]), expected, atol=1e-6)
+
+
+def test_texts_without_words_are_refused():
+    with pytest.raises(InputError, match="no words"):
+        word_vectors.train_word2vec(["...", ""], width=4, seed=0)
