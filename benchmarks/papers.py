@@ -1,0 +1,60 @@
+"""The two papers' models, from the command line with the papers' flag files."""
+
+import functools
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.datasets import edges_file, rows_file, with_shuffled_ids
+from benchmarks.harness import Bench, Result, cost, mean, percent, print_table, train
+
+
+def paper_run(bench: Bench, model: str, name: str, folder: Path, devices: int = 1) -> Result:
+    graph = {"edges": edges_file(bench, name)} if model == "gr_gcn" else {}
+    flagfile = f"launch/flags/paper/{model}.flags"
+    return train(folder, devices=devices, flagfile=flagfile, data=rows_file(bench, name), **graph)
+
+
+def log_run(bench: Bench, shuffled: bool, folder: Path) -> Result:
+    log = bench.data / "beauty" / "interactions.parquet"
+    return train(
+        folder,
+        flagfile="launch/flags/paper/gr_gcn.flags",
+        data=rows_file(bench, "beauty"),
+        interactions=with_shuffled_ids(log, ["id"], folder) if shuffled else log,
+    )
+
+
+def planetoid_run(bench: Bench, _: Path) -> Result:
+    from benchmarks.planetoid import accuracy
+
+    accuracies = [accuracy(bench.data / "planetoid" / "cora.npz", seed) for seed in range(5)]
+    return {"test": {"accuracy": statistics.mean(accuracies)}, "seeds": accuracies}
+
+
+def main() -> None:
+    bench = Bench.from_command_line("papers", __doc__)
+    run = functools.partial(functools.partial, paper_run, bench)
+    runs: dict[str, Callable[[Path], Result]] = {
+        "pacs/huffpost_30k": run("pacs", "huffpost_30k"),
+        "pacs/huffpost": run("pacs", "huffpost"),
+        "gr_gcn/toys": run("gr_gcn", "toys"),
+        "gr_gcn/beauty_log": functools.partial(log_run, bench, False),
+        "gr_gcn/beauty_shuffled_log": functools.partial(log_run, bench, True),
+        "pacs/cora": run("pacs", "cora"),
+        "pacs/cora_2_devices": run("pacs", "cora", devices=2),
+        "gr_gcn/cora": run("gr_gcn", "cora"),
+        "gr_gcn/cora_2_devices": run("gr_gcn", "cora", devices=2),
+    }
+    results = {name: bench.cell(name, measure) for name, measure in runs.items()}
+    rows = [
+        [name, percent(mean([result], "test", "accuracy")), *cost(result)]
+        for name, result in results.items()
+    ]
+    planetoid = bench.cell("gcn/planetoid", functools.partial(planetoid_run, bench))
+    rows.append(["gcn/planetoid", percent(mean([planetoid], "test", "accuracy")), *cost(None)])
+    print_table(["run", "test accuracy", "minutes", "GB", "cores"], rows)
+
+
+if __name__ == "__main__":
+    main()
