@@ -25,7 +25,7 @@ def edges_file(bench: Bench, name: str) -> Path:
 
 
 def with_shuffled_ids(source: Path, columns: list[str], folder: Path) -> Path:
-    """A copy with every id renamed to another, which keeps the graph's shape but not its meaning."""
+    """A copy with every id renamed to another: the graph keeps its shape and loses its meaning."""
     table = pd.read_parquet(source)
     ids = np.unique(table[columns].to_numpy())
     renamed = dict(zip(ids, np.random.default_rng(0).permutation(ids), strict=True))

@@ -1,4 +1,4 @@
-"""What the benchmarks share: measurements that are kept, so that a table resumes where it stopped."""
+"""What the benchmarks share. Measurements are kept, so that a table resumes where it stopped."""
 
 import argparse
 import dataclasses

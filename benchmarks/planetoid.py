@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from scipy import sparse
 
-from gcn_jax import GCN, normalized_graph, smooth_features
+from gcn_jax import GCN, normalized_graph
 
 _EPOCHS, _WINDOW, _DROPOUT, _WEIGHT_DECAY = 200, 10, 0.5, 5e-4
 
@@ -18,8 +17,8 @@ _EPOCHS, _WINDOW, _DROPOUT, _WEIGHT_DECAY = 200, 10, 0.5, 5e-4
 def accuracy(path: Path, seed: int) -> float:
     """On the test nodes."""
     cora = np.load(path)
-    features, labels = cora["x"] / cora["x"].sum(axis=1, keepdims=True), cora["y"]
-    ends = tuple(cora["edges"].reshape(2, -1) if len(cora["edges"]) == 2 else cora["edges"].T)
+    words, labels = cora["x"].astype(np.float32), cora["y"].astype(np.int32)
+    features, ends = words / words.sum(axis=1, keepdims=True), tuple(cora["edges"].T)
     one_way = sparse.csr_array((np.ones(len(ends[0]), np.float32), ends), (len(labels),) * 2)
     graph = jax.device_put(normalized_graph(one_way.maximum(one_way.T), features))
     network = GCN(classes=int(labels.max()) + 1, hidden_size=16, dropout=_DROPOUT)
@@ -28,7 +27,8 @@ def accuracy(path: Path, seed: int) -> float:
     def loss(params: Any, nodes: np.ndarray, key: jax.Array | None) -> jax.Array:
         logits = network.apply(params, graph, train=key is not None, rngs=key)
         errors = optax.softmax_cross_entropy_with_integer_labels(logits[nodes], labels[nodes])
-        return errors.mean() + _WEIGHT_DECAY * optax.l2_loss(params["params"]["hidden"]["kernel"]).sum()
+        decay = optax.l2_loss(params["params"]["hidden"]["kernel"]).sum()
+        return errors.mean() + _WEIGHT_DECAY * decay
 
     @jax.jit
     def step(params: Any, state: Any, key: jax.Array) -> tuple[Any, Any, jax.Array]:

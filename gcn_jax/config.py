@@ -49,8 +49,8 @@ class GRGCNConfig(ModelConfig):
             )
         if self.graph_regularization and len(data.classes) > _MAX_REGULARIZED_CLASSES:
             raise InputError(
-                f"The label graph takes at most {_MAX_REGULARIZED_CLASSES:,} classes, and there are "
-                f"{len(data.classes):,}. Pass --graph_regularization=0."
+                f"The label graph takes at most {_MAX_REGULARIZED_CLASSES:,} classes, and there "
+                f"are {len(data.classes):,}. Pass --graph_regularization=0."
             )
 
     def scorer_class(self) -> type["Scorer"]:

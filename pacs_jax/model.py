@@ -99,8 +99,7 @@ class PACS(nn.Module):
                 project = nn.Dense(self.context_words, name="context_projection")
                 context_logits, step_logits = project(context.pooled), project(context.steps)
 
-        joined = dropout(
-            jnp.concatenate(features, -1), self.dropout, dropout_keys, site=1
-        )  # Eq. 10
+        joined = jnp.concatenate(features, -1)  # Eq. 10
+        joined = dropout(joined, self.dropout, dropout_keys, site=1)
         head = PredictionHead(self.classes, self.dense_size, self.activation, name="head")
         return PACSOutput(head(joined), text, context, context_logits, step_logits)

@@ -88,7 +88,7 @@ def _check_version(manifest: dict[str, Any], folder: Path) -> None:
 
 def _damaged(path: Path, reason: str) -> InputError:
     return InputError(
-        f"{path} is damaged ({reason}). Copy it again, or repeat the training command to rewrite it."
+        f"{path} is damaged ({reason}). Copy it again, or repeat the training command."
     )
 
 

@@ -1,8 +1,7 @@
-"""One training run, from a data set to a model and its figures. Launchers and estimators share it."""
+"""One training run, from a data set to a model and its figures, for launchers and estimators."""
 
 import dataclasses
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np

@@ -48,7 +48,7 @@ class Ngrams:
         return dict(vars(self))
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
-        """Texts × features. Words with their pairs have length 1, and so do the character n-grams."""
+        """Texts × features. Words with their pairs have length 1, as do the character n-grams."""
         boundary = np.searchsorted(self.hashes, _CHARACTERS * _RANGE)
         found = [sparse.csr_array((0, len(self.hashes)), dtype=np.float32)]
         for counts in _count_blocks(texts):
@@ -79,9 +79,8 @@ def _count_blocks(texts: Sequence[str]) -> Iterator[sparse.csr_array]:
 
 def _count_words(texts: list[str]) -> list[sparse.csr_array]:
     distinct, numbers, rows = _numbered(texts, tokenize)
-    hashes = np.array([murmurhash3_32(word, positive=True) for word in distinct], np.uint64)[
-        numbers
-    ]
+    word_hashes = np.array([murmurhash3_32(word, positive=True) for word in distinct], np.uint64)
+    hashes = word_hashes[numbers]
     adjacent = rows[1:] == rows[:-1]
     pairs = ((hashes[:-1] << np.uint64(32) | hashes[1:]) * np.uint64(0x9E3779B97F4A7C15)) >> 40
     shape = len(texts), _RANGE

@@ -62,7 +62,7 @@ class LinearModel:
 
 
 class _Sampler:
-    """Picks a class's rows: all where that is cheap, else those most like it and a draw of the rest."""
+    """Picks a class's rows: all if that is cheap, else the most like it and a draw of the rest."""
 
     def __init__(self, features: sparse.csr_array, affordable: int) -> None:
         self._features, self._affordable = features, max(affordable, _NEGATIVES)
@@ -80,7 +80,7 @@ class _Sampler:
         likeness[positives] = np.inf
         hard = int(_HARD_SHARE * negatives)
         kept = np.zeros(total, bool)
-        kept[np.argsort(-likeness, kind="stable")[: len(positives) + hard]] = True
+        kept[np.argpartition(-likeness, len(positives) + hard)[: len(positives) + hard]] = True
         drawn = rng.choice(np.flatnonzero(~kept), negatives - hard, replace=False)
         stand_in = min((total - kept.sum()) / len(drawn), _MAX_STAND_IN)
         counts = np.repeat([1, stand_in], [kept.sum(), len(drawn)])
