@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from scipy import sparse
@@ -38,11 +37,12 @@ def accuracy(path: Path, seed: int) -> float:
 
     first_key, *keys = jax.random.split(jax.random.key(seed), 1 + _EPOCHS)
     params = network.init(first_key, graph)
-    state, losses = optimizer.init(params), []
+    state = optimizer.init(params)
+    losses: list[float] = []
     for key in keys:
         params, state, validation_loss = step(params, state, key)
         if len(losses) > _WINDOW and validation_loss > np.mean(losses[-_WINDOW:]):
             break
         losses.append(float(validation_loss))
-    predicted = jnp.argmax(network.apply(params, graph), axis=1)
+    predicted = np.asarray(network.apply(params, graph)).argmax(axis=1)
     return float(np.mean(predicted[cora["test"]] == labels[cora["test"]]))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from shorttext_jax import lazy
 
 if TYPE_CHECKING:
-    from gcn_jax.estimator import GRGCNClassifier
+    from gcn_jax.estimator import GRGCNClassifier, GRGCNPlusClassifier
     from gcn_jax.input_graph import interaction_graph, normalized_graph
     from gcn_jax.label_graph import cosine_label_graph, laplacian, taxonomy_label_graph
     from gcn_jax.message_passing import propagate
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = [
     "GCN",
     "GRGCNClassifier",
+    "GRGCNPlusClassifier",
     "cosine_label_graph",
     "interaction_graph",
     "laplacian",

@@ -1,20 +1,19 @@
-"""GR-GCN as a scikit-learn estimator."""
+"""The graph models as scikit-learn estimators."""
 
 from typing import Any, Self
 
 import numpy as np
 
 from gcn_jax.config import GRGCNConfig
+from gcn_jax.plus.config import GRGCNPlusConfig
 from shorttext_jax.data.dataset import LinkTables
 from shorttext_jax.data.links import read_links
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.estimator import Estimator, Folder, as_query
 
 
-class GRGCNClassifier(Estimator, config=GRGCNConfig):
-    """The GR-GCN paper's model. Its arguments are `launch.train`'s flags, and `verbose`.
-
-    `X` is texts, or a table with `id` and `text`. `edges` (source, target, weight) and
+class GraphEstimator(Estimator):
+    """`X` is texts, or a table with `id` and `text`. `edges` (source, target, weight) and
     `interactions` (id, item, count) are tables or paths, and their last column is optional.
     """
 
@@ -27,6 +26,7 @@ class GRGCNClassifier(Estimator, config=GRGCNConfig):
         edges: Any = None,
         interactions: Any = None,
         taxonomy: Any = None,
+        context: Any = None,
         split: Any = None,
         workdir: Folder | None = None,
     ) -> Self:
@@ -36,10 +36,8 @@ class GRGCNClassifier(Estimator, config=GRGCNConfig):
         for each row; without it, a tenth of the labelled rows is held out for early stopping.
         With a `workdir`, the run is kept there and resumes.
         """
-        links = _links(edges, interactions)
-        return self._fit(
-            X, y, ids=ids, links=links, taxonomy=taxonomy, split=split, workdir=workdir
-        )
+        columns = {"ids": ids, "taxonomy": taxonomy, "context": context, "split": split}
+        return self._fit(X, y, links=_links(edges, interactions), workdir=workdir, **columns)
 
     def predict(
         self, X: Any, *, ids: Any = None, edges: Any = None, interactions: Any = None
@@ -51,6 +49,14 @@ class GRGCNClassifier(Estimator, config=GRGCNConfig):
         self, X: Any, *, ids: Any = None, edges: Any = None, interactions: Any = None
     ) -> np.ndarray:
         return self._predict_proba(as_query(X, ids, _links(edges, interactions)))
+
+
+class GRGCNClassifier(GraphEstimator, config=GRGCNConfig):
+    """The GR-GCN paper's model. Its arguments are `launch.train`'s flags, and `verbose`."""
+
+
+class GRGCNPlusClassifier(GraphEstimator, config=GRGCNPlusConfig):
+    """The most accurate graph model. Its arguments are `launch.train`'s flags, and `verbose`."""
 
 
 def _links(edges: Any, interactions: Any) -> LinkTables | None:

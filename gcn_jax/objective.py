@@ -1,5 +1,7 @@
 """GR-GCN's loss, L_GCN + λ L_GR, as two terms."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -17,7 +19,7 @@ def graph_loss(network: GCN, multi_label: bool) -> Loss:
 
     def loss(params: Params, constants: Params, batch: Batch, key: Array) -> dict[str, Term]:
         # Every device holds the whole graph and draws the same dropout.
-        hidden = network.apply(
+        hidden: Any = network.apply(
             {"params": params},
             constants["graph"],
             train=True,

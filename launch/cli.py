@@ -99,7 +99,7 @@ class Command:
             raise InputError(f"{error}. See --help.") from None
         if positional:
             raise InputError(f"Unexpected argument {positional[0]!r}. Write flags as --name=value.")
-        given = {name: values[name].value for name in known if values[name].present}
+        given: Given = {name: values[name].value for name in known if values[name].present}
         for flag in known.values():
             if flag.required and not given.get(flag.name):
                 raise InputError(f"--{flag.name} is required. {flag.help}")

@@ -36,11 +36,10 @@ def setting(
     return dataclasses.field(default=default, metadata={"help": help, "choices": choices, **bounds})
 
 
-def inherited(name: str, default: Any) -> Any:
-    """A field of `ModelConfig` with a model's own default."""
-    return dataclasses.field(
-        default=default, metadata=ModelConfig.__dataclass_fields__[name].metadata
-    )
+def inherited(name: str, default: Any, source: "type[ModelConfig] | None" = None) -> Any:
+    """A field of `ModelConfig`, or of `source`, with a model's own default."""
+    metadata = (source or ModelConfig).__dataclass_fields__[name].metadata
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,9 +60,7 @@ class ModelConfig:
     class_weight: str = setting(
         "none", "`balanced` gives every class the same total weight.", choices=("none", "balanced")
     )
-    encoder: str = setting(
-        "none", "A pretrained encoder's Hugging Face name or folder, or `none`.", choices=("none",)
-    )
+    encoder: str = setting("none", "This model has no pretrained encoder.", choices=("none",))
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -85,9 +82,27 @@ class ModelConfig:
         raise NotImplementedError
 
 
+@dataclasses.dataclass(frozen=True)
+class PlusConfig(ModelConfig):
+    """What the `_plus` models share: an n-gram SVM and a frozen encoder."""
+
+    encoder: str = setting(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "A pretrained encoder's Hugging Face name or folder. `none` downloads nothing.",
+    )
+    svm_cost: float = setting(0.3, "C of the n-gram SVM: larger fits the rows closer.", above=0)
+
+    def check(self, data: "Dataset") -> None:
+        if self.encoder != "none":
+            from shorttext_jax.text.pretrained import read_pretrained
+
+            read_pretrained(self.encoder)
+
+
 def _checked(field: dataclasses.Field, value: Any) -> Any:
     """`value` as a plain Python value, such as JSON can hold, if the field accepts it."""
-    kind, rules = type(field.default), field.metadata
+    kind: type = type(field.default)
+    rules = field.metadata
     if value is None and kind is str:
         value = "none"  # scikit-learn's spelling, as in class_weight=None
 

@@ -150,14 +150,14 @@ def load(folder: Folder) -> Estimator:
 
 def _initializer(config: type[ModelConfig]) -> Any:
     """An `__init__` with a real signature, which is where scikit-learn finds the parameters."""
-    defaults = {field.name: field.default for field in dataclasses.fields(config)} | {
-        "verbose": False
-    }
+    defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(config)}
+    defaults["verbose"] = False
 
     def __init__(self: Estimator, **settings: Any) -> None:
         if unknown := settings.keys() - defaults:
             raise TypeError(f"{type(self).__name__} has no argument {min(unknown)!r}.")
-        vars(self).update(defaults | settings)
+        for name, value in (defaults | settings).items():
+            setattr(self, name, value)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]

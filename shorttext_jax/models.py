@@ -17,8 +17,18 @@ def _gr_gcn() -> type[ModelConfig]:
     return GRGCNConfig
 
 
-MODELS: dict[str, Callable[[], type[ModelConfig]]] = {"pacs": _pacs, "gr_gcn": _gr_gcn}
+def _gr_gcn_plus() -> type[ModelConfig]:
+    from gcn_jax.plus.config import GRGCNPlusConfig
+
+    return GRGCNPlusConfig
+
+
+MODELS: dict[str, Callable[[], type[ModelConfig]]] = {
+    "gr_gcn_plus": _gr_gcn_plus,
+    "pacs": _pacs,
+    "gr_gcn": _gr_gcn,
+}
 
 
 def automatic_model(has_graph: bool) -> str:
-    return "gr_gcn" if has_graph else "pacs"
+    return "gr_gcn_plus" if has_graph else "pacs"

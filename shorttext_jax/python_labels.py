@@ -18,7 +18,7 @@ def label_names(labels: Any) -> tuple[list[list[str]], bool, str]:
     """Each row's label names, whether the data is multi-label, and the labels' type."""
     if labels is None or isinstance(labels, str | bytes) or not np.iterable(labels):
         raise InputError("y must hold one label, or one list of labels, for each text.")
-    shape = getattr(labels, "shape", ())
+    shape: tuple[int, ...] = getattr(labels, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         return _indicator_names(labels), True, "indicator"
     if len(shape) == 2:
@@ -57,7 +57,7 @@ def _common_type(types: set[type]) -> str:
         ("int", numbers.Integral),
         ("float", numbers.Real),
     ):
-        if all(issubclass(one, base) for one in types):  # type: ignore[arg-type]
+        if all(issubclass(one, base) for one in types):
             return kind
     return "str"
 

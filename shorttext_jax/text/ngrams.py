@@ -1,6 +1,7 @@
 """TF-IDF of words, word pairs and character n-grams, hashed so that no strings are kept."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -45,35 +46,51 @@ class Ngrams:
         return cls(hashes.astype(np.int32), idf.astype(np.float32))
 
     def parts(self) -> Parts:
-        return dict(vars(self))
+        return {"hashes": self.hashes, "idf": self.idf}
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
         """Texts × features. Words with their pairs have length 1, as do the character n-grams."""
         boundary = np.searchsorted(self.hashes, _CHARACTERS * _RANGE)
-        found = [sparse.csr_array((0, len(self.hashes)), dtype=np.float32)]
+        found = []
         for counts in _count_blocks(texts):
             known = self._known(counts)
-            known.data = (1 + np.log(known.data)) * self.idf[known.indices]
             halves = [unit_rows(half) for half in (known[:, :boundary], known[:, boundary:])]
             found.append(sparse.hstack(halves, format="csr"))
-        return sparse.csr_array(sparse.vstack(found, format="csr"))
+        return _stacked(found, len(self.hashes))
 
-    def words(self, features: sparse.csr_array) -> sparse.csr_array:
-        """The single words of `features`, at length 1: a small matrix to compare texts by."""
-        words = features[:, : np.searchsorted(self.hashes, _PAIRS * _RANGE)]
-        return sparse.csr_array(unit_rows(words))
+    def words(self, texts: Sequence[str]) -> sparse.csr_array:
+        """The first features alone, single words, at length 1: a small matrix to compare texts."""
+        width = np.searchsorted(self.hashes, _PAIRS * _RANGE)
+        found = [unit_rows(self._known(_count_words(block)[0])) for block in _blocks(texts)]
+        return _stacked(found, len(self.hashes))[:, :width]
 
     def _known(self, counts: sparse.csr_array) -> sparse.csr_array:
-        columns = np.searchsorted(self.hashes, counts.indices).clip(max=len(self.hashes) - 1)
-        kept = self.hashes[columns] == counts.indices
+        """The TF-IDF of the features that were kept."""
+        columns = self._columns[counts.indices]
+        kept = columns >= 0
         starts = np.concatenate([[0], np.cumsum(kept)])[counts.indptr].astype(np.int32)
-        arrays = counts.data[kept], columns[kept].astype(np.int32), starts
-        return sparse.csr_array(arrays, (counts.shape[0], len(self.hashes)))
+        values = (1 + np.log(counts.data[kept])) * self.idf[columns[kept]]
+        return sparse.csr_array((values, columns[kept], starts), (len(starts) - 1, len(self.idf)))
+
+    @functools.cached_property
+    def _columns(self) -> Int[np.ndarray, " hashes"]:
+        columns = np.full(3 * _RANGE, -1, np.int32)
+        columns[self.hashes] = np.arange(len(self.hashes))
+        return columns
+
+
+def _stacked(blocks: list[sparse.csr_array], width: int) -> sparse.csr_array:
+    nothing = sparse.csr_array((0, width), dtype=np.float32)
+    return sparse.csr_array(sparse.vstack([nothing, *blocks], format="csr"))
+
+
+def _blocks(texts: Sequence[str]) -> Iterator[list[str]]:
+    for start in range(0, len(texts), _BLOCK):
+        yield [text[:_MAX_CHARACTERS] for text in texts[start : start + _BLOCK]]
 
 
 def _count_blocks(texts: Sequence[str]) -> Iterator[sparse.csr_array]:
-    for start in range(0, len(texts), _BLOCK):
-        block = [text[:_MAX_CHARACTERS] for text in texts[start : start + _BLOCK]]
+    for block in _blocks(texts):
         yield sparse.hstack([*_count_words(block), _count_characters(block)], format="csr")
 
 

@@ -18,6 +18,7 @@ from shorttext_jax.text.vocabulary import Vocabulary
 _TOKENS_TO_READ = 10_000_000
 _PASSES = (5, 50)
 _FEW_REPEATS = 50_000
+_NEVER_SKIPPED = 50  # occurrences; gensim's own rule would skip most of a tiny corpus
 _MAX_WORDS = 200_000
 _SHORTEST_NGRAM, _LONGEST_NGRAM = 3, 6
 _BUCKETS_PER_WORD, _MAX_BUCKETS = 8, 200_000
@@ -105,6 +106,7 @@ def _train(model: type, sentences: list[list[str]], width: int, seed: int, **mor
         min_count=2 if tokens - _distinct(sentences) >= _FEW_REPEATS else 1,
         max_final_vocab=_MAX_WORDS,
         epochs=int(np.clip(_TOKENS_TO_READ // tokens, *_PASSES)),
+        sample=min(max(1e-3, _NEVER_SKIPPED / tokens), 0.5),
         seed=seed,
         workers=1,  # more would make the vectors depend on thread timing
         **more,

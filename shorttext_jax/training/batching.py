@@ -1,6 +1,7 @@
-"""Batches of texts of similar length, in few enough shapes to compile each once."""
+"""Batches in few enough shapes to compile each once."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -42,6 +43,25 @@ class Buckets:
 
     def _bucket(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.bounds, self._lengths[rows])
+
+
+def shuffled_batches(
+    rows: Int[np.ndarray, " rows"], batch_size: int, least_steps: int
+) -> Callable[[np.random.Generator], list[np.ndarray]]:
+    """A task's `plan`. Few rows are passed over several times, so that an epoch means something."""
+    passes = -(-least_steps // -(-len(rows) // batch_size))
+    return lambda rng: [
+        batch for _ in range(passes) for batch in blocks(rng.permutation(rows), batch_size)
+    ]
+
+
+def in_fixed_batches(forward: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
+    """`forward(*arrays)`, row by row, through one of two batch sizes."""
+    rows = np.arange(len(arrays[0]))
+    size = _FEW_ROWS if len(rows) <= _FEW_ROWS else _MANY_ROWS
+    padded = (np.resize(batch, size) for batch in blocks(rows, size))
+    results = [np.asarray(forward(*(array[batch] for array in arrays))) for batch in padded]
+    return np.concatenate(results)[: len(rows)]
 
 
 def score_tokens(

@@ -50,13 +50,10 @@ def terms(task):
 @pytest.mark.parametrize(
     ("settings", "frozen"),
     [
-        ({}, {"embedding"}),
-        ({"train_embedding": True}, set()),
-        ({"ablation": "no_bilstm"}, {"embedding", "encoder/lstm", "decoder/lstm"}),
-        (
-            {"ablation": "no_self_attention"},
-            {"embedding", "encoder/attention", "decoder/attention"},
-        ),
+        ({}, set()),
+        ({"train_embedding": False}, {"embedding"}),
+        ({"ablation": "no_bilstm"}, {"encoder/lstm", "decoder/lstm"}),
+        ({"ablation": "no_self_attention"}, {"encoder/attention", "decoder/attention"}),
     ],
 )
 def test_frozen_weights_are_kept_from_the_optimiser(stages, settings, frozen):
@@ -87,7 +84,7 @@ def test_no_short_text_halves_the_heads_input(stages):
 def test_the_pipeline_trains_the_generator_and_then_only_the_head(stages):
     (generator, head), _ = stages(pipeline=True, generator_epochs=2)
     assert (terms(generator), generator.epochs) == ({"context", "contrastive"}, 2)
-    assert modules(generator.constants) == {"embedding", "head"}
+    assert modules(generator.constants) == {"head"}
     assert (terms(head), modules(head.params)) == ({"class"}, {"head"})
 
 

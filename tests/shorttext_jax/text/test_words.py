@@ -39,8 +39,11 @@ def test_fasttext_features_are_the_mean_of_gensims_vectors(rows, monkeypatch):
         word_vectors, "_train", lambda *a, **k: models.append(train(*a, **k)) or models[0]
     )
     vectors = word_vectors.FastTextVectors.fit(rows.text, width=8, seed=0)
-    expected = [models[0][["soup", "rokcet", "soup", "é"]].mean(axis=0), np.zeros(8)]
-    np.testing.assert_allclose(vectors.embed(["Soup rokcet soup é", ""]), expected, atol=1e-6)
+    centre = models[0].vectors.mean(axis=0)
+    scale = 0.3 / (models[0].vectors - centre).std()
+    mean = models[0][["soup", "rokcet", "soup", "é"]].mean(axis=0)
+    expected = [(mean - centre) * scale, np.zeros(8)]
+    np.testing.assert_allclose(vectors.embed(["Soup rokcet soup é", ""]), expected, atol=1e-5)
 
 
 def test_texts_without_words_are_refused():

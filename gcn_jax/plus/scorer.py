@@ -1,0 +1,93 @@
+"""Fitting GR-GCN+ in stages, and scoring old and new nodes with the result."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from flax import traverse_util
+
+from gcn_jax.known_graph import Overlay
+from gcn_jax.plus.cases import TrainingRows
+from gcn_jax.plus.config import GRGCNPlusConfig
+from gcn_jax.plus.ranker import rank, ranker_task, standardizer
+from gcn_jax.plus.witnesses import Setting, Witnesses
+from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.evaluation.metrics import Metrics, validate
+from shorttext_jax.scorer import ScoreBlocks
+from shorttext_jax.storage import Parts, group, ungroup
+from shorttext_jax.training import loop
+from shorttext_jax.training.task import Params
+from shorttext_jax.training.workspace import Workspace
+
+_MAX_VALIDATION_SCORES = 50_000_000  # rows × classes, held for all epochs
+_MAX_VALIDATION_ROWS = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class GRGCNPlusScorer:
+    config: GRGCNPlusConfig
+    setting: Setting
+    witnesses: Witnesses
+    scaling: Parts
+    params: Params
+
+    @classmethod
+    def fit(cls, config: GRGCNPlusConfig, data: Dataset, workspace: Workspace) -> Self:
+        setting, features = Setting.fit(config, data, workspace)
+        rows = TrainingRows(config, data, setting, features)
+        cases, everyone = rows.cases(workspace), np.arange(len(rows.nodes))
+        witnesses = Witnesses.from_parts(
+            workspace.stage("classifiers", lambda: rows.witnesses(everyone).parts())
+        )
+        untrained = cls(config, setting, witnesses, standardizer(cases["evidence"]), {})
+        task = ranker_task(
+            config, cases, untrained.scaling, data.multi_label, untrained._validator(data)
+        )
+        return dataclasses.replace(untrained, params=loop.train(task, workspace))
+
+    @classmethod
+    def from_parts(cls, config: GRGCNPlusConfig, parts: Parts) -> Self:
+        return cls(
+            config,
+            Setting.from_parts(parts),
+            Witnesses.from_parts(parts),
+            ungroup("scaling", parts),
+            traverse_util.unflatten_dict(ungroup("ranker", parts), sep="/"),
+        )
+
+    def parts(self) -> Parts:
+        return {
+            **self.setting.parts(),
+            **self.witnesses.parts(),
+            **group("scaling", self.scaling),
+            **group("ranker", traverse_util.flatten_dict(self.params, sep="/")),
+        }
+
+    def scores(self, query: Query) -> ScoreBlocks:
+        config = self.config
+        for hearing in self.witnesses.hear_query(self.setting, query, config.item_neighbours):
+            shortlist = hearing.shortlist(config.candidates)
+            logits = rank(config, self.params, self.scaling, shortlist)
+            yield shortlist.spread(logits, hearing.priors)
+
+    def _validator(self, data: Dataset) -> Callable[[Params], Metrics] | None:
+        config, setting = self.config, self.setting
+        most = min(_MAX_VALIDATION_ROWS, _MAX_VALIDATION_SCORES // len(data.classes))
+        nodes = np.random.default_rng(config.seed).permutation(data.rows(Split.VALIDATION))[:most]
+        if not len(nodes):
+            return None
+        overlay = Overlay(setting.graph, Query([]), config.item_neighbours)
+        hearings = self.witnesses.hear(
+            setting, overlay, nodes, lambda block: setting.read(data.query(nodes[block]).texts)
+        )
+        heard = [(hearing.shortlist(config.candidates), hearing.priors) for hearing in hearings]
+
+        def measure(params: Params) -> Metrics:
+            scores = (
+                shortlist.spread(rank(config, params, self.scaling, shortlist), priors)
+                for shortlist, priors in heard
+            )
+            return validate(scores, data.labels[nodes], data.multi_label)
+
+        return measure

@@ -1,0 +1,42 @@
+"""Each row's likeliest classes, with their evidence. All other classes count as one: the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse, special
+
+from gcn_jax.plus.text_evidence import Scores
+
+IMPOSSIBLE = -1e4
+"""A logit with no probability, that still adds and subtracts as infinity would not."""
+
+
+class Shortlist(NamedTuple):
+    classes: Int[np.ndarray, "rows candidates"]
+    evidence: Float[np.ndarray, "rows candidates kinds"]
+    priors: Float[np.ndarray, "rows candidates+1"]  # the text's logits; the last is the rest's
+
+    @classmethod
+    def of(cls, priors: Scores, promise: Scores, kinds: list[Scores], size: int) -> "Shortlist":
+        size = min(size, priors.shape[1])
+        classes = np.argpartition(-promise, size - 1, axis=1)[:, :size]
+        evidence = [np.take_along_axis(kind, classes, axis=1) for kind in kinds]
+        rest = priors.copy()
+        np.put_along_axis(rest, classes, IMPOSSIBLE, axis=1)
+        listed = np.take_along_axis(priors, classes, axis=1)
+        return cls(
+            classes.astype(np.int32),
+            np.stack(evidence, axis=-1, dtype=np.float32),
+            np.column_stack([listed, special.logsumexp(rest, axis=1)]).astype(np.float32),
+        )
+
+    def truth(self, labels: sparse.csr_array) -> Bool[np.ndarray, "rows candidates+1"]:
+        listed = np.take_along_axis(labels.toarray(), self.classes, axis=1)
+        return np.column_stack([listed, listed.sum(axis=1) < labels.sum(axis=1)])
+
+    def spread(self, logits: Float[np.ndarray, "rows candidates+1"], priors: Scores) -> Scores:
+        """A logit for every class. The rest's probability is divided as the text would have it."""
+        everyone = priors + (logits[:, -1:] - self.priors[:, -1:])
+        np.put_along_axis(everyone, self.classes, logits[:, :-1], axis=1)
+        return everyone

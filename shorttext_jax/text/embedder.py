@@ -1,0 +1,124 @@
+"""Texts as dense vectors: from word vectors that read the contexts, and from a frozen encoder."""
+
+import dataclasses
+import functools
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from shorttext_jax.config import ModelConfig
+from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.scorer import blocks
+from shorttext_jax.storage import Parts, group, ungroup
+from shorttext_jax.text.encoder import Encoder
+from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.text.word_vectors import train_word2vec
+from shorttext_jax.training.workspace import Workspace
+
+Vectors = Float[np.ndarray, "texts width"]
+
+_MAX_CORPUS_ROWS = 250_000
+_TEXTS_PER_STAGE = 16_384  # the most that a kill loses
+
+
+@dataclasses.dataclass(frozen=True)
+class WordVectors:
+    words: list[str]  # commonest first
+    vectors: Float[np.ndarray, "words width"]
+
+    @classmethod
+    def fit(cls, config: ModelConfig, data: Dataset, workspace: Workspace) -> Self:
+        """On each training or unlabelled row's text followed by its context."""
+
+        def compute() -> Parts:
+            rows = data.rows(Split.TRAIN, Split.UNLABELLED)
+            rows = np.random.default_rng(config.seed).permutation(rows)[:_MAX_CORPUS_ROWS]
+            contexts = data.contexts or [""] * len(data.texts)
+            corpus = (f"{data.texts[row]} {contexts[row]}" for row in rows)
+            return train_word2vec(corpus, config.embedding_size, config.seed)
+
+        return cls(**workspace.stage("word_vectors", compute))
+
+    def parts(self) -> Parts:
+        return {"words": self.words, "vectors": self.vectors}
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.words)
+
+    def embed(self, texts: list[str]) -> Vectors:
+        """The direction of the words' sum, in which rarer words weigh more."""
+        counts = self.vocabulary.encode(texts).counts(len(self.words))
+        # By Zipf's law, a word's inverse document frequency is near the log of its rank.
+        counts.data = counts.data * np.log(counts.indices + 2, dtype=np.float32)
+        return unit_length(counts @ self.vectors)
+
+
+@dataclasses.dataclass(frozen=True)
+class CachedEncoder:
+    """An encoder that does not embed a run's validation and test texts a second time."""
+
+    encoder: Encoder
+    held_out: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, name: str, data: Dataset, workspace: Workspace) -> tuple[Self, Vectors]:
+        """The encoder, and its vectors of the training rows."""
+        encoder = Encoder.fetch(name)
+        training, held_out = data.rows(Split.TRAIN), data.rows(Split.VALIDATION, Split.TEST)
+        chunks = list(blocks(np.concatenate([training, held_out]), _TEXTS_PER_STAGE))
+
+        def embed(rows: np.ndarray) -> Parts:
+            return {"vectors": unit_length(encoder.embed([data.texts[row] for row in rows]))}
+
+        stages = (
+            workspace.stage(f"embeddings_{number}_of_{len(chunks)}", functools.partial(embed, rows))
+            for number, rows in enumerate(chunks, 1)
+        )
+        vectors = np.concatenate([stage["vectors"] for stage in stages])
+        known = zip(data.query(held_out).texts, vectors[len(training) :].copy(), strict=True)
+        return cls(encoder, dict(known)), vectors[: len(training)]
+
+    def embed(self, texts: list[str]) -> Vectors:
+        if texts and all(text in self.held_out for text in texts):
+            return np.stack([self.held_out[text] for text in texts])
+        return unit_length(self.encoder.embed(texts))
+
+
+@dataclasses.dataclass(frozen=True)
+class Embedder:
+    word_vectors: WordVectors
+    encoder: CachedEncoder | None
+
+    @classmethod
+    def fit(
+        cls, config: ModelConfig, data: Dataset, workspace: Workspace
+    ) -> tuple[Self, list[Vectors]]:
+        """The embedder, and what `embed` gives for the training rows."""
+        word_vectors = WordVectors.fit(config, data, workspace)
+        spaces = [word_vectors.embed(data.query(data.rows(Split.TRAIN)).texts)]
+        if config.encoder == "none":
+            return cls(word_vectors, None), spaces
+        encoder, vectors = CachedEncoder.fit(config.encoder, data, workspace)
+        return cls(word_vectors, encoder), [*spaces, vectors]
+
+    @classmethod
+    def from_parts(cls, parts: Parts) -> Self:
+        encoder = ungroup("encoder", parts)
+        return cls(
+            WordVectors(**ungroup("word_vectors", parts)),
+            CachedEncoder(Encoder.from_parts(encoder)) if encoder else None,
+        )
+
+    def parts(self) -> Parts:
+        encoder = self.encoder.encoder.parts() if self.encoder else {}
+        return group("word_vectors", self.word_vectors.parts()) | group("encoder", encoder)
+
+    def embed(self, texts: list[str]) -> list[Vectors]:
+        """In the word vectors' space and then, if there is one, in the encoder's."""
+        return [source.embed(texts) for source in (self.word_vectors, self.encoder) if source]
+
+
+def unit_length(vectors: Vectors) -> Vectors:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
