@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import io
 import logging
 import os
 import sys
@@ -61,6 +62,10 @@ class Command:
         if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(arguments):
             print(self.help())
             return 0
+        # Transformers would report that PyTorch is missing, which nothing here needs.
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
+            sys.stdout.reconfigure(errors="backslashreplace")
         handler = logging.StreamHandler()
         loggers = list(map(logging.getLogger, ("launch", "shorttext_jax", "pacs_jax", "gcn_jax")))
         for logger in loggers:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from shorttext_jax import lazy
 
 if TYPE_CHECKING:
-    from pacs_jax.estimator import PACSClassifier
+    from pacs_jax.estimator import PACSClassifier, PACSPlusClassifier
     from pacs_jax.losses import (
         hinge_loss,
         info_nce_loss,
@@ -19,6 +19,7 @@ __all__ = [
     "PACS",
     "AttentiveBiLSTM",
     "PACSClassifier",
+    "PACSPlusClassifier",
     "PredictionHead",
     "hinge_loss",
     "info_nce_loss",

@@ -1,16 +1,15 @@
-"""PACS as a scikit-learn estimator."""
+"""The text models as scikit-learn estimators."""
 
 from typing import Any, Self
 
 import numpy as np
 
 from pacs_jax.config import PACSConfig
+from pacs_jax.plus.config import PACSPlusConfig
 from shorttext_jax.estimator import Estimator, Folder, as_query
 
 
-class PACSClassifier(Estimator, config=PACSConfig):
-    """The PACS paper's model. Its arguments are `launch.train`'s flags, and `verbose`."""
-
+class TextEstimator(Estimator):
     def fit(
         self,
         X: Any,
@@ -33,3 +32,11 @@ class PACSClassifier(Estimator, config=PACSConfig):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._predict_proba(as_query(X))
+
+
+class PACSClassifier(TextEstimator, config=PACSConfig):
+    """The PACS paper's model. Its arguments are `launch.train`'s flags, and `verbose`."""
+
+
+class PACSPlusClassifier(TextEstimator, config=PACSPlusConfig):
+    """The most accurate text model. Its arguments are `launch.train`'s flags, and `verbose`."""

@@ -17,6 +17,12 @@ def _gr_gcn() -> type[ModelConfig]:
     return GRGCNConfig
 
 
+def _pacs_plus() -> type[ModelConfig]:
+    from pacs_jax.plus.config import PACSPlusConfig
+
+    return PACSPlusConfig
+
+
 def _gr_gcn_plus() -> type[ModelConfig]:
     from gcn_jax.plus.config import GRGCNPlusConfig
 
@@ -24,6 +30,7 @@ def _gr_gcn_plus() -> type[ModelConfig]:
 
 
 MODELS: dict[str, Callable[[], type[ModelConfig]]] = {
+    "pacs_plus": _pacs_plus,
     "gr_gcn_plus": _gr_gcn_plus,
     "pacs": _pacs,
     "gr_gcn": _gr_gcn,
@@ -31,4 +38,4 @@ MODELS: dict[str, Callable[[], type[ModelConfig]]] = {
 
 
 def automatic_model(has_graph: bool) -> str:
-    return "gr_gcn_plus" if has_graph else "pacs"
+    return "gr_gcn_plus" if has_graph else "pacs_plus"

@@ -15,7 +15,7 @@ from gcn_jax.plus.shortlist import Shortlist
 from shorttext_jax.evaluation.metrics import Metrics
 from shorttext_jax.layers.dropout import RowKeys, dropout, row_keys
 from shorttext_jax.storage import Parts
-from shorttext_jax.training.batching import in_fixed_batches, shuffled_batches
+from shorttext_jax.training.batching import in_fixed_batches, repeated, shuffled_batches
 from shorttext_jax.training.task import Batch, Params, Task, Term
 
 _BATCH_SIZE, _LEAST_STEPS = 128, 50
@@ -61,9 +61,9 @@ def ranker_task(
     multi_label: bool,
     validate: Callable[[Params], Metrics] | None,
 ) -> Task:
-    """`cases` holds `weight` and, as rows × (with edges, without), `evidence`, `priors`, `truth`."""
+    """`cases` holds `weight`, and `evidence`, `priors` and `truth` with edges and without."""
     network = Ranker(config.hidden_size, config.dropout)
-    plan = shuffled_batches(np.arange(len(cases["weight"])), _BATCH_SIZE, _LEAST_STEPS)
+    plan = repeated(shuffled_batches(np.arange(len(cases["weight"])), _BATCH_SIZE), _LEAST_STEPS)
     steps = len(plan(np.random.default_rng(0)))
 
     def gather(rows: np.ndarray, rng: np.random.Generator) -> Batch:

@@ -12,16 +12,14 @@ from gcn_jax.plus.cases import TrainingRows
 from gcn_jax.plus.config import GRGCNPlusConfig
 from gcn_jax.plus.ranker import rank, ranker_task, standardizer
 from gcn_jax.plus.witnesses import Setting, Witnesses
-from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.evaluation.metrics import Metrics, validate
 from shorttext_jax.scorer import ScoreBlocks
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.training import loop
+from shorttext_jax.training.labels import validation_sample
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
-
-_MAX_VALIDATION_SCORES = 50_000_000  # rows × classes, held for all epochs
-_MAX_VALIDATION_ROWS = 20_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,8 +71,7 @@ class GRGCNPlusScorer:
 
     def _validator(self, data: Dataset) -> Callable[[Params], Metrics] | None:
         config, setting = self.config, self.setting
-        most = min(_MAX_VALIDATION_ROWS, _MAX_VALIDATION_SCORES // len(data.classes))
-        nodes = np.random.default_rng(config.seed).permutation(data.rows(Split.VALIDATION))[:most]
+        nodes = validation_sample(data, config.seed)
         if not len(nodes):
             return None
         overlay = Overlay(setting.graph, Query([]), config.item_neighbours)

@@ -12,7 +12,7 @@ from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.scorer import blocks
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.encoder import Encoder
-from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.text.vocabulary import Ragged, Vocabulary
 from shorttext_jax.text.word_vectors import train_word2vec
 from shorttext_jax.training.workspace import Workspace
 
@@ -48,8 +48,11 @@ class WordVectors:
         return Vocabulary(self.words)
 
     def embed(self, texts: list[str]) -> Vectors:
+        return self.embed_tokens(self.vocabulary.encode(texts))
+
+    def embed_tokens(self, tokens: Ragged) -> Vectors:
         """The direction of the words' sum, in which rarer words weigh more."""
-        counts = self.vocabulary.encode(texts).counts(len(self.words))
+        counts = tokens.counts(len(self.words))
         # By Zipf's law, a word's inverse document frequency is near the log of its rank.
         counts.data = counts.data * np.log(counts.indices + 2, dtype=np.float32)
         return unit_length(counts @ self.vectors)

@@ -27,9 +27,11 @@ class Ragged:
     def lengths(self) -> Int[np.ndarray, " rows"]:
         return np.diff(self.offsets)
 
-    def padded(self, rows: Int[np.ndarray, "*rows"], width: int) -> Int[np.ndarray, "*rows width"]:
-        """The given rows, cut or filled with `PADDING` to `width`."""
-        steps = np.arange(width)
+    def padded(
+        self, rows: Int[np.ndarray, "*rows"], width: int, starts: Int[np.ndarray, "*rows"] | int = 0
+    ) -> Int[np.ndarray, "*rows width"]:
+        """The given rows from `starts` on, cut or filled with `PADDING` to `width`."""
+        steps = np.asarray(starts)[..., None] + np.arange(width)
         present = steps < self.lengths[rows][..., None]
         result = np.full(present.shape, PADDING, np.int32)
         result[present] = self.values[(self.offsets[rows][..., None] + steps)[present]]

@@ -29,7 +29,8 @@ def train_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
     """Skip-gram vectors: `words`, and `vectors` in the same order."""
     from gensim.models import Word2Vec
 
-    vectors = _train(Word2Vec, _sentences(texts), width, seed)
+    # A wide window, over which common words are mostly skipped, learns topics more than syntax.
+    vectors = _train(Word2Vec, _sentences(texts), width, seed, common=1e-4, window=20)
     return {"words": list(vectors.index_to_key), "vectors": _standardized(vectors.vectors)[0]}
 
 
@@ -48,7 +49,7 @@ class FastTextVectors:
         sentences = _sentences(texts)
         buckets = min(_BUCKETS_PER_WORD * _distinct(sentences), _MAX_BUCKETS)
         ngrams = {"min_n": _SHORTEST_NGRAM, "max_n": _LONGEST_NGRAM, "bucket": buckets}
-        vectors = _train(FastText, sentences, width, seed, **ngrams)
+        vectors = _train(FastText, sentences, width, seed, common=1e-3, **ngrams)
         tables = _standardized(vectors.vectors, vectors.vectors_ngrams)
         return cls(list(vectors.index_to_key), *tables)
 
@@ -97,7 +98,9 @@ def _distinct(sentences: list[list[str]]) -> int:
     return len(set(itertools.chain.from_iterable(sentences)))
 
 
-def _train(model: type, sentences: list[list[str]], width: int, seed: int, **more: int) -> Any:
+def _train(
+    model: type, sentences: list[list[str]], width: int, seed: int, common: float, **more: int
+) -> Any:
     tokens = sum(map(len, sentences))
     return model(
         sentences,
@@ -106,7 +109,7 @@ def _train(model: type, sentences: list[list[str]], width: int, seed: int, **mor
         min_count=2 if tokens - _distinct(sentences) >= _FEW_REPEATS else 1,
         max_final_vocab=_MAX_WORDS,
         epochs=int(np.clip(_TOKENS_TO_READ // tokens, *_PASSES)),
-        sample=min(max(1e-3, _NEVER_SKIPPED / tokens), 0.5),
+        sample=min(max(common, _NEVER_SKIPPED / tokens), 0.5),
         seed=seed,
         workers=1,  # more would make the vectors depend on thread timing
         **more,

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from shorttext_jax.scorer import ScoreBlocks, blocks
 from shorttext_jax.text.vocabulary import Ragged
+from shorttext_jax.training.task import Plan
 
 _LENGTHS = (8, 12, 16, 24, 32, 64, 128, 256)
 # A shape takes seconds to compile, which fewer batches than this do not pay back.
@@ -45,14 +46,14 @@ class Buckets:
         return np.searchsorted(self.bounds, self._lengths[rows])
 
 
-def shuffled_batches(
-    rows: Int[np.ndarray, " rows"], batch_size: int, least_steps: int
-) -> Callable[[np.random.Generator], list[np.ndarray]]:
-    """A task's `plan`. Few rows are passed over several times, so that an epoch means something."""
-    passes = -(-least_steps // -(-len(rows) // batch_size))
-    return lambda rng: [
-        batch for _ in range(passes) for batch in blocks(rng.permutation(rows), batch_size)
-    ]
+def shuffled_batches(rows: Int[np.ndarray, " rows"], batch_size: int) -> Plan:
+    return lambda rng: list(blocks(rng.permutation(rows), batch_size))
+
+
+def repeated(plan: Plan, least_steps: int) -> Plan:
+    """Passes over few rows several times, so that an epoch is long enough to judge."""
+    passes = -(-least_steps // len(plan(np.random.default_rng(0))))
+    return lambda rng: [batch for _ in range(passes) for batch in plan(rng)]
 
 
 def in_fixed_batches(forward: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:

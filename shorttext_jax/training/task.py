@@ -27,6 +27,9 @@ class Term(NamedTuple):
         return cls(jnp.sum(losses, where=mask), jnp.sum(mask, dtype=jnp.float32))
 
 
+Plan = Callable[[np.random.Generator], list[np.ndarray]]
+"""Draws an epoch's batches, as row numbers."""
+
 Loss = Callable[[Params, Any, Batch, Key[Array, ""]], dict[str, Term]]
 """From trained parameters, constants, a batch and the step's key, to named terms."""
 
@@ -42,7 +45,7 @@ class Task:
     weights: Mapping[str, float]
     optimizer: optax.GradientTransformation
     batch_size: int
-    plan: Callable[[np.random.Generator], list[np.ndarray]]  # an epoch's batches, as row numbers
+    plan: Plan
     gather: Callable[[np.ndarray, np.random.Generator], Batch]
     validate: Callable[[Params], Metrics] | None  # without it, every epoch runs
     epochs: int

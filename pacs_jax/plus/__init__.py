@@ -1,0 +1,1 @@
+"""PACS+: an n-gram SVM and two small networks that learn from context, blended."""
