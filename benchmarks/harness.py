@@ -66,7 +66,7 @@ def python(folder: Path, *arguments: str, devices: int = 1) -> Result:
     }
 
 
-def train(folder: Path, *, devices: int = 1, **flags: object) -> Result:
+def train(folder: Path, *, devices: int = 1, **flags: Any) -> Result:
     """`launch.train` from scratch, so that the time is a whole run's: its metrics and its cost."""
     arguments = [f"--{name}={value}" for name, value in flags.items()]
     arguments += [f"--workdir={folder}", "--overwrite"]
@@ -75,13 +75,11 @@ def train(folder: Path, *, devices: int = 1, **flags: object) -> Result:
 
 
 def mean(results: Iterable[Result | None], *keys: str) -> float | None:
-    """The mean of `result[keys[0]][keys[1]]…`, or None unless every result is there."""
+    """The mean of `result[keys[0]][keys[1]]…`, or None unless every result has it."""
     values: list[Any] = list(results)
-    if None in values:
-        return None
     for key in keys:
-        values = [value[key] for value in values]
-    return statistics.mean(values)
+        values = [value and value.get(key) for value in values]
+    return None if None in values else statistics.mean(values)
 
 
 def percent(share: float | None) -> str:

@@ -1,0 +1,85 @@
+"""PACS+ beside its peers on the sets with context, and with that context shuffled or removed."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import peers
+from benchmarks.datasets import rows_file
+from benchmarks.harness import Bench, Result, cost, mean, percent, print_table, train
+from pacs_jax.plus.config import PACSPlusConfig
+
+_LARGE = ("huffpost", "huffpost_30k", "arxiv", "movies")
+_SMALL = ("rotten_tomatoes", "amazon_reviews")  # where one seed is not enough
+
+
+def plus_run(bench: Bench, name: str, seed: int, folder: Path, **flags: Any) -> Result:
+    return train(folder, seed=seed, **{"data": rows_file(bench, name)} | flags)
+
+
+def shuffled_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
+    rows = pd.read_parquet(rows_file(bench, name))
+    contexts = np.random.default_rng(seed).permutation(rows.context.to_numpy())
+    rows.assign(context=contexts).to_parquet(path := folder / "shuffled.parquet", index=False)
+    return plus_run(bench, name, seed, folder, data=str(path))
+
+
+def svm_run(bench: Bench, name: str, folder: Path) -> Result:
+    rows = peers.Rows(rows_file(bench, name))
+    margins = peers.svm_margins(rows)
+    np.save(folder / "margins.npy", np.array(margins, np.float32))
+    return rows.best(iter(margins))
+
+
+def svm_and_encoder_run(bench: Bench, name: str, _: Path) -> Result:
+    from shorttext_jax.text.encoder import Encoder
+
+    rows = peers.Rows(rows_file(bench, name))
+    vectors = Encoder.fetch(PACSPlusConfig.encoder).embed(rows.table.text.tolist())
+    margins = list(np.load(bench.folder / "svm" / name / "margins.npy"))
+    return rows.best(peers.added(margins, list(peers.logistic_scores(rows, vectors))))
+
+
+def main() -> None:
+    bench = Bench.from_command_line("texts", __doc__)
+    bind = functools.partial
+    columns = []
+    for name in _LARGE + _SMALL:
+        seeds = bench.seeds if name in _SMALL else range(1)
+        seeded = {
+            "default": bind(plus_run, bench, name),
+            "no_encoder": bind(plus_run, bench, name, encoder="none"),
+            "no_context": bind(plus_run, bench, name, context_column=""),
+            "shuffled_context": bind(shuffled_run, bench, name),
+        }
+        runs = {
+            kind: [bench.cell(f"{kind}/{name}/{seed}", bind(run, seed)) for seed in seeds]
+            for kind, run in seeded.items()
+        }
+        for kind, run in (("svm", svm_run), ("svm_and_encoder", svm_and_encoder_run)):
+            runs[kind] = [bench.cell(f"{kind}/{name}", bind(run, bench, name))]
+        columns.append(runs)
+
+    titles = {
+        "svm": "peer: SVM",
+        "svm_and_encoder": "peer: SVM plus frozen MiniLM",
+        "default": "`pacs_plus`",
+        "no_encoder": "`--encoder=none`",
+        "no_context": "default, without context",
+        "shuffled_context": "default, contexts shuffled",
+    }
+    lines = [
+        [title, *(percent(mean(runs[kind], "test", "accuracy")) for runs in columns)]
+        for kind, title in titles.items()
+    ]
+    for kind in ("default", "no_encoder"):
+        costs = [" / ".join(filter(None, cost(runs[kind][0])[:2])) for runs in columns]
+        lines.append([f"minutes / GB, {titles[kind]}", *costs])
+    print_table(["test accuracy", *_LARGE, *_SMALL], lines)
+
+
+if __name__ == "__main__":
+    main()
