@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
 
+import shorttext_jax
 from benchmarks import peers
 from benchmarks.datasets import edges_file, rows_file, with_shuffled_ids
 from benchmarks.harness import Bench, Result, cost, mean, percent, print_table, python, train
-from shorttext_jax.model_folder import load_model
 
 _SETS = ("toys", "beauty", "clothing", "cora")
 _RARE = 10  # training rows
 
 
 def plus_run(bench: Bench, name: str, seed: int, folder: Path, **flags: Any) -> Result:
-    files = {"data": rows_file(bench, name), "edges": edges_file(bench, name)}
-    result = train(folder, seed=seed, **files | flags)
-    return result | _rare_classes(files["data"], folder)
+    flags.setdefault("edges", edges_file(bench, name))
+    data = rows_file(bench, name)
+    return train(folder, seed=seed, data=data, **flags) | _rare_classes(data, folder)
 
 
 def shuffled_run(bench: Bench, name: str, folder: Path) -> Result:
@@ -61,8 +61,8 @@ def pyg_run(bench: Bench, name: str, _: Path) -> Result:
     from benchmarks.pyg_peers import pyg_results
 
     rows = peers.Rows(rows_file(bench, name))
-    embedder = load_model(bench.folder / "default" / name / "0").scorer.setting.embedder
-    vectors = np.hstack(embedder.embed(rows.table.text.tolist()))
+    model: Any = shorttext_jax.load(bench.folder / "default" / name / "0")
+    vectors = model.transform(rows.table.text)
     margins = list(np.load(bench.folder / "peer" / name / "margins.npy"))
     return pyg_results(rows, rows.adjacency(edges_file(bench, name)), vectors, margins)
 

@@ -17,7 +17,8 @@ _SMALL = ("rotten_tomatoes", "amazon_reviews")  # where one seed is not enough
 
 
 def plus_run(bench: Bench, name: str, seed: int, folder: Path, **flags: Any) -> Result:
-    return train(folder, seed=seed, **{"data": rows_file(bench, name)} | flags)
+    flags.setdefault("data", rows_file(bench, name))
+    return train(folder, seed=seed, **flags)
 
 
 def shuffled_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:

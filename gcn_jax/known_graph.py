@@ -10,12 +10,14 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from gcn_jax.input_graph import interaction_graph
-from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Query
-from shorttext_jax.data.links import resolve_links
+from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Query, Split
+from shorttext_jax.data.links import renumbered, resolve_links
 from shorttext_jax.errors import InputError, warn
 from shorttext_jax.storage import Parts, group, matrix_from_parts, matrix_parts, ungroup
 
 Nodes = Int[np.ndarray, " nodes"]
+
+_LISTS, _MATRICES = ("ids", "texts", "items", "paths"), ("adjacency", "interactions", "labels")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +27,8 @@ class KnownGraph:
     adjacency: sparse.csr_array
     interactions: sparse.csr_array  # kept so that a new row can meet old ones through an item
     items: list[str]
+    labels: sparse.csr_array  # of the training rows
+    paths: list[str]  # each class's steps, joined by ">"
 
     @classmethod
     def of(cls, data: Dataset, item_neighbours: int) -> "KnownGraph":
@@ -35,23 +39,34 @@ class KnownGraph:
             adjacency = adjacency + interaction_graph(links.interactions, item_neighbours)
         if not adjacency.nnz:
             warn("No two rows are joined, so the model learns from each row's own text alone.")
-        return cls(data.ids or [""] * rows, data.texts, adjacency, links.interactions, links.items)
+        training = sparse.diags_array(data.split == Split.TRAIN, dtype=bool)
+        return cls(
+            data.ids or [""] * rows,
+            data.texts,
+            adjacency,
+            links.interactions,
+            links.items,
+            sparse.csr_array(training @ data.labels),
+            [">".join(path) for path in data.paths or ()],
+        )
 
     @classmethod
     def from_parts(cls, parts: Parts) -> "KnownGraph":
-        adjacency, interactions = (
-            matrix_from_parts(ungroup(name, parts)) for name in ("adjacency", "interactions")
-        )
-        return cls(parts["ids"], parts["texts"], adjacency, interactions, parts["items"])
+        matrices = {name: matrix_from_parts(ungroup(name, parts)) for name in _MATRICES}
+        return cls(**matrices, **{name: parts[name] for name in _LISTS})
 
     def parts(self) -> Parts:
-        return {
-            "ids": self.ids,
-            "texts": self.texts,
-            "items": self.items,
-            **group("adjacency", matrix_parts(self.adjacency)),
-            **group("interactions", matrix_parts(self.interactions)),
-        }
+        parts = {name: getattr(self, name) for name in _LISTS}
+        for name in _MATRICES:
+            parts |= group(name, matrix_parts(getattr(self, name)))
+        return parts
+
+    def given_edges(self, item_neighbours: int) -> sparse.csr_array:
+        """The adjacency without what the interactions added to it."""
+        if not self.interactions.nnz:
+            return self.adjacency
+        edges = self.adjacency - interaction_graph(self.interactions, item_neighbours)
+        return sparse.csr_array(edges.multiply(edges > 0))
 
     @functools.cached_property
     def node_numbers(self) -> dict[str, int]:
@@ -69,8 +84,10 @@ class KnownGraph:
 class Overlay:
     """A known graph with a query's rows and links added, leaving the known graph as it is."""
 
-    def __init__(self, known: KnownGraph, query: Query, item_neighbours: int) -> None:
-        self._known = known
+    def __init__(
+        self, known: KnownGraph, query: Query, item_neighbours: int, *, quiet: bool = False
+    ) -> None:
+        self._known, self._quiet = known, quiet
         self._new_numbers: dict[str, int] = {}
         self.size = len(known.ids)
         self.new_texts: dict[int, str] = {}  # of new nodes, and of old ones whose text changed
@@ -122,9 +139,10 @@ class Overlay:
             raise InputError("Edges and interactions join ids, and these rows have none.")
         names = sorted(name for name in _mentioned(tables) if self._number(name) is not None)
         links, warnings = resolve_links(tables, names)
-        warn(*warnings)
+        if not self._quiet:
+            warn(*warnings)
         nodes = np.array([self._number(name) for name in names], np.int64)
-        edges = _renumbered(links.edges, nodes, nodes, (self.size, self.size))
+        edges = renumbered(links.edges, nodes, nodes, (self.size, self.size))
         if not links.interactions.nnz:
             return edges
         return edges + self._through_items(links, nodes, item_neighbours)
@@ -137,7 +155,7 @@ class Overlay:
         shape = (self.size, len(known_items) + len(links.items))
         old = self._known.interactions.copy()
         old.resize(shape)
-        log = old.maximum(_renumbered(links.interactions, nodes, items, shape))
+        log = old.maximum(renumbered(links.interactions, nodes, items, shape))
         changed = (log != old).sum(axis=1) > 0
         entries = log.tocoo()
         relevant = np.isin(entries.col, entries.col[changed[entries.row]])
@@ -153,13 +171,6 @@ def _mentioned(tables: LinkTables) -> set[str]:
 
 def _empty(rows: int, columns: int) -> sparse.csr_array:
     return sparse.csr_array((rows, columns), dtype=np.float32)
-
-
-def _renumbered(
-    matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
-) -> sparse.csr_array:
-    entries = matrix.tocoo()
-    return sparse.csr_array((entries.data, (rows[entries.row], columns[entries.col])), shape)
 
 
 def _select(entries: sparse.coo_array, keep: np.ndarray) -> sparse.csr_array:

@@ -13,6 +13,7 @@ from flax import traverse_util
 from jaxtyping import Array, Float
 
 from gcn_jax.config import GRGCNConfig
+from gcn_jax.graph_scorer import GraphScorer
 from gcn_jax.input_graph import normalized_graph
 from gcn_jax.known_graph import KnownGraph, Overlay
 from gcn_jax.label_graph import cosine_label_graph, laplacian, taxonomy_label_graph
@@ -20,8 +21,9 @@ from gcn_jax.model import GCN, smooth_features
 from gcn_jax.objective import graph_loss
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.errors import warn
-from shorttext_jax.scorer import ScoreBlocks, blocks
+from shorttext_jax.scorer import Earlier, ScoreBlocks, blocks
 from shorttext_jax.storage import Parts, group, ungroup
+from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.text.word_vectors import FastTextVectors
 from shorttext_jax.training import loop
 from shorttext_jax.training.labels import Targets, validator
@@ -32,14 +34,20 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class GRGCNScorer:
+class GRGCNScorer(GraphScorer):
     config: GRGCNConfig
     graph: KnownGraph
     vectors: FastTextVectors
     params: Params
 
     @classmethod
-    def fit(cls, config: GRGCNConfig, data: Dataset, workspace: Workspace) -> Self:
+    def fit(
+        cls,
+        config: GRGCNConfig,
+        data: Dataset,
+        workspace: Workspace,
+        earlier: Earlier | None = None,
+    ) -> Self:
         texts = (data.texts[row] for row in data.rows(Split.TRAIN, Split.UNLABELLED))
         vectors = FastTextVectors(
             **workspace.stage(
@@ -90,7 +98,13 @@ class GRGCNScorer:
             **group("network", traverse_util.flatten_dict(self.params, sep="/")),
         }
 
+    def known_words(self) -> Vocabulary:
+        return self.vectors.vocabulary
+
     def scores(self, query: Query) -> ScoreBlocks:
+        return _project(self.params, self.embeddings(query), np.arange(len(query.texts)))
+
+    def embeddings(self, query: Query) -> Float[np.ndarray, "rows hidden"]:
         """Runs the network on the nodes within two hops of the query, which are all that count."""
         overlay = Overlay(self.graph, query, self.config.item_neighbours)
         nodes = np.unique(overlay.nodes)
@@ -104,7 +118,7 @@ class GRGCNScorer:
         graph = normalized_graph(adjacency, self.vectors.embed(texts), overlay.degrees(nodes))
         network = GCN(len(self.params["output"]["bias"]), self.config.hidden_size)
         hidden = _encode(network, self.params, _smooth(_padded(graph)))
-        return _project(self.params, hidden, np.searchsorted(nodes, overlay.nodes))
+        return np.asarray(hidden)[np.searchsorted(nodes, overlay.nodes)]
 
 
 def _label_laplacian(config: GRGCNConfig, data: Dataset, features: np.ndarray) -> np.ndarray | None:
@@ -135,7 +149,7 @@ def _encode(network: GCN, params: Params, graph: jraph.GraphsTuple) -> Float[Arr
 
 
 def _project(
-    params: Params, hidden: Float[Array, "nodes hidden"], nodes: np.ndarray
+    params: Params, hidden: Float[Array | np.ndarray, "nodes hidden"], nodes: np.ndarray
 ) -> ScoreBlocks:
     head, features = params["output"], np.asarray(hidden)
     return (features[block] @ head["kernel"] + head["bias"] for block in blocks(nodes))

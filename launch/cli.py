@@ -56,11 +56,11 @@ class Command:
     groups: dict[str, list[Flag]]
     action: Callable[[Given], None]
 
-    def main(self, arguments: list[str] | None = None) -> int:
+    def main(self, arguments: list[str] | None = None, program: str = "") -> int:
         """Returns the exit status: 2 for a user's mistake."""
         arguments = sys.argv[1:] if arguments is None else arguments
         if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(arguments):
-            print(self.help())
+            print(self.help(program or f"python -m launch.{self.name}"))
             return 0
         # Transformers would report that PyTorch is missing, which nothing here needs.
         os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
@@ -81,6 +81,9 @@ class Command:
         except InputError as error:
             print("error:", error, file=sys.stderr)
             return 2
+        except BrokenPipeError:  # as in `| head`. Python would complain again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         except KeyboardInterrupt:
             print("\nInterrupted.", file=sys.stderr)
             return 130
@@ -112,8 +115,8 @@ class Command:
                 given[flag.name] = os.path.expanduser(given[flag.name])  # noqa: PTH111
         return given
 
-    def help(self) -> str:
-        lines = [f"usage: python -m launch.{self.name} [--flagfile=FILE] --name=value ...", ""]
+    def help(self, program: str) -> str:
+        lines = [f"usage: {program} [--flagfile=FILE] --name=value ...", ""]
         lines.append(self.summary)
         for title, group in self.groups.items():
             lines += ["", f"{title}:"]

@@ -13,6 +13,15 @@ SOURCES = [
     Flag("interactions", str, "A log of id, item and optional count.", is_path=True),
 ]
 SAVED_MODEL = Flag("workdir", str, "The folder of a run or a saved model.", True, is_path=True)
+THRESHOLDS = [
+    Flag("threshold", float, "Leave a label empty unless its probability reaches this."),
+    Flag(
+        "target_precision",
+        float,
+        "Choose that threshold on the run's validation rows, so that this share of the labels "
+        "given is right, such as 0.95.",
+    ),
+]
 OPTIONS = flags_of(dataclasses.fields(DataOptions))
 
 

@@ -1,41 +1,126 @@
 """Labels the rows of a file with a trained model."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from launch import inputs
 from launch.cli import Command, Flag, Given
 from shorttext_jax.errors import InputError
 
-_OUTPUT = [
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from shorttext_jax.classifier import Classifier
+    from shorttext_jax.data.dataset import Query
+    from shorttext_jax.data.stream import Spool
+
+_FORMATS = {
+    "input_format": ("txt", "csv", "tsv", "jsonl", "json", "parquet", "xlsx"),
+    "output_format": ("csv", "tsv", "jsonl", "json"),
+}
+_FILES = [
     Flag("output", str, "The file to write: csv, tsv, json, jsonl, parquet or xlsx.", True, True),
+    Flag("input_format", str, "What --data=- reads. txt is a text a line, or a table. [txt]"),
+    Flag("output_format", str, "What --output=- writes: csv, tsv, jsonl or json. [csv]"),
+]
+_OUTPUT = [
     Flag("top_k", int, "Also write label_2, probability_2 and so on, up to this rank. [1]"),
+    *inputs.THRESHOLDS,
+    Flag("keep_columns", str, "Other columns of --data to copy, separated by commas."),
 ]
 _READING = ("format", "encoding", "sheet", "text_column", "id_column")
 
 
 def predict(given: Given) -> None:
-    from shorttext_jax.data.load import load_query
-    from shorttext_jax.data.write import check_output, write_table
+    from shorttext_jax.data import stream, write
     from shorttext_jax.model_folder import load_model
+    from shorttext_jax.progress import progress_bar
 
     if (top_k := given.get("top_k", 1)) < 1:
         raise InputError(f"--top_k must be at least 1, not {top_k}.")
-    check_output(
-        given["output"], [given[flag.name] for flag in inputs.SOURCES if given.get(flag.name)]
-    )
+    input_format, output_format = (_format(given, name) for name in _FORMATS)
+    if (output := given["output"]) != stream.STANDARD:
+        write.check_output(output, [given.get(flag.name, "") for flag in inputs.SOURCES])
     model = load_model(Path(given["workdir"]))
+    least = model.least_probability(given.get("threshold"), given.get("target_precision"))
     options = inputs.data_options(given, model.options)
-    query = load_query(given["data"], options, **inputs.graph_sources(given, model.config))
-    write_table(model.table(query, model.rank(query, top_k), top_k), given["output"])
-    print(f"Wrote {len(query.texts):,} predictions to {given['output']}.", file=sys.stderr)
+    names = list(
+        dict.fromkeys(filter(None, map(str.strip, given.get("keep_columns", "").split(","))))
+    )
+    covered = 0
+
+    with (
+        stream.as_file(given["data"], input_format) as data,
+        stream.spooled(data, options, stream.kept_columns(names)) as spool,
+        progress_bar("predict", spool.rows, "row", delay=1) as bar,
+    ):
+
+        def tables() -> Iterator["pa.Table"]:
+            nonlocal covered
+            for query, rows in _queries(given, data, spool, model):
+                ranking = model.rank(query, top_k, bar.update)
+                covered += int(model.chosen(ranking, least).any(axis=1).sum())
+                table = model.table(query, ranking, top_k, least)
+                for number, name in enumerate(names):
+                    while name in table.column_names:
+                        name = f"input_{name}"
+                    table = table.append_column(name, rows[f"{stream.KEPT}{number}"])
+                yield table
+
+        write.check_length(output, spool.rows)
+        if output == stream.STANDARD:
+            write.print_tables(tables(), output_format)
+        else:
+            write.write_tables(tables(), output)
+
+    place = "standard output" if output == stream.STANDARD else output
+    print(f"Wrote {spool.rows:,} predictions to {place}.", file=sys.stderr)
+    if least is not None:
+        print(
+            f"{covered:,} rows ({covered / spool.rows:.1%}) reach a probability of {least:.3f} and "
+            "have a label. The others' is empty.",
+            file=sys.stderr,
+        )
+
+
+def _format(given: Given, flag: str) -> str:
+    choices = _FORMATS[flag]
+    if (value := given.get(flag, choices[0])) not in choices:
+        raise InputError(f"--{flag} must be one of {', '.join(choices)}, not {value!r}.")
+    file_flag = "data" if flag == "input_format" else "output"
+    if flag in given and given[file_flag] != "-":
+        raise InputError(f"--{flag} is for --{file_flag}=-. A file's extension names its format.")
+    return value
+
+
+def _queries(
+    given: Given, data: str, spool: "Spool", model: "Classifier"
+) -> Iterator[tuple["Query", "pa.Table"]]:
+    """Part by part, except that a graph's new nodes, which affect each other, come together."""
+    import pyarrow as pa
+
+    from shorttext_jax.data.dataset import Query
+    from shorttext_jax.data.load import load_query
+
+    links = inputs.graph_sources(given, model.config)
+    if links or ("graph" in model.config.uses and "id" in spool.roles):
+        options = inputs.data_options(given, model.options)
+        yield load_query(data, options, **links), pa.concat_tables(spool.parts())
+        return
+    for rows in spool.parts():
+        ids = rows["id"].to_pylist() if "id" in spool.roles else None
+        yield Query(rows["text"].to_pylist(), ids), rows
 
 
 COMMAND = Command(
     "predict",
-    "Writes id, text, label and probability for each row of --data, in order.",
+    "Writes id, text, label and probability for each row of --data, in order. "
+    "`-` is standard input or output.",
     {
-        "Files": [inputs.SAVED_MODEL, *inputs.SOURCES, *_OUTPUT],
+        "Files": [inputs.SAVED_MODEL, *inputs.SOURCES, *_FILES],
+        "What to write": _OUTPUT,
         "Reading, by default as in training": inputs.options_as_trained(
             *_READING, "edge_columns", "interaction_columns"
         ),

@@ -10,10 +10,12 @@ from shorttext_jax.training.task import Batch
 
 
 class Contexts:
-    def __init__(self, data: Dataset, config: PACSConfig) -> None:
+    def __init__(self, data: Dataset, config: PACSConfig, words: Vocabulary | None = None) -> None:
         texts = (config.has_decoder and data.contexts) or [""] * len(data.texts)
         rows = data.rows(Split.TRAIN)
-        self.vocabulary = Vocabulary.fit((texts[row] for row in rows), size=config.context_words)
+        self.vocabulary = words or Vocabulary.fit(
+            (texts[row] for row in rows), size=config.context_words
+        )
         self._config, self._labels = config, data.labels
         self._tokens = self.vocabulary.encode(texts)
         self._width = min(config.max_length, int(self._tokens.lengths[rows].max()))
@@ -23,7 +25,7 @@ class Contexts:
         self._pool_labels = self._first_label(self._pool)
 
     def gather(self, rows: Int[np.ndarray, " rows"], rng: np.random.Generator) -> Batch:
-        if not self.vocabulary.words:
+        if not len(self._pool):
             return {}
         batch = {"context": self._tokens.padded(rows, self._width)}
         if self._config.contrastive_weight:

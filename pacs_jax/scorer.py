@@ -6,10 +6,12 @@ from typing import Self
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import traverse_util
 from jaxtyping import Array, Float, Int
+from scipy import special
 
 from pacs_jax.config import PACSConfig
 from pacs_jax.contexts import Contexts
@@ -17,7 +19,7 @@ from pacs_jax.model import PACS
 from pacs_jax.objective import forward, frozen_modules, joint_loss
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.errors import warn
-from shorttext_jax.scorer import ScoreBlocks
+from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary
 from shorttext_jax.text.word_vectors import train_word2vec
@@ -25,27 +27,32 @@ from shorttext_jax.training import loop
 from shorttext_jax.training.batching import Buckets, score_tokens
 from shorttext_jax.training.labels import Targets, validator
 from shorttext_jax.training.task import Batch, Params, Task
+from shorttext_jax.training.warm_start import with_new_classes, with_new_words
 from shorttext_jax.training.workspace import Workspace
 
+_EMBEDDING = "embedding/embedding"
 _GENERATOR = {"embedding", "encoder", "decoder", "context_projection"}
 
 
 @dataclasses.dataclass(frozen=True)
-class PACSScorer:
+class PACSScorer(Scorer):
     config: PACSConfig
     vocabulary: Vocabulary
     context_vocabulary: Vocabulary
     params: Params  # flat, named by path
 
     @classmethod
-    def fit(cls, config: PACSConfig, data: Dataset, workspace: Workspace) -> Self:
-        contexts = Contexts(data, config)
-        if config.has_decoder and not contexts.vocabulary.words:
+    def fit(
+        cls, config: PACSConfig, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
+    ) -> Self:
+        contexts = Contexts(data, config, earlier.scorer.context_vocabulary if earlier else None)
+        if config.has_decoder and not data.has_training_context():
             warn("No training row has a context, so PACS learns from the labels alone.")
-        vectors = workspace.stage("word_vectors", lambda: _word_vectors(config, data))
+        vectors = workspace.stage("word_vectors", lambda: _word_vectors(config, data, earlier))
         vocabulary = Vocabulary(vectors["words"])
         network = _network(config, vocabulary, contexts.vocabulary, len(data.classes))
-        params = _initial_params(network, config.seed) | {"embedding/embedding": vectors["vectors"]}
+        params = _grown(earlier, data) if earlier else _initial_params(network, config.seed)
+        params = params | {_EMBEDDING: vectors["vectors"]}
 
         tokens = vocabulary.encode(data.texts)
         buckets = Buckets(tokens, data.rows(Split.TRAIN), config.max_length, config.batch_size)
@@ -64,13 +71,15 @@ class PACSScorer:
                 }
 
             def score(trained: Params, rows: np.ndarray) -> ScoreBlocks:
-                return _score(network, jax.device_put(trained | frozen), tokens, rows, config)
+                return _run(
+                    network, "logits", jax.device_put(trained | frozen), tokens, rows, config
+                )
 
             task = Task(
                 name=name,
                 params={path: value for path, value in params.items() if path not in frozen},
                 constants=frozen,
-                loss=joint_loss(network, config, data.multi_label),
+                loss=joint_loss(network, config, data.multi_label, targets.offsets),
                 weights={
                     "class": 1.0,
                     "context": config.context_weight,
@@ -102,19 +111,47 @@ class PACSScorer:
         words = {"words": self.vocabulary.words, "context_words": self.context_vocabulary.words}
         return words | group("network", self.params)
 
+    def known_words(self) -> Vocabulary:
+        return self.vocabulary
+
     def scores(self, query: Query) -> ScoreBlocks:
+        return self._run("logits", query.texts)
+
+    def embeddings(self, query: Query) -> Float[np.ndarray, "rows width"]:
+        """e, and d beside it."""
+        return np.concatenate(list(self._run("pooled", query.texts)))
+
+    def generated_context(self, text: str, count: int) -> list[str]:
+        """The words that the text makes likelier than an empty text does: not just "the"."""
+        if not self.context_vocabulary.words:
+            return []
+        own, usual = special.log_softmax(next(self._run("context", [text, ""])), axis=1)
+        gain = np.exp(own / 4) * (own - usual)
+        return [self.context_vocabulary.words[word] for word in np.argsort(-gain)[:count]]
+
+    def _run(self, output: str, texts: list[str]) -> ScoreBlocks:
         classes = len(self.params["head/output/bias"])
         network = _network(self.config, self.vocabulary, self.context_vocabulary, classes)
-        tokens = self.vocabulary.encode(query.texts)
-        return _score(network, self.params, tokens, np.arange(len(query.texts)), self.config)
+        tokens = self.vocabulary.encode(texts)
+        return _run(network, output, self.params, tokens, np.arange(len(texts)), self.config)
 
 
-def _word_vectors(config: PACSConfig, data: Dataset) -> Parts:
+def _grown(earlier: Earlier, data: Dataset) -> Params:
+    params = earlier.scorer.params
+    output = with_new_classes(ungroup("head/output", params), earlier.columns, len(data.classes))
+    return params | group("head/output", output)
+
+
+def _word_vectors(config: PACSConfig, data: Dataset, earlier: Earlier | None) -> Parts:
     contexts = (config.has_context_vectors and data.contexts) or [""] * len(data.texts)
     # One sentence a row, so that a text's words have its context's words for neighbours.
     rows = data.rows(Split.TRAIN, Split.UNLABELLED)
     sentences = (f"{data.texts[row]} {contexts[row]}" for row in rows)
-    return train_word2vec(sentences, config.embedding_size, config.seed)
+    new = train_word2vec(sentences, config.embedding_size, config.seed)
+    if earlier is None:
+        return new
+    table = np.asarray(earlier.scorer.params[_EMBEDDING])
+    return with_new_words(earlier.scorer.vocabulary.words, table, new)
 
 
 def _network(config: PACSConfig, words: Vocabulary, generated: Vocabulary, classes: int) -> PACS:
@@ -138,16 +175,18 @@ def _initial_params(network: PACS, seed: int) -> Params:
     return traverse_util.flatten_dict(variables["params"], sep="/")
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _logits(
-    network: PACS, params: Params, tokens: Int[Array, "rows steps"]
-) -> Float[Array, "rows classes"]:
-    return forward(network, params, tokens).logits
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _output(
+    network: PACS, name: str, params: Params, tokens: Int[Array, "rows steps"]
+) -> Float[Array, "rows width"]:
+    output = forward(network, params, tokens)
+    pooled = jnp.hstack([part.pooled for part in (output.text, output.context) if part])
+    outputs: Params = {"logits": output.logits, "pooled": pooled, "context": output.context_logits}
+    return outputs[name]
 
 
-def _score(
-    network: PACS, params: Params, tokens: Ragged, rows: np.ndarray, config: PACSConfig
+def _run(
+    network: PACS, name: str, params: Params, tokens: Ragged, rows: np.ndarray, config: PACSConfig
 ) -> ScoreBlocks:
-    return score_tokens(
-        functools.partial(_logits, network, params), tokens, rows, config.max_length
-    )
+    output = functools.partial(_output, network, name, params)
+    return score_tokens(output, tokens, rows, config.max_length)

@@ -2,23 +2,29 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from jaxtyping import Float
-from scipy import sparse
+from scipy import sparse, special
 
 from shorttext_jax.config import ModelConfig
-from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.columns import listing
+from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.errors import InputError, warn
+from shorttext_jax.evaluation.calibration import Calibration, calibration_error
 from shorttext_jax.evaluation.metrics import Metrics, measure
 from shorttext_jax.evaluation.ranking import Ranking, best_threshold, probabilities
-from shorttext_jax.scorer import ScoreBlocks, Scorer
+from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer
+from shorttext_jax.training.labels import validation_sample
 from shorttext_jax.training.workspace import Workspace
 
 _log = logging.getLogger(__name__)
+
+_GUESS = 0.005  # how far above even odds a guess may get
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,71 +35,110 @@ class Classifier:
     threshold: float | None  # None unless rows have several labels
     options: DataOptions  # how the training file was read, and so how new files are
     label_type: str = "str"  # what the labels were before they became text
+    calibration: Calibration = dataclasses.field(default_factory=Calibration.none)
 
     @classmethod
     def fit(
-        cls, config: ModelConfig, data: Dataset, options: DataOptions, workspace: Workspace
+        cls,
+        config: ModelConfig,
+        data: Dataset,
+        options: DataOptions,
+        workspace: Workspace,
+        earlier: Earlier | None = None,
     ) -> "Classifier":
         data = data.for_training()
-        scorer = config.scorer_class().fit(config, data, workspace)
+        scorer = config.scorer_class().fit(config, data, workspace, earlier)
         fitted = cls(config, scorer, data.classes, 0.5 if data.multi_label else None, options)
-        if not data.multi_label:
+        if not len(rows := validation_sample(data, config.seed)):
             return fitted
-        rows = data.rows(Split.VALIDATION)
-        threshold = best_threshold(fitted.rank(data.query(rows)), data.labels[rows])
-        _log.info("Labels are given from a probability of %.2f", threshold)
-        return dataclasses.replace(fitted, threshold=threshold)
+        logits, truth = np.concatenate(list(fitted.logits(data.query(rows)))), data.labels[rows]
+        calibration, threshold = Calibration.fit(logits, truth, data.multi_label), None
+        if data.multi_label:
+            threshold = best_threshold(Ranking.of([calibration.apply(logits)], True), truth)
+            _log.info("Labels are given from a probability of %.2f", threshold)
+        return dataclasses.replace(fitted, calibration=calibration, threshold=threshold)
 
     @property
     def multi_label(self) -> bool:
         return self.threshold is not None
 
+    def logits(self, query: Query, on_rows: Callable[[int], Any] = int) -> ScoreBlocks:
+        """Calibrated. A row with no known word and no edge keeps its ranking, at even odds."""
+        if not query.texts:
+            return
+        guesses = self.scorer.known_words().encode(query.texts).lengths == 0
+        if guesses.any():
+            guesses &= ~self.scorer.connected(query)
+        for block in map(self.calibration.apply, self.scorer.scores(query)):
+            here, guesses = guesses[: len(block)], guesses[len(block) :]
+            leaning = special.softmax(block[here], axis=1)
+            block[here] = _GUESS * leaning - np.log(len(self.classes))
+            on_rows(len(block))
+            yield block
+
     def probabilities(self, query: Query) -> Float[np.ndarray, "rows classes"]:
-        found = [probabilities(logits, self.multi_label) for logits in self._scores(query)]
+        found = [probabilities(logits, self.multi_label) for logits in self.logits(query)]
         return np.concatenate(found) if found else np.zeros((0, len(self.classes)))
 
-    def rank(self, query: Query, top_k: int = 1) -> Ranking:
-        return Ranking.of(self._scores(query), self.multi_label, top_k)
+    def rank(self, query: Query, top_k: int = 1, on_rows: Callable[[int], Any] = int) -> Ranking:
+        return Ranking.of(self.logits(query, on_rows), self.multi_label, top_k)
+
+    def least_probability(
+        self, threshold: float | None, target_precision: float | None
+    ) -> float | None:
+        """What a label must reach to be given, or None if every row gets one."""
+        if threshold is not None and target_precision is not None:
+            raise InputError("--target_precision chooses the threshold. Pass only one of the two.")
+        for name, value in (("threshold", threshold), ("target_precision", target_precision)):
+            if value is not None and not 0 <= value <= 1:
+                raise InputError(f"--{name} must be between 0 and 1, such as 0.95, not {value}.")
+        if target_precision is None:
+            return threshold
+        above_guesses = (1 + 2 * _GUESS) / (len(self.classes) + self.multi_label)
+        return max(self.calibration.threshold_for(target_precision), above_guesses)
+
+    def chosen(self, ranking: Ranking, least: float | None = None) -> np.ndarray:
+        """Which of the ranked classes are given as labels. With `least`, a row may get none."""
+        if least is None:
+            return ranking.chosen(self.threshold)
+        return ranking.chosen(least if self.multi_label else None) & (
+            ranking.probabilities >= least
+        )
 
     def measure(self, ranking: Ranking, truth: sparse.csr_array) -> Metrics:
         """`truth` may have columns beyond `classes`, for labels that training never saw."""
-        return measure(truth, ranking.indicator(self.threshold, truth.shape[1]), self.multi_label)
+        given = ranking.indicator(self.threshold, truth.shape[1])
+        chosen = self.chosen(ranking)
+        error = calibration_error(ranking.probabilities[chosen], ranking.correct(truth)[chosen])
+        return measure(truth, given, self.multi_label) | {"calibration_error": error}
 
-    def evaluate(self, query: Query, labels: list[list[str]]) -> Metrics:
-        """Scores the rows that have labels. The others still serve as nodes of a graph."""
+    def truth(self, labels: list[list[str]]) -> tuple[sparse.csr_array, list[str]]:
+        """The labels as an indicator matrix, and its columns' names: `classes`, then any others."""
         columns = {name: number for number, name in enumerate(self.classes)}
         numbers = [columns.setdefault(name, len(columns)) for row in labels for name in row]
-        starts = np.cumsum([0, *map(len, labels)])
-        truth = sparse.csr_array(
-            (np.ones(len(numbers), bool), numbers, starts), (len(labels), len(columns))
-        )
-        rows = np.flatnonzero(np.diff(starts))
-        if not len(rows):
+        if not numbers:
             raise InputError("No row has a label to evaluate against. Check --label_column.")
         if unseen := list(columns)[len(self.classes) :]:
-            warn(f"The model has never seen {_some(unseen)}; such labels count as missed.")
-        return self.measure(self.rank(query)[rows], truth[rows])
+            warn(f"The model has never seen {listing(unseen)}; such labels count as missed.")
+        arrays = np.ones(len(numbers), bool), numbers, np.cumsum([0, *map(len, labels)])
+        return sparse.csr_array(arrays, (len(labels), len(columns))), list(columns)
 
-    def table(self, query: Query, ranking: Ranking, top_k: int = 1) -> pa.Table:
+    def table(
+        self, query: Query, ranking: Ranking, top_k: int = 1, least: float | None = None
+    ) -> pa.Table:
         """`id` where there are ids, `text`, `label`, `probability`, then `label_2` and so on."""
         columns = {} if query.ids is None else {"id": pa.array(query.ids, pa.string())}
         columns["text"] = pa.array(query.texts, pa.string())
-        names = pa.array(self.classes, pa.string())
+        names, chosen = pa.array(self.classes, pa.string()), self.chosen(ranking, least)
         for rank in range(min(top_k, ranking.classes.shape[1])):
             suffix = f"_{rank + 1}" if rank else ""
-            columns[f"label{suffix}"] = names.take(ranking.classes[:, rank])
+            withheld = None if rank else ~chosen[:, 0]
+            columns[f"label{suffix}"] = names.take(
+                pa.array(ranking.classes[:, rank], mask=withheld)
+            )
             columns[f"probability{suffix}"] = pa.array(ranking.probabilities[:, rank])
         if self.multi_label:
-            chosen = ranking.chosen(self.threshold)
             starts = np.cumsum([0, *chosen.sum(axis=1)])
             columns["label"] = pa.ListArray.from_arrays(starts, names.take(ranking.classes[chosen]))
             columns["probability"] = pa.ListArray.from_arrays(starts, ranking.probabilities[chosen])
         return pa.table(columns)
-
-    def _scores(self, query: Query) -> ScoreBlocks:
-        return self.scorer.scores(query) if query.texts else iter(())
-
-
-def _some(names: Iterable[str], most: int = 5) -> str:
-    listed = list(map(repr, names))
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if listed[most:] else "")

@@ -16,7 +16,9 @@ from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.dataset import LinkTables, Query
 from shorttext_jax.data.memory import as_texts, dataset_from_columns
 from shorttext_jax.errors import InputError, warn
-from shorttext_jax.model_folder import load_model, save_model
+from shorttext_jax.explanation import Explanation, explain
+from shorttext_jax.model_folder import load_model, put_together, save_model, taken_apart
+from shorttext_jax.origin import Origin
 from shorttext_jax.python_labels import label_names, label_values
 from shorttext_jax.run import Run
 from shorttext_jax.training.run_folder import locked
@@ -78,35 +80,54 @@ class Estimator(ClassifierMixin, BaseEstimator):
         estimator._model = model
         return estimator
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles the saved format, which later releases open, rather than the classes' insides."""
+        state = dict(super().__getstate__())
+        return state | ({"_model": taken_apart(self._model)} if "_model" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fitted = {"_model": put_together(*state["_model"])} if "_model" in state else {}
+        super().__setstate__(state | fitted)
+
     def _fit(
         self,
         X: Any,
         y: Any,
         *,
+        sample_weight: Any,
+        init_from: Folder | None,
         workdir: Folder | None,
         links: LinkTables | None = None,
         **columns: Any,
     ) -> Self:
         names = [field.name for field in dataclasses.fields(self._config_class)]
         config = self._config_class(**{name: getattr(self, name) for name in names})
+        folder = None if workdir is None else Path(workdir)
+        origin = None if init_from is None else Origin.open(Path(init_from), folder)
         query = as_query(X, columns.pop("ids", None))
         labels, multi_label, label_type = label_names(y)
+        weights = _weights(sample_weight, len(labels))
         columns = {
             name: as_texts(cells, name) for name, cells in columns.items() if cells is not None
         }
         data, summary = dataset_from_columns(
             query.texts,
-            labels,
+            [row if weight else [] for row, weight in zip(labels, weights, strict=True)],
             multi_label=multi_label,
             ids=query.ids,
             contexts=columns.get("context"),
             split=columns.get("split"),
             taxonomy=columns.get("taxonomy"),
-            links=links,
+            links=None if origin else links,
+            weights=None if sample_weight is None else np.where(weights, weights, 1).tolist(),
         )
         warn(*summary.warnings)
-        workspace = Workspace(None if workdir is None else Path(workdir), self.verbose)
-        self._model, self.metrics_ = Run(config, data, label_type=label_type).execute(workspace)
+        if origin:
+            data = origin.extend(config, data, links)
+            # Only text can hold labels of two types.
+            label_type = label_type if label_type == origin.model.label_type else "str"
+        run = Run(config, data, label_type=label_type, origin=origin)
+        self._model, self.metrics_ = run.execute(Workspace(folder, self.verbose))
         return self
 
     def _class_values(self) -> np.ndarray:
@@ -117,16 +138,53 @@ class Estimator(ClassifierMixin, BaseEstimator):
         order = np.argsort(self._class_values())
         return self._model.probabilities(query)[:, order]
 
-    def _predict(self, query: Query) -> Any:
+    def _predict(
+        self, query: Query, threshold: float | None = None, target_precision: float | None = None
+    ) -> Any:
         values, model = self._class_values(), self._model
+        least = model.least_probability(threshold, target_precision)
         ranking = model.rank(query)
+        chosen = model.chosen(ranking, least)
         if model.label_type == "indicator":
-            chosen = ranking.indicator(model.threshold, len(values))
-            return chosen.toarray()[:, np.argsort(values)].astype(int)
-        if not model.multi_label:
-            return values[ranking.classes[:, 0]]
-        rows = zip(ranking.classes, ranking.chosen(model.threshold), strict=True)
-        return [values[classes[chosen]].tolist() for classes, chosen in rows]
+            indicator = np.zeros((len(chosen), len(values)), int)
+            np.put_along_axis(indicator, ranking.classes, chosen, axis=1)
+            return indicator[:, np.argsort(values)]
+        if model.multi_label:
+            rows = zip(ranking.classes, chosen, strict=True)
+            return [values[classes[given]].tolist() for classes, given in rows]
+        best = values[ranking.classes[:, 0]]
+        return best if least is None else np.where(chosen[:, 0], best.astype(object), None)
+
+    def _score(self, query: Query, y: Any, sample_weight: Any) -> float:
+        labels, found = label_names(y)[0], label_names(self._predict(query))[0]
+        if len(labels) != len(found):
+            raise InputError(f"There are {len(found):,} texts but {len(labels):,} labels.")
+        weights = _weights(sample_weight, len(labels)) * np.array(list(map(bool, labels)))
+        if not weights.any():
+            raise InputError("No row has a label to score against.")
+        right = [set(true) == set(given) for true, given in zip(labels, found, strict=True)]
+        return float(np.average(right, weights=weights))
+
+    def _transform(self, query: Query) -> np.ndarray:
+        check_is_fitted(self)
+        # With no texts, a stand-in finds the width.
+        return self._model.scorer.embeddings(query if query.texts else Query([""]))[
+            : len(query.texts)
+        ]
+
+    def _explain(self, text: str, name: Any = None, links: LinkTables | None = None) -> Explanation:
+        values = self._class_values().tolist()
+        if not isinstance(text, str):
+            raise InputError(f"explain takes one string, not a {type(text).__name__}.")
+        found = explain(self._model, as_query([text], None if name is None else [name], links))
+        return dataclasses.replace(found, label=values[self._model.classes.index(str(found.label))])
+
+
+def _weights(sample_weight: Any, rows: int) -> np.ndarray:
+    weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, float)
+    if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"sample_weight must be {rows:,} numbers, one a row, none negative.")
+    return weights
 
 
 def as_query(X: Any, ids: Any = None, links: LinkTables | None = None) -> Query:

@@ -7,12 +7,15 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from shorttext_jax.classifier import Classifier
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.errors import InputError
+from shorttext_jax.evaluation.calibration import Calibration
 from shorttext_jax.files import write_text, writing
 from shorttext_jax.models import MODELS
-from shorttext_jax.storage import DAMAGE, read_parts, write_parts
+from shorttext_jax.storage import DAMAGE, Parts, group, read_parts, ungroup, write_parts
 
 FORMAT = 1
 _MANIFEST, _ARRAYS = "model.json", "arrays.npz"
@@ -26,17 +29,9 @@ def save_model(classifier: Classifier, folder: Path) -> None:
         if others := {path.name for path in target.glob("[!.]*")} - {_MANIFEST, _ARRAYS}:
             raise InputError(f"{target} holds {min(others)}, which is not a model's. Move it away.")
         try:
-            write_parts(classifier.scorer.parts() | {"classes": classifier.classes}, new / _ARRAYS)
-            manifest = {
-                "format": FORMAT,
-                "model": classifier.config.name,
-                "config": dataclasses.asdict(classifier.config),
-                "options": dataclasses.asdict(classifier.options),
-                "classes": classifier.classes,
-                "label_type": classifier.label_type,
-                "threshold": classifier.threshold,
-                "arrays_sha256": _sha256(new / _ARRAYS),
-            }
+            manifest, parts = taken_apart(classifier)
+            write_parts(parts, new / _ARRAYS)
+            manifest["arrays_sha256"] = _sha256(new / _ARRAYS)
             write_text(new / _MANIFEST, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
             if target.exists():
                 shutil.rmtree(old, ignore_errors=True)
@@ -49,18 +44,11 @@ def save_model(classifier: Classifier, folder: Path) -> None:
 
 def load_model(folder: Path) -> Classifier:
     """Opens a run's folder, or the `model` folder inside it."""
-    if not folder.is_dir():
-        raise InputError(f"There is no folder {folder}.")
-    if (folder / "model").is_dir():
-        folder = folder / "model"
-    elif not (folder / _MANIFEST).exists():
-        raise InputError(f"{folder} holds no model. If its training was cut short, run it again.")
+    folder = _model_folder(folder)
     try:
         manifest = json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
         _check_version(manifest, folder)
-        config = MODELS[manifest["model"]]()(**manifest["config"])
-        fields = {name: manifest[name] for name in ("classes", "threshold", "label_type")}
-        options, digest = DataOptions(**manifest["options"]), manifest["arrays_sha256"]
+        fields, digest = _fields(manifest), manifest["arrays_sha256"]
     except InputError:
         raise
     except (*DAMAGE, KeyError, TypeError) as error:
@@ -73,9 +61,52 @@ def load_model(folder: Path) -> Classifier:
         raise _damaged(folder / _ARRAYS, str(error)) from error
     if parts["classes"] != fields["classes"]:
         raise _damaged(folder / _MANIFEST, "its classes are not those of the arrays")
-    return Classifier(
-        config, config.scorer_class().from_parts(config, parts), options=options, **fields
-    )
+    return put_together(manifest, parts)
+
+
+def checksum(folder: Path) -> str:
+    return _sha256(_model_folder(folder) / _ARRAYS)
+
+
+def taken_apart(classifier: Classifier) -> tuple[dict[str, Any], Parts]:
+    """The saved format, in memory."""
+    manifest = {
+        "format": FORMAT,
+        "model": classifier.config.name,
+        "config": dataclasses.asdict(classifier.config),
+        "options": dataclasses.asdict(classifier.options),
+        "classes": classifier.classes,
+        "label_type": classifier.label_type,
+        "threshold": classifier.threshold,
+    }
+    parts = classifier.scorer.parts() | group("calibration", classifier.calibration.parts())
+    arrays = {name: v if isinstance(v, list) else np.asarray(v) for name, v in parts.items()}
+    return manifest, arrays | {"classes": classifier.classes}
+
+
+def put_together(manifest: dict[str, Any], parts: Parts) -> Classifier:
+    fields = _fields(manifest)
+    scorer = fields["config"].scorer_class().from_parts(fields["config"], parts)
+    calibration = Calibration(**ungroup("calibration", parts))
+    return Classifier(scorer=scorer, calibration=calibration, **fields)
+
+
+def _fields(manifest: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "config": MODELS[manifest["model"]]()(**manifest["config"]),
+        "options": DataOptions(**manifest["options"]),
+        **{name: manifest[name] for name in ("classes", "threshold", "label_type")},
+    }
+
+
+def _model_folder(folder: Path) -> Path:
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder}.")
+    if (folder / "model").is_dir():
+        return folder / "model"
+    if not (folder / _MANIFEST).exists():
+        raise InputError(f"{folder} holds no model. If its training was cut short, run it again.")
+    return folder
 
 
 def _check_version(manifest: dict[str, Any], folder: Path) -> None:

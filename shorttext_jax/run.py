@@ -4,9 +4,7 @@ import dataclasses
 import json
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shorttext_jax.classifier import Classifier
 from shorttext_jax.config import ModelConfig
@@ -17,6 +15,9 @@ from shorttext_jax.errors import warn
 from shorttext_jax.files import write_text
 from shorttext_jax.flagfile import format_flags
 from shorttext_jax.model_folder import save_model
+from shorttext_jax.origin import Origin
+from shorttext_jax.outcome import Outcome
+from shorttext_jax.report.page import render_report
 from shorttext_jax.training import run_folder
 from shorttext_jax.training.workspace import Workspace
 
@@ -28,6 +29,7 @@ class Run:
     options: DataOptions = dataclasses.field(default_factory=DataOptions)
     sources: dict[str, str] = dataclasses.field(default_factory=dict)  # --data, --edges and so on
     label_type: str = "str"
+    origin: Origin | None = None  # `data` has been through its `extend`
 
     def execute(
         self, workspace: Workspace, overwrite: bool = False
@@ -37,7 +39,8 @@ class Run:
         self._warn_of_unused()
         folder = workspace.folder
         if folder is None:
-            return self._train(workspace)[:2]
+            classifier, outcomes = self._train(workspace)
+            return classifier, self._metrics(outcomes, workspace)
         settings = {
             "model": self.config.name,
             **dataclasses.asdict(self.config),
@@ -45,36 +48,35 @@ class Run:
         }
         flags = format_flags(self.sources | settings)
         with run_folder.locked(folder):
-            run_folder.claim(folder, settings, self.data, overwrite)
+            started_from = {"init_from": self.origin and f"model {self.origin.checksum[:12]}"}
+            run_folder.claim(folder, settings | started_from, self.data, overwrite)
             if not (folder / "config.flags").exists():
                 write_text(folder / "config.flags", flags)
-            classifier, metrics, predictions = self._train(workspace)
+            classifier, outcomes = self._train(workspace)
+            metrics = self._metrics(outcomes, workspace)
             save_model(classifier, folder)
+            predictions = pa.concat_tables(outcome.table() for outcome in outcomes)
             write_table(predictions, str(folder / "predictions.parquet"))
+            report = render_report(classifier, [o for o in outcomes if len(o)], workspace.history)
+            write_text(folder / "report.html", report)
             write_text(folder / "config.flags", flags)  # --epochs may have grown
             write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
         return classifier, metrics
 
-    def _train(self, workspace: Workspace) -> tuple[Classifier, dict[str, Any], pa.Table]:
-        data = self.data
-        classifier = Classifier.fit(self.config, data, self.options, workspace)
+    def _train(self, workspace: Workspace) -> tuple[Classifier, list[Outcome]]:
+        data, earlier = self.data, self.origin.earlier(self.data) if self.origin else None
+        classifier = Classifier.fit(self.config, data, self.options, workspace, earlier)
         classifier = dataclasses.replace(classifier, label_type=self.label_type)
-        metrics = {"model": self.config.name, "devices": workspace.history[-1]["devices"]}
-
-        rows = data.rows(Split.VALIDATION, Split.TEST)
-        query, truth = data.query(rows), data.labels[rows]
-        ranking = classifier.rank(query)
+        outcomes = []
         for part in (Split.VALIDATION, Split.TEST):
-            if len(within := np.flatnonzero(data.split[rows] == part)):
-                metrics[part.name.lower()] = classifier.measure(ranking[within], truth[within])
+            query, truth = data.query(rows := data.rows(part)), data.labels[rows]
+            names, ranking = data.classes + data.unseen_classes, classifier.rank(query)
+            outcomes.append(Outcome(part.name.lower(), classifier, query, ranking, truth, names))
+        return classifier, outcomes
 
-        names = pa.array(data.classes + data.unseen_classes, pa.string()).take(truth.indices)
-        true_labels = pa.ListArray.from_arrays(truth.indptr, names)
-        if not data.multi_label:
-            true_labels = pc.binary_join(true_labels, "|")
-        parts = pa.array([Split(part).name.lower() for part in data.split[rows]], pa.string())
-        predictions = classifier.table(query, ranking).append_column("true_label", true_labels)
-        return classifier, metrics, predictions.append_column("split", parts)
+    def _metrics(self, outcomes: list[Outcome], workspace: Workspace) -> dict[str, Any]:
+        metrics = {"model": self.config.name, "devices": workspace.history[-1]["devices"]}
+        return metrics | {outcome.name: outcome.metrics for outcome in outcomes if len(outcome)}
 
     def _warn_of_unused(self) -> None:
         data, options = self.data, self.options

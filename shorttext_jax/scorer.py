@@ -1,13 +1,14 @@
 """What a model has to provide. Everything above scores is written once, for all models."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
 from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.storage import Parts
+from shorttext_jax.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from shorttext_jax.training.workspace import Workspace
@@ -18,9 +19,18 @@ ScoreBlocks = Iterator[Float[np.ndarray, "rows classes"]]
 BLOCK_ROWS = 4096
 
 
+class Earlier(NamedTuple):
+    """A model to start from."""
+
+    scorer: Any
+    columns: Int[np.ndarray, " earlier_classes"]  # where its classes are among the new ones
+
+
 class Scorer(Protocol):
     @classmethod
-    def fit(cls, config: Any, data: Dataset, workspace: "Workspace") -> Self: ...
+    def fit(
+        cls, config: Any, data: Dataset, workspace: "Workspace", earlier: Earlier | None = None
+    ) -> Self: ...
 
     @classmethod
     def from_parts(cls, config: Any, parts: Parts) -> Self: ...
@@ -29,6 +39,26 @@ class Scorer(Protocol):
         """All that `from_parts` needs."""
 
     def scores(self, query: Query) -> ScoreBlocks: ...
+
+    def embeddings(self, query: Query) -> Float[np.ndarray, "rows width"]: ...
+
+    def known_words(self) -> Vocabulary: ...
+
+    # The rest is optional: the first for a model with a decoder, the others for one with a graph.
+
+    def generated_context(self, text: str, count: int) -> list[str]:
+        return []
+
+    def connected(self, query: Query) -> Bool[np.ndarray, " rows"]:
+        return np.zeros(len(query.texts), bool)
+
+    def neighbours(self, query: Query, count: int) -> Query:
+        """The known rows with the heaviest edges to the query's one row."""
+        return Query([], [])
+
+    def remembered(self, classes: list[str], multi_label: bool) -> Dataset | None:
+        """The rows that the model holds, for a later model to train on."""
+        return None
 
 
 def blocks(rows: np.ndarray, size: int = BLOCK_ROWS) -> Iterator[np.ndarray]:

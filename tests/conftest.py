@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from shorttext_jax.models import MODELS
+
 ROOT = Path(__file__).parents[1]
 
 # Compiling is most of these tests' time. Set before JAX is imported, and inherited by subprocesses.
@@ -31,6 +33,9 @@ SMALL = {
     "pacs": {"embedding_size": 12, "hidden_size": 8, "learning_rate": 0.02, "dropout": 0.1}
     | {"dense_size": 8, "batch_size": 15, "epochs": 4},
     "gr_gcn": {"embedding_size": 12, "hidden_size": 8, "epochs": 30, "label_threshold": -1.0},
+    "pacs_plus": {"embedding_size": 12, "hidden_size": 8, "epochs": 2, "encoder": "none"}
+    | {"learning_rate": 0.02, "batch_size": 16},
+    "gr_gcn_plus": {"embedding_size": 12, "hidden_size": 8, "epochs": 2, "encoder": "none"},
 }
 
 
@@ -38,6 +43,25 @@ SMALL = {
 def small():
     """Each model's settings for a run of seconds."""
     return SMALL
+
+
+@pytest.fixture(params=SMALL)
+def name(request):
+    """Runs a test once for each model."""
+    return request.param
+
+
+@pytest.fixture
+def fit(rows, edges):
+    """Fits a model in Python, with its graph or its contexts."""
+
+    def run(name, table=rows, labels=None, settings=None, **more):
+        side = {"edges": edges} if "gcn" in name else {"context": table.context}
+        model = MODELS[name]()().estimator_class()(**SMALL[name] | (settings or {}))
+        labels = table.label if labels is None else labels
+        return model.fit(table, labels, **{"split": table.split} | side | more)
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -7,15 +7,17 @@ from typing import Self
 import numpy as np
 from flax import traverse_util
 
-from gcn_jax.known_graph import Overlay
+from gcn_jax.graph_scorer import GraphScorer
+from gcn_jax.known_graph import KnownGraph, Overlay
 from gcn_jax.plus.cases import TrainingRows
 from gcn_jax.plus.config import GRGCNPlusConfig
 from gcn_jax.plus.ranker import rank, ranker_task, standardizer
 from gcn_jax.plus.witnesses import Setting, Witnesses
 from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.evaluation.metrics import Metrics, validate
-from shorttext_jax.scorer import ScoreBlocks
+from shorttext_jax.scorer import Earlier, ScoreBlocks
 from shorttext_jax.storage import Parts, group, ungroup
+from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training import loop
 from shorttext_jax.training.labels import validation_sample
 from shorttext_jax.training.task import Params
@@ -23,7 +25,7 @@ from shorttext_jax.training.workspace import Workspace
 
 
 @dataclasses.dataclass(frozen=True)
-class GRGCNPlusScorer:
+class GRGCNPlusScorer(GraphScorer):
     config: GRGCNPlusConfig
     setting: Setting
     witnesses: Witnesses
@@ -31,7 +33,13 @@ class GRGCNPlusScorer:
     params: Params
 
     @classmethod
-    def fit(cls, config: GRGCNPlusConfig, data: Dataset, workspace: Workspace) -> Self:
+    def fit(
+        cls,
+        config: GRGCNPlusConfig,
+        data: Dataset,
+        workspace: Workspace,
+        earlier: Earlier | None = None,
+    ) -> Self:
         setting, features = Setting.fit(config, data, workspace)
         rows = TrainingRows(config, data, setting, features)
         cases, everyone = rows.cases(workspace), np.arange(len(rows.nodes))
@@ -61,6 +69,16 @@ class GRGCNPlusScorer:
             **group("scaling", self.scaling),
             **group("ranker", traverse_util.flatten_dict(self.params, sep="/")),
         }
+
+    @property
+    def graph(self) -> KnownGraph:
+        return self.setting.graph
+
+    def known_words(self) -> Vocabulary:
+        return self.setting.embedder.word_vectors.vocabulary
+
+    def embeddings(self, query: Query) -> np.ndarray:
+        return np.hstack(self.setting.embedder.embed(query.texts))
 
     def scores(self, query: Query) -> ScoreBlocks:
         config = self.config

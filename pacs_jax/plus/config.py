@@ -23,7 +23,7 @@ class PACSPlusConfig(PlusConfig):
     embedding_size: int = inherited("embedding_size", 200)
     batch_size: int = inherited("batch_size", 128, PACSConfig)
     max_length: int = inherited("max_length", 100, PACSConfig)
-    context_weight: float = inherited("context_weight", 1.0, PACSConfig)
+    context_weight: float = inherited("context_weight", 0.2, PACSConfig)
     context_rows: float = setting(
         0.5, "What a row's context weighs as one more row of its class.", least=0
     )

@@ -14,7 +14,7 @@ from pacs_jax.plus.config import PACSPlusConfig
 from pacs_jax.plus.networks import Network, Output
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.layers.dropout import row_keys
-from shorttext_jax.scorer import ScoreBlocks, blocks
+from shorttext_jax.scorer import Earlier, ScoreBlocks, blocks
 from shorttext_jax.text.embedder import Vectors, WordVectors
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.training.batching import (
@@ -26,6 +26,7 @@ from shorttext_jax.training.batching import (
 )
 from shorttext_jax.training.labels import Targets, class_loss, validator
 from shorttext_jax.training.task import Batch, Params, Plan, Task, Term
+from shorttext_jax.training.warm_start import with_new_classes
 
 _LEAST_STEPS = 40
 _WEIGHT_DECAY, _DECAY_PER_EPOCH = 0.05, 0.75
@@ -67,7 +68,10 @@ class Reader:
 class Lessons:
     """The tasks of one run."""
 
-    def __init__(self, config: PACSPlusConfig, data: Dataset, words: WordVectors) -> None:
+    def __init__(
+        self, config: PACSPlusConfig, data: Dataset, words: WordVectors, earlier: Earlier | None
+    ) -> None:
+        self._earlier = earlier
         self._config, self._data, self._words = config, data, words
         self._reader = Reader.of(config, words, len(data.classes))
         self._targets = Targets(data, config.class_weight)
@@ -91,13 +95,13 @@ class Lessons:
         def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
             return self._reader.from_tokens(params, tokens, rows)
 
-        return self._task("word_network", buckets.plan, inputs, score)
+        return self._task("words", buckets.plan, inputs, score)
 
     def on_encoder(self, training: Vectors, embed: Callable[[list[str]], Vectors]) -> Task:
         data = self._data
         validation = embed(data.query(data.rows(Split.VALIDATION)).texts)
         return self._task(
-            "encoder_network",
+            "encoder",
             shuffled_batches(self._rows, self._config.batch_size),
             lambda rows, _: {"inputs": training[np.searchsorted(self._rows, rows)]},
             lambda params, _: self._reader.from_vectors(params, validation),
@@ -119,14 +123,21 @@ class Lessons:
                 batch["context"] = self._context_vectors[rows]
             return batch
 
-        example = inputs(self._rows[:1], rng)["inputs"]
-        initial = jax.jit(reader.network.init)(jax.random.key(config.seed), example, reader.table)
+        if earlier := self._earlier:
+            params = earlier.scorer.networks[name]
+            output = with_new_classes(params["output"], earlier.columns, reader.network.classes)
+            params = params | {"output": output}
+        else:
+            example, key = inputs(self._rows[:1], rng)["inputs"], jax.random.key(config.seed)
+            params = jax.jit(reader.network.init)(key, example, reader.table)["params"]
         schedule = optax.exponential_decay(config.learning_rate, len(plan(rng)), _DECAY_PER_EPOCH)
         return Task(
-            name=name,
-            params=initial["params"],
+            name=f"network_on_{name}",
+            params=params,
             constants=reader.table,
-            loss=functools.partial(_loss, reader.network, self._data.multi_label),
+            loss=functools.partial(
+                _loss, reader.network, self._data.multi_label, self._targets.offsets
+            ),
             weights={
                 "class": 1.0,
                 "excerpt": config.context_rows,
@@ -144,13 +155,19 @@ class Lessons:
 
 
 def _loss(
-    network: Network, multi_label: bool, params: Params, table: Array, batch: Batch, key: Array
+    network: Network,
+    multi_label: bool,
+    offsets: np.ndarray,
+    params: Params,
+    table: Array,
+    batch: Batch,
+    key: Array,
 ) -> dict[str, Term]:
     def classify(inputs: Array, mask: Array, key: Array) -> tuple[Output, Term]:
         output: Output = network.apply(  # type: ignore[assignment]
             {"params": params}, inputs, table, row_keys(key, batch["row"])
         )
-        losses = batch["weight"] * class_loss(output.logits, batch["labels"], multi_label)
+        losses = batch["weight"] * class_loss(output.logits + offsets, batch["labels"], multi_label)
         return output, Term.over(losses, mask)
 
     text_key, excerpt_key = jax.random.split(key)

@@ -58,6 +58,7 @@ def assemble(
         contexts=_contexts(rows, stated, split, left_out),
         paths=_class_paths(table, rows, split, known),
         links=_links(links, rows, table.origin, warnings),
+        weights=table.columns["weight"].to_numpy()[rows.first_line] if "weight" in table else None,
     )
     return dataset, summarise(dataset, len(table), left_out, warnings)
 

@@ -42,6 +42,10 @@ class Query:
     ids: list[str] | None = None
     links: LinkTables | None = None
 
+    def take(self, rows: np.ndarray) -> "Query":
+        ids = None if self.ids is None else [self.ids[row] for row in rows]
+        return Query([self.texts[row] for row in rows], ids, self.links)
+
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
@@ -58,13 +62,13 @@ class Dataset:
     contexts: list[str] | None = None
     paths: list[tuple[str, ...]] | None = None  # each class's taxonomy path, from training rows
     links: Links | None = None
+    weights: np.ndarray | None = None  # positive float32, one a row
 
     def rows(self, *parts: Split) -> np.ndarray:
         return np.flatnonzero(np.isin(self.split, parts))
 
     def query(self, rows: np.ndarray) -> Query:
-        ids = None if self.ids is None else [self.ids[row] for row in rows]
-        return Query([self.texts[row] for row in rows], ids)
+        return Query(self.texts, self.ids).take(rows)
 
     def has_training_context(self) -> bool:
         contexts = self.contexts

@@ -6,7 +6,7 @@ import dataclasses
 import io
 import itertools
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -30,6 +30,7 @@ from shorttext_jax.files import writing
 
 MAX_LINE_BYTES = 16_000_000
 _MAX_REJECTS = 1_000_000
+_BATCH_ROWS = 1 << 16
 # DuckDB drops what follows a quote that is never closed. A last row of ours shows if it did.
 _LAST_ROW = "\x03end of the rows\x03"
 _OPEN_QUOTE = 'a quote is not closed. Close it, and write a quote inside quotes as ""'
@@ -93,37 +94,48 @@ def read_delimited(
 ) -> Iterator[Batch]:
     found = require(header.names, columns, str(path))
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
-        body = Path(folder) / "body.csv"
+        # The rows wait on disk, since a fault is known only once DuckDB has read them all.
+        body, parsed = Path(folder) / "body.csv", Path(folder) / "rows.arrow"
         _copy_body(path, encoding, header, body)
         # Many TSV files have no quoting, so a lone quote must not swallow the lines after it.
         lines_first = header.delimiter == "\t" and len(header.names) > 1
         faults = []
         for quote in [""] if not quoted else ["", '"'] if lines_first else ['"']:
-            table = _parse(body, header, found, quote, str(path))
-            if isinstance(table, pa.Table):
+            if not (fault := _parse(body, parsed, header, found, quote, str(path))):
                 break
-            faults.append(table)
+            faults.append(fault)
         else:
             raise InputError(f"{path}, line {max(faults).line}: {max(faults).problem}.")
-    if header.title_rows:
-        left_out.append(f"{counted(header.title_rows, 'line')} above the header of {path}")
-    for flag, noun in (("blank", "blank row"), ("repeat", "repeated header")):
-        if count := pc.sum(table[flag]).as_py():
-            left_out.append(f"{counted(count, noun)} in {path}")
-            table = table.filter(pc.invert(table[flag]))
-    for column in columns:
-        if header.delimiter == ";" and column.kind == Kind.WEIGHT and column.role in found:
-            numbers = _with_decimal_points(table[column.role], path)
-            table = table.drop(column.role).append_column(column.role, numbers)
-    done = 0
-    for batch in table.select(list(found)).to_batches():
-        cells = {role: batch[role] for role in found}
-        if header.spaced:
-            cells = {role: pc.utf8_ltrim(column, " ") for role, column in cells.items()}
-        if quoted and not quote:
-            cells = {role: _unquoted(column) for role, column in cells.items()}
-        yield Batch(cells, range(done + 1, done + len(batch) + 1), f"{path}, data row")
-        done += len(batch)
+        if header.title_rows:
+            left_out.append(f"{counted(header.title_rows, 'line')} above the header of {path}")
+        tables: Iterable[pa.Table] = _kept_rows(parsed, path, left_out)
+        for column in columns:
+            if header.delimiter == ";" and column.kind == Kind.WEIGHT and column.role in found:
+                table = pa.concat_tables(tables)
+                numbers = _with_decimal_points(table[column.role], path)
+                tables = [table.drop(column.role).append_column(column.role, numbers)]
+        done = 0
+        for batch in (batch for table in tables for batch in table.to_batches() if len(batch)):
+            cells = {role: batch[role] for role in found}
+            if header.spaced:
+                cells = {role: pc.utf8_ltrim(column, " ") for role, column in cells.items()}
+            if quoted and not quote:
+                cells = {role: _unquoted(column) for role, column in cells.items()}
+            yield Batch(cells, range(done + 1, done + len(batch) + 1), f"{path}, data row")
+            done += len(batch)
+
+
+def _kept_rows(parsed: Path, path: Path, left_out: list[str]) -> Iterator[pa.Table]:
+    counts = {"blank row": 0, "repeated header": 0}
+    with pa.OSFile(str(parsed)) as file:
+        for batch in pa.ipc.open_stream(file):
+            table = pa.table(batch)
+            for flag, noun in zip(("blank", "repeat"), counts, strict=True):
+                if count := pc.sum(table[flag]).as_py():
+                    counts[noun] += count
+                    table = table.filter(pc.invert(table[flag]))
+            yield table
+    left_out += [f"{counted(count, noun)} in {path}" for noun, count in counts.items() if count]
 
 
 def _copy_body(path: Path, encoding: str, header: Header, body: Path) -> None:
@@ -150,9 +162,9 @@ def _blocks(stream: IO[str], header: Header) -> Iterator[str]:
 
 
 def _parse(
-    body: Path, header: Header, found: dict[str, int], quote: str, origin: str
-) -> pa.Table | _Fault:
-    """The wanted columns and the flags `blank` and `repeat`, or the first line that is wrong."""
+    body: Path, parsed: Path, header: Header, found: dict[str, int], quote: str, origin: str
+) -> _Fault | None:
+    """Writes the wanted columns and the flags `blank` and `repeat`, or finds the first fault."""
     width = len(header.names)
     cells = [f"coalesce(c{index}, '')" for index in range(width)]
     wanted = ", ".join(f'c{index} AS "{role}"' for role, index in found.items())
@@ -176,7 +188,8 @@ def _parse(
     }
     try:
         with connect() as connection:
-            table = connection.sql(query, params=parameters).to_arrow_table()
+            rows = connection.execute(query, parameters).to_arrow_reader(_BATCH_ROWS)
+            last_row = _write_all_but_last(rows, parsed)
             # A blank row may have any number of cells.
             reject = connection.execute(
                 f"""SELECT line_byte_position, error_type FROM reject_errors
@@ -189,9 +202,20 @@ def _parse(
         raise InputError(f"Cannot read {origin}: {str(error).splitlines()[0]}") from error
     if reject is not None:
         return _Fault(header.last_line + _line_at(body, reject[0]), _problem(reject[1], header))
-    if table.column(0)[-1:].to_pylist() != [_LAST_ROW]:
+    if last_row != [_LAST_ROW]:
         return _Fault(header.last_line + _line_of_open_quote(body), _OPEN_QUOTE)
-    return table[:-1]
+    return None
+
+
+def _write_all_but_last(rows: pa.RecordBatchReader, path: Path) -> list[str]:
+    """Returns the last row's first cell, in a list that is empty if there is no row."""
+    held = pa.RecordBatch.from_pylist([], rows.schema)
+    with pa.ipc.new_stream(str(path), rows.schema) as file:
+        for batch in filter(len, rows):
+            file.write_batch(held)
+            held = batch
+        file.write_batch(held[:-1])
+    return held.column(0)[-1:].to_pylist()
 
 
 def _line_of_open_quote(body: Path) -> int:

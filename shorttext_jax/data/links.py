@@ -53,6 +53,13 @@ def resolve_links(tables: LinkTables, ids: list[str]) -> tuple[Links, list[str]]
     return Links(edges, interactions, items), warnings
 
 
+def renumbered(
+    matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
+) -> sparse.csr_array:
+    entries = matrix.tocoo()
+    return sparse.csr_array((entries.data, (rows[entries.row], columns[entries.col])), shape)
+
+
 def _read(
     source: Any, name: str, roles: tuple[str, str, str], flag: str, options: DataOptions
 ) -> pa.Table | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pyarrow.compute as pc
 
 from shorttext_jax.data.assemble import assemble, require_ids
+from shorttext_jax.data.columns import Column
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query
 from shorttext_jax.data.formats import ROLES, wanted_columns
 from shorttext_jax.data.links import listed_edges, read_links
@@ -19,13 +20,20 @@ from shorttext_jax.errors import InputError
 def load_dataset(
     data: str, options: DataOptions, *, edges: str = "", interactions: str = ""
 ) -> tuple[Dataset, Summary]:
+    table, links = read_training_files(data, options, edges=edges, interactions=interactions)
+    return assemble(table, options, links)
+
+
+def read_training_files(
+    data: str, options: DataOptions, *, edges: str = "", interactions: str = ""
+) -> tuple[Table, LinkTables | None]:
     table = read_data(data, options, ROLES)
     links = _read_links(table, options, edges, interactions)
     if links is not None:
         for source, given in ((edges, links.edges), (interactions, links.interactions)):
             if source and given is not None and not len(given):
                 raise InputError(f"{source} has no rows. Add some, or train without it.")
-    return assemble(table, options, links)
+    return table, links
 
 
 def load_query(
@@ -51,8 +59,10 @@ def load_labelled(
     return query, labels, warnings
 
 
-def read_data(data: str, options: DataOptions, roles: Sequence[str]) -> Table:
-    columns = wanted_columns(options, roles)
+def read_data(
+    data: str, options: DataOptions, roles: Sequence[str], more: Sequence[Column] = ()
+) -> Table:
+    columns = [*wanted_columns(options, roles), *more]
     if str(data).startswith("tfds:"):
         from shorttext_jax.data.tfds import read_tfds  # slow to import, and optional
 

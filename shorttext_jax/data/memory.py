@@ -38,6 +38,7 @@ def dataset_from_columns(
     split: list[str] | None = None,
     taxonomy: list[str] | None = None,
     links: LinkTables | None = None,
+    weights: list[float] | None = None,
     split_seed: int = 0,
 ) -> tuple[Dataset, Summary]:
     """Holds out validation rows only, unless `split` is given."""
@@ -50,6 +51,7 @@ def dataset_from_columns(
         Column("context", "context"): contexts,
         Column("split", "split", Kind.ID): split,
         Column("path", "taxonomy", Kind.LIST): taxonomy,
+        Column("weight", "sample_weight", Kind.WEIGHT): weights,
     }
     present = {column: values for column, values in given.items() if values is not None}
     for column, values in present.items():

@@ -56,6 +56,13 @@ def read_table(source: Any, columns: Sequence[Column], options: DataOptions, nam
     return dataclasses.replace(table, published=bool(options.format))
 
 
+def read_parts(source: str, columns: Sequence[Column], options: DataOptions) -> Iterator[Table]:
+    """As `read_table`, a batch at a time."""
+    for path in sources.find_files(source):
+        for batch in _read_file(path, columns, options, []):
+            yield gather([batch], columns, source, [])
+
+
 def gather(
     batches: Iterable[Batch], columns: Sequence[Column], origin: str, left_out: list[str]
 ) -> Table:

@@ -3,10 +3,12 @@
 import csv
 import gzip
 import io
+import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ import pyarrow.parquet as pq
 from shorttext_jax.data import sources
 from shorttext_jax.errors import InputError
 from shorttext_jax.files import replacing, writing
+
+Tables = Iterator[pa.Table]
 
 EXCEL_ROWS = 1_048_575  # under the header
 EXCEL_CELL_LENGTH = 32_767
@@ -42,24 +46,41 @@ def check_output(output: str, inputs: list[str]) -> None:
                 raise InputError(f"{output} is also an input ({pattern}). Choose another output.")
 
 
+def check_length(output: str, rows: int) -> None:
+    if rows > EXCEL_ROWS and sources.extension(Path(output)) == ".xlsx":
+        raise InputError(f"{output}: Excel holds at most {EXCEL_ROWS:,} rows. Write .csv instead.")
+
+
 def write_table(table: pa.Table, output: str) -> None:
+    check_length(output, len(table))
+    write_tables(iter([table]), output)
+
+
+def write_tables(tables: Tables, output: str) -> None:
+    """Writes at least one table, all with the same columns, and holds one at a time."""
     path = sources.expanded(output)
     write = _writer(path)
     with replacing(path) as scratch, scratch.open("wb") as raw:
         if path.suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", fileobj=raw, mtime=0) as compressed:
-                write(table, compressed, path)
+                write(tables, compressed, path)
         else:
-            write(table, raw, path)
+            write(tables, raw, path)
 
 
-def _writer(path: Path) -> Callable[[pa.Table, Any, Path], None]:
+def print_tables(tables: Tables, extension: str) -> None:
+    path = Path(f"output.{extension}")
+    _writer(path)(tables, sys.stdout.buffer, path)
+    sys.stdout.buffer.flush()
+
+
+def _writer(path: Path) -> Callable[[Tables, Any, Path], None]:
     writers = {
         ".csv": _write_delimited,
         ".tsv": _write_delimited,
         ".json": _write_json,
         ".jsonl": _write_json,
-        ".parquet": lambda table, stream, _: pq.write_table(table, stream),
+        ".parquet": _write_parquet,
         ".xlsx": _write_excel,
     }
     if sources.extension(path) not in writers:
@@ -69,9 +90,13 @@ def _writer(path: Path) -> Callable[[pa.Table, Any, Path], None]:
     return writers[sources.extension(path)]
 
 
-def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
-    for batch in table.to_batches(8192):
-        yield from zip(*map(_values, batch.columns), strict=True)
+def _rows(tables: Tables) -> Iterator[Sequence[Any]]:
+    """The header, and then the rows."""
+    for number, table in enumerate(tables):
+        if not number:
+            yield table.column_names
+        for batch in table.to_batches(8192):
+            yield from zip(*map(_values, batch.columns), strict=True)
 
 
 def _values(column: pa.Array) -> list[Any]:
@@ -83,17 +108,16 @@ def _values(column: pa.Array) -> list[Any]:
     return [None if value != value else value for value in column.to_pylist()]
 
 
-def _flat_rows(table: pa.Table) -> Iterator[list[Any]]:
-    yield table.column_names
-    for row in _rows(table):
+def _flat_rows(tables: Tables) -> Iterator[list[Any]]:
+    for row in _rows(tables):
         yield ["|".join(map(str, cell)) if isinstance(cell, list) else cell for cell in row]
 
 
-def _write_delimited(table: pa.Table, stream: Any, path: Path) -> None:
+def _write_delimited(tables: Tables, stream: Any, path: Path) -> None:
     line = io.StringIO()
     # The writer quotes a lone carriage return only if its own line ending has one.
     writer = csv.writer(line, delimiter="\t" if sources.extension(path) == ".tsv" else ",")
-    for row in _flat_rows(table):
+    for row in _flat_rows(tables):
         writer.writerow(
             f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row
         )
@@ -102,25 +126,30 @@ def _write_delimited(table: pa.Table, stream: Any, path: Path) -> None:
         line.truncate()
 
 
-def _write_json(table: pa.Table, stream: Any, path: Path) -> None:
+def _write_json(tables: Tables, stream: Any, path: Path) -> None:
     array = sources.extension(path) == ".json"
-    names = table.column_names
-    stream.write(b"[\n" if array else b"")
-    for number, row in enumerate(_rows(table), 1):
+    names = next(rows := _rows(tables))
+    stream.write(b"[" if array else b"")
+    for number, row in enumerate(rows):
         record = json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False, default=str)
-        stream.write(f"{record}{',' if array and number < len(table) else ''}\n".encode())
-    stream.write(b"]\n" if array else b"")
+        stream.write((f"{',' if number else ''}\n{record}" if array else f"{record}\n").encode())
+    stream.write(b"\n]\n" if array else b"")
 
 
-def _write_excel(table: pa.Table, stream: Any, path: Path) -> None:
+def _write_parquet(tables: Tables, stream: Any, _: Path) -> None:
+    first = next(tables)
+    with pq.ParquetWriter(stream, first.schema) as file:
+        for table in itertools.chain([first], tables):
+            file.write_table(table)
+
+
+def _write_excel(tables: Tables, stream: Any, path: Path) -> None:
     import xlsxwriter
 
-    if len(table) > EXCEL_ROWS:
-        raise InputError(f"{path}: Excel holds at most {EXCEL_ROWS:,} rows. Write .csv instead.")
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True, "nan_inf_to_errors": True}) as book:
         sheet = book.add_worksheet()
-        for number, row in enumerate(_flat_rows(table)):
+        for number, row in enumerate(_flat_rows(tables)):
             for column, cell in enumerate(row):
                 if isinstance(cell, int | float):
                     sheet.write(number, column, cell)

@@ -5,5 +5,6 @@ METRIC_NAMES = {
     "micro_f1": "micro F1",
     "weighted_f1": "weighted F1",
     "macro_f1": "macro F1",
+    "calibration_error": "calibration error",
     "largest_class_share": "largest class",
 }

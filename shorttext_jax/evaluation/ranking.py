@@ -49,6 +49,10 @@ class Ranking:
         chosen[:, 0] = True
         return chosen
 
+    def correct(self, truth: sparse.csr_array) -> Bool[np.ndarray, "rows ranks"]:
+        rows = np.broadcast_to(np.arange(len(self.classes))[:, None], self.classes.shape)
+        return truth[rows.ravel(), self.classes.ravel()].reshape(rows.shape)
+
     def indicator(self, threshold: float | None, columns: int) -> sparse.csr_array:
         rows, ranks = np.nonzero(self.chosen(threshold))
         entries = (np.ones(len(rows), bool), (rows, self.classes[rows, ranks]))
@@ -59,8 +63,7 @@ def best_threshold(ranking: Ranking, truth: sparse.csr_array) -> float:
     """The threshold with the best micro F1, and of equals the nearest to one half."""
     if not truth.nnz:
         return 0.5
-    rows = np.broadcast_to(np.arange(truth.shape[0])[:, None], ranking.classes.shape)
-    correct = truth[rows.ravel(), ranking.classes.ravel()].reshape(rows.shape)
+    correct = ranking.correct(truth)
 
     def merit(threshold: float) -> tuple[float, float]:
         chosen = ranking.chosen(threshold)

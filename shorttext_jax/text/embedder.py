@@ -14,6 +14,7 @@ from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.encoder import Encoder
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary
 from shorttext_jax.text.word_vectors import train_word2vec
+from shorttext_jax.training.warm_start import with_new_words
 from shorttext_jax.training.workspace import Workspace
 
 Vectors = Float[np.ndarray, "texts width"]
@@ -28,7 +29,9 @@ class WordVectors:
     vectors: Float[np.ndarray, "words width"]
 
     @classmethod
-    def fit(cls, config: ModelConfig, data: Dataset, workspace: Workspace) -> Self:
+    def fit(
+        cls, config: ModelConfig, data: Dataset, workspace: Workspace, earlier: Self | None
+    ) -> Self:
         """On each training or unlabelled row's text followed by its context."""
 
         def compute() -> Parts:
@@ -36,7 +39,8 @@ class WordVectors:
             rows = np.random.default_rng(config.seed).permutation(rows)[:_MAX_CORPUS_ROWS]
             contexts = data.contexts or [""] * len(data.texts)
             corpus = (f"{data.texts[row]} {contexts[row]}" for row in rows)
-            return train_word2vec(corpus, config.embedding_size, config.seed)
+            new = train_word2vec(corpus, config.embedding_size, config.seed)
+            return with_new_words(earlier.words, earlier.vectors, new) if earlier else new
 
         return cls(**workspace.stage("word_vectors", compute))
 
@@ -66,9 +70,8 @@ class CachedEncoder:
     held_out: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def fit(cls, name: str, data: Dataset, workspace: Workspace) -> tuple[Self, Vectors]:
+    def fit(cls, encoder: Encoder, data: Dataset, workspace: Workspace) -> tuple[Self, Vectors]:
         """The encoder, and its vectors of the training rows."""
-        encoder = Encoder.fetch(name)
         training, held_out = data.rows(Split.TRAIN), data.rows(Split.VALIDATION, Split.TEST)
         chunks = list(blocks(np.concatenate([training, held_out]), _TEXTS_PER_STAGE))
 
@@ -96,14 +99,18 @@ class Embedder:
 
     @classmethod
     def fit(
-        cls, config: ModelConfig, data: Dataset, workspace: Workspace
+        cls, config: ModelConfig, data: Dataset, workspace: Workspace, earlier: Self | None = None
     ) -> tuple[Self, list[Vectors]]:
         """The embedder, and what `embed` gives for the training rows."""
-        word_vectors = WordVectors.fit(config, data, workspace)
+        word_vectors = WordVectors.fit(
+            config, data, workspace, earlier.word_vectors if earlier else None
+        )
         spaces = [word_vectors.embed(data.query(data.rows(Split.TRAIN)).texts)]
         if config.encoder == "none":
             return cls(word_vectors, None), spaces
-        encoder, vectors = CachedEncoder.fit(config.encoder, data, workspace)
+        held = earlier.encoder if earlier else None
+        network = held.encoder if held else Encoder.fetch(config.encoder)
+        encoder, vectors = CachedEncoder.fit(network, data, workspace)
         return cls(word_vectors, encoder), [*spaces, vectors]
 
     @classmethod

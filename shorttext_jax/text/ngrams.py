@@ -45,6 +45,11 @@ class Ngrams:
         idf = 1 + np.log((1 + len(texts)) / (1 + frequency[hashes]))
         return cls(hashes.astype(np.int32), idf.astype(np.float32))
 
+    def extended(self, other: "Ngrams") -> "Ngrams":
+        """With the features that only `other` has, too."""
+        hashes, first = np.unique(np.concatenate([self.hashes, other.hashes]), return_index=True)
+        return Ngrams(hashes, np.concatenate([self.idf, other.idf])[first])
+
     def parts(self) -> Parts:
         return {"hashes": self.hashes, "idf": self.idf}
 

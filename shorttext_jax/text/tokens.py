@@ -11,6 +11,7 @@ _LETTER = r"[\p{L}\p{M}\p{N}]"
 _TOKEN = regex.compile(
     rf"[{_LETTER}--{_UNSPACED}]+|[{_LETTER}&&{_UNSPACED}]+|[\p{{S}}?!#%&@]", regex.VERSION1
 )
+_WORD = regex.compile(rf"([{_LETTER}--{_UNSPACED}]+|{_UNSPACED}\p{{M}}*|\p{{S}})", regex.VERSION1)
 _UNSPACED_START = regex.compile(_UNSPACED)
 _CHARACTER = regex.compile(r"\X")
 
@@ -25,6 +26,11 @@ def tokenize(text: str) -> list[str]:
     if text.isascii():
         return words
     return [token for word in words for token in _pieces(word)]
+
+
+def word_pieces(text: str) -> list[str]:
+    """The text as it is written, cut so that every second piece is a word."""
+    return _WORD.split(text)
 
 
 def _pieces(word: str) -> list[str]:

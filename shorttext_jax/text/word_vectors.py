@@ -1,6 +1,7 @@
 """Word2Vec and FastText vectors, trained repeatably with gensim."""
 
 import dataclasses
+import functools
 import itertools
 import sys
 from collections.abc import Iterable
@@ -54,13 +55,17 @@ class FastTextVectors:
         return cls(list(vectors.index_to_key), *tables)
 
     def parts(self) -> Parts:
-        return dict(vars(self))
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.words)
 
     def embed(self, texts: list[str]) -> Float[np.ndarray, "texts width"]:
         """The mean of each text's word vectors; zero for a text with no token."""
         from gensim.models.fasttext import ft_ngram_hashes
 
-        known = Vocabulary(self.words).index
+        known = self.vocabulary.index
         present = Vocabulary.fit(texts)
         table = np.zeros((len(present.words), self.vectors.shape[1]), np.float32)
         for number, word in enumerate(present.words):

@@ -27,8 +27,14 @@ class Targets:
         if class_weight == "balanced":
             # A row with several labels takes the mean of their weights.
             labels = data.labels[rows].astype(np.float32)
-            weights = labels @ (1 / labels.sum(axis=0)) / labels.sum(axis=1)
-            self.weights[rows] = weights / weights.mean()
+            shares = 1 / np.maximum(labels.sum(axis=0), 1)
+            self.weights[rows] = labels @ shares / labels.sum(axis=1)
+        if data.weights is not None:
+            self.weights *= data.weights
+        self.weights /= self.weights[rows].mean()
+        # A class of an earlier model that has no new row is left alone, not learnt to be absent.
+        present = data.labels[rows].sum(axis=0) > 0
+        self.offsets = np.where(present, 0, -1e4).astype(np.float32)
 
     def labels(self, rows: Int[np.ndarray, " rows"]) -> Int[np.ndarray, "rows labels"]:
         return self._labels.padded(rows, self._width)

@@ -19,6 +19,7 @@ _MAX_STAND_IN = 8.0  # how many left-out rows a drawn one may count for
 _TELLING_FEATURES = 300
 _SMALLEST_WEIGHT = 0.01
 _MAX_WEIGHTS = 40_000_000
+_PRIOR_SCALE = 3.0  # large enough that relying on the earlier margin costs little
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,16 +35,26 @@ class LinearModel:
         row_weights: Float[np.ndarray, " rows"],
         cost: float,
         seed: int,
+        start: "LinearModel | None" = None,
     ) -> "LinearModel":
-        """Squared hinge loss with an L2 penalty; `cost` is its C."""
+        """Squared hinge loss with an L2 penalty; `cost` is its C.
+
+        The margin of `start` is one more feature, so that only a change from it is penalised.
+        """
         members = sparse.csr_array(labels.T)
         sampler = _Sampler(features, _NEGATIVES_IN_ALL // members.shape[0])
+        nothing = sparse.csr_array((members.shape[0], features.shape[1]), dtype=np.float32)
+        earlier = sparse.csr_array(start.weights.T) if start else nothing
         columns, bias = [], []
         for label, positives in enumerate(np.split(members.indices, members.indptr[1:-1])):
+            prior = (earlier[[label]].toarray()[0], start.bias[label]) if start else None
             if 0 < len(positives) < features.shape[0]:
                 rows, counts = sampler.rows(positives, np.random.default_rng([seed, label]))
                 truth = np.isin(rows, positives)
-                weights, offset = _fit_one(features[rows], truth, counts * row_weights[rows], cost)
+                problem = features[rows], truth, counts * row_weights[rows], cost
+                weights, offset = _adapt(*problem, *prior) if prior else _fit_one(*problem)
+            elif prior and not len(positives):
+                weights, offset = prior
             else:
                 weights, offset = np.zeros(features.shape[1]), 1.0 if len(positives) else -1.0
             columns.append(_pruned(weights, _MAX_WEIGHTS // members.shape[0]))
@@ -104,6 +115,21 @@ def _fit_one(
     ):
         svm.fit(features, truth, row_weights)
     return svm.coef_[0], svm.intercept_[0]
+
+
+def _adapt(
+    features: sparse.csr_array,
+    truth: np.ndarray,
+    row_weights: np.ndarray,
+    cost: float,
+    weights: np.ndarray,
+    offset: float,
+) -> tuple[np.ndarray, float]:
+    margins = _PRIOR_SCALE * (features @ weights + offset)
+    widened = sparse.hstack([features, sparse.csr_array(margins[:, None])], format="csr")
+    change, shift = _fit_one(widened, truth, row_weights, cost)
+    trust = _PRIOR_SCALE * change[-1]
+    return change[:-1] + trust * weights, shift + trust * offset
 
 
 def _pruned(weights: Float[np.ndarray, " features"], most: int) -> sparse.csr_array:

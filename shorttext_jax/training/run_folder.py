@@ -25,8 +25,8 @@ _RECORD = "run.json"
 # --overwrite deletes these and nothing else. The record goes last, so that a kill part-way through
 # cannot leave old stages for new settings to pick up.
 _OURS = (
-    *("metrics.json", "predictions.parquet", "history.jsonl", "config.flags"),
-    *("checkpoints", "stages", "model", _RECORD),
+    *("metrics.json", "predictions.parquet", "history.jsonl", "config.flags", "report.html"),
+    *("tensorboard", "checkpoints", "stages", "model", _RECORD),
 )
 _PACKAGES = ("shorttext_jax", "pacs_jax", "gcn_jax")
 
@@ -113,6 +113,7 @@ def _fingerprints(data: Dataset) -> dict[str, str]:
         "texts": _hash(data.texts),
         "labels": _hash(data.labels, data.classes, data.unseen_classes, data.multi_label),
         "splits": _hash(data.split),
+        "weights": _hash(data.weights),
         "ids": _hash(data.ids),
         "contexts": _hash(data.contexts),
         "taxonomy paths": _hash(data.paths),

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import json
 import logging
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from tqdm import tqdm
 
 from shorttext_jax.errors import warn
 from shorttext_jax.files import write_text
+from shorttext_jax.progress import progress_bar
 from shorttext_jax.storage import DAMAGE, Parts, read_parts, write_parts
 from shorttext_jax.training.checkpoints import Checkpoints, NoCheckpoints
 
@@ -26,6 +26,7 @@ class Workspace:
     folder: Path | None = None
     show_progress: bool = False
     checkpoint_seconds: float = 30.0
+    on_history: Callable[[list[dict[str, Any]]], None] | None = None
     _histories: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
 
     @property
@@ -58,16 +59,8 @@ class Workspace:
         if self.folder and history:
             lines = "".join(json.dumps(record) + "\n" for record in self.history)
             write_text(self.folder / "history.jsonl", lines)
+        if self.on_history:
+            self.on_history(self.history)
 
     def progress_bar(self, stage: str, done: int, steps: int) -> tqdm:
-        # In a log file, every redraw is one more line.
-        interval = 0.2 if sys.stderr.isatty() else 30
-        return tqdm(
-            desc=stage,
-            initial=done,
-            total=steps,
-            unit="step",
-            disable=not self.show_progress,
-            mininterval=interval,
-            maxinterval=2 * interval,
-        )
+        return progress_bar(stage, steps, "step", initial=done, disable=not self.show_progress)

@@ -15,23 +15,12 @@ import gcn_jax
 import pacs_jax
 import shorttext_jax
 from shorttext_jax import InputError
+from shorttext_jax.models import MODELS
 from shorttext_jax.python_labels import label_names, label_values
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
-ESTIMATORS = {"pacs": pacs_jax.PACSClassifier, "gr_gcn": gcn_jax.GRGCNClassifier}
-every_model = pytest.mark.parametrize("name", ESTIMATORS)
+ESTIMATORS = {name: config()().estimator_class() for name, config in MODELS.items()}
 ODD_TEXTS = ["", "   ", "zzzz qqqq", "猫", "soup " * 5000]
-
-
-@pytest.fixture
-def fit(rows, edges, small):
-    def run(name, table=rows, labels=None, settings=None, **more):
-        side = {"edges": edges} if "gcn" in name else {"context": table.context}
-        model = ESTIMATORS[name](**small[name] | (settings or {}))
-        labels = table.label if labels is None else labels
-        return model.fit(table, labels, **{"split": table.split} | side | more)
-
-    return run
 
 
 def arrays(folder):
@@ -39,7 +28,6 @@ def arrays(folder):
         return {name: np.asarray(saved[name]).tobytes() for name in saved}
 
 
-@every_model
 def test_python_and_the_launcher_fit_the_same_model(
     name, fit, trained, rows, tmp_path, monkeypatch
 ):
@@ -54,21 +42,21 @@ def test_python_and_the_launcher_fit_the_same_model(
         np.testing.assert_array_equal(loaded.predict_proba(rows), model.predict_proba(rows))
 
 
-@every_model
 def test_test_labels_and_held_out_contexts_and_paths_change_no_parameter(name, fit, rows, tmp_path):
     changed = rows.copy()
     changed.loc[rows.split == "test", "label"] = ["sport", "unheard of"] * 15
     changed.loc[rows.split != "train", "context"] = "novel words soup goal"
     for folder, table in {"one": rows, "two": changed}.items():
         more = {}
-        if name == "gr_gcn":
+        if "gcn" in name:
             parents = np.where((table is changed) & (rows.split != "train"), "B > ", "A > ")
-            more = {"taxonomy": parents + table.label, "settings": {"label_graph": "taxonomy"}}
+            settings = {"label_graph": "taxonomy"} if name == "gr_gcn" else {}
+            more = {"taxonomy": parents + table.label, "context": table.context}
+            more["settings"] = settings
         fit(name, table, **more).save(tmp_path / folder)
     assert arrays(tmp_path / "one") == arrays(tmp_path / "two")
 
 
-@every_model
 def test_any_text_gets_probabilities_that_do_not_depend_on_its_neighbours(name, trained, rows):
     model = shorttext_jax.load(trained(name))
     found = model.predict_proba([*ODD_TEXTS, *rows.text])
@@ -78,7 +66,6 @@ def test_any_text_gets_probabilities_that_do_not_depend_on_its_neighbours(name, 
     assert len(model.predict([])) == 0
 
 
-@every_model
 def test_several_labels_a_row(name, fit, rows, tmp_path):
     labels = [[label] if label == "food" else [label, "outdoors"] for label in rows.label]
     model = fit(name, labels=labels, settings={"epochs": 40, "patience": 40})
@@ -89,7 +76,6 @@ def test_several_labels_a_row(name, fit, rows, tmp_path):
     assert model.predict_proba(rows[121:122]).sum() > 1.5
 
 
-@every_model
 def test_awkward_rows_train(name, fit, rows):
     table = rows.copy()
     table.loc[0, "label"], table.loc[149, "label"] = "once", "only in test"
@@ -101,7 +87,6 @@ def test_awkward_rows_train(name, fit, rows):
     assert 0.6 < model.metrics_["test"]["accuracy"] <= 29 / 30
 
 
-@every_model
 def test_one_row_a_class_trains_without_validation(name, small):
     model = ESTIMATORS[name](**small[name] | {"epochs": 60}).fit(
         ["北京天气", "足球比赛"], ["天", "球"]
@@ -139,7 +124,6 @@ def test_labels_survive_the_trip_through_text(labels, names, values):
     assert [(value, type(value)) for value in back] == [(value, type(value)) for value in values]
 
 
-@every_model
 def test_arguments_and_mistakes(name, trained):
     estimator = ESTIMATORS[name]
     assert clone(estimator(seed=3)).get_params() == estimator().get_params() | {"seed": 3}

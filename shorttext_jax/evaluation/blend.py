@@ -1,4 +1,4 @@
-"""Adding up the experts' scores, with a few weights that are chosen on validation rows."""
+"""Adding up several kinds of score, with weights that are chosen on validation rows."""
 
 import numpy as np
 from jaxtyping import Float

@@ -1,0 +1,47 @@
+"""What both graph models do with their graph, apart from scoring."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jaxtyping import Bool
+
+from gcn_jax.known_graph import KnownGraph, Overlay
+from shorttext_jax.data.carry_over import labelled_or_not
+from shorttext_jax.data.dataset import Dataset, Links, Query
+from shorttext_jax.scorer import Scorer
+
+
+class GraphScorer(Scorer):
+    if TYPE_CHECKING:  # a subclass has these, as fields or as properties
+
+        @property
+        def config(self) -> Any: ...
+
+        @property
+        def graph(self) -> KnownGraph: ...
+
+    def connected(self, query: Query) -> Bool[np.ndarray, " rows"]:
+        overlay = Overlay(self.graph, query, self.config.item_neighbours, quiet=True)
+        return overlay.degrees(overlay.nodes) > 0
+
+    def neighbours(self, query: Query, count: int) -> Query:
+        overlay = Overlay(self.graph, query, self.config.item_neighbours, quiet=True)
+        edges = overlay.edges(overlay.nodes)
+        nodes = edges.indices[np.argsort(-edges.data, kind="stable")[:count]].tolist()
+        return Query([self.graph.texts[n] for n in nodes], [self.graph.ids[n] for n in nodes])
+
+    def remembered(self, classes: list[str], multi_label: bool) -> Dataset:
+        graph = self.graph
+        return Dataset(
+            texts=graph.texts,
+            labels=graph.labels,
+            classes=classes,
+            unseen_classes=[],
+            split=labelled_or_not(graph.labels),
+            multi_label=multi_label,
+            ids=graph.ids,
+            paths=[tuple(filter(None, path.split(">"))) for path in graph.paths],
+            links=Links(
+                graph.given_edges(self.config.item_neighbours), graph.interactions, graph.items
+            ),
+        )

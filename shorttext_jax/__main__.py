@@ -1,0 +1,37 @@
+"""The `shorttext` command: the launchers as subcommands."""
+
+import importlib
+import importlib.metadata
+import sys
+from pathlib import Path
+
+_COMMANDS = {
+    "train": "Train a model, or resume its run.",
+    "predict": "Label the rows of a file.",
+    "evaluate": "Score a model on a labelled file.",
+    "explain": "Show why a text gets its label.",
+    "quickstart": "Train both papers' models on data that is already installed.",
+}
+
+
+def main() -> int:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name == "--version":
+        print(importlib.metadata.version("shorttext-jax"))
+        return 0
+    if name in ("-h", "--help", "help"):
+        print("usage: shorttext COMMAND [--help] [--flagfile=FILE] --name=value ...\n")
+        print(*(f"  {command:12}{summary}" for command, summary in _COMMANDS.items()), sep="\n")
+        return 0
+    if name not in _COMMANDS:
+        print(f"error: There is no command {name!r}. Use {', '.join(_COMMANDS)}.", file=sys.stderr)
+        return 2
+    # Other projects have a package named `launch` too. Ours is the one beside this package.
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    importlib.import_module("launch")
+    del sys.path[0]
+    return importlib.import_module(f"launch.{name}").COMMAND.main(arguments, f"shorttext {name}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,89 @@
+"""Adding to new data what an earlier model knew: its classes and, for a graph, its rows."""
+
+import dataclasses
+
+import numpy as np
+from scipy import sparse
+
+from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Split
+from shorttext_jax.data.links import renumbered, resolve_links
+from shorttext_jax.errors import warn
+
+
+def with_classes(data: Dataset, more: list[str]) -> Dataset:
+    """`more` are classes too, even those that no training row has."""
+    classes = sorted({*data.classes, *more})
+    unseen = sorted(set(data.unseen_classes) - set(more))
+    labels = _relabelled(data.labels, data.classes + data.unseen_classes, classes + unseen)
+    paths = dict(zip(data.classes, data.paths or (), strict=False))
+    return dataclasses.replace(
+        data,
+        labels=labels,
+        classes=classes,
+        unseen_classes=unseen,
+        paths=[paths.get(name, ()) for name in classes] if paths else None,
+    )
+
+
+def with_rows(data: Dataset, old: Dataset, tables: LinkTables | None) -> Dataset:
+    """Appends the old rows and joins all by the old links and `tables`.
+
+    A new row replaces the old one with its id, and takes over its edges.
+    """
+    data = with_classes(data, old.classes)
+    ids = data.ids or [""] * len(data.texts)
+    numbers = {name: number for number, name in enumerate(ids) if name}
+    places = np.array([numbers.get(name, -1) for name in old.ids or ()], np.int64)
+    kept = np.flatnonzero(places < 0)
+    places[kept] = len(ids) + np.arange(len(kept))
+    appended = old.query(kept)
+    ids = ids + (appended.ids or [])
+
+    labels = _relabelled(old.labels[kept], old.classes, data.classes + data.unseen_classes)
+    paths = dict(zip(old.classes, old.paths or (), strict=False))
+    paths |= {
+        name: path for name, path in zip(data.classes, data.paths or (), strict=False) if path
+    }
+    links, warnings = resolve_links(tables or LinkTables(), ids)
+    warn(*warnings)
+    return dataclasses.replace(
+        data,
+        texts=data.texts + appended.texts,
+        labels=sparse.vstack([data.labels, labels], format="csr"),
+        split=np.concatenate([data.split, old.split[kept]]),
+        ids=ids,
+        contexts=data.contexts and data.contexts + [""] * len(kept),
+        paths=[paths.get(name, ()) for name in data.classes] if any(paths.values()) else None,
+        links=_joined(links, old.links, places) if old.links else links,
+        weights=None if data.weights is None else np.append(data.weights, np.ones(len(kept), "f4")),
+    )
+
+
+def labelled_or_not(labels: sparse.csr_array) -> np.ndarray:
+    """The split of remembered rows."""
+    return np.where(np.diff(labels.indptr) > 0, Split.TRAIN, Split.UNLABELLED).astype(np.int8)
+
+
+def _relabelled(labels: sparse.csr_array, names: list[str], wanted: list[str]) -> sparse.csr_array:
+    column = {name: number for number, name in enumerate(wanted)}
+    columns = np.array([column[name] for name in names], np.int32)
+    arrays = labels.data, columns[labels.indices], labels.indptr
+    return sparse.csr_array(arrays, (labels.shape[0], len(wanted))).sorted_indices()
+
+
+def _joined(new: Links, old: Links, places: np.ndarray) -> Links:
+    """A link that is given again keeps its larger weight."""
+    items = sorted({*new.items, *old.items})
+    column = {item: number for number, item in enumerate(items)}
+    rows = np.arange(new.edges.shape[0])
+    logs = [
+        renumbered(
+            links.interactions,
+            numbers,
+            np.array([column[item] for item in links.items], np.int64),
+            (len(rows), len(items)),
+        )
+        for links, numbers in ((new, rows), (old, places))
+    ]
+    edges = new.edges.maximum(renumbered(old.edges, places, places, new.edges.shape))
+    return Links(edges, logs[0].maximum(logs[1]), items)

@@ -1,0 +1,98 @@
+"""Reading rows to classify a part at a time, so that a file of any length fits in memory."""
+
+import contextlib
+import dataclasses
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from shorttext_jax.data.columns import Column
+from shorttext_jax.data.formats import wanted_columns
+from shorttext_jax.data.load import read_data
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.tables import read_parts
+from shorttext_jax.errors import InputError
+from shorttext_jax.files import writing
+
+STANDARD = "-"
+KEPT = "kept:"  # what the roles of the columns to carry along begin with
+
+_PART_ROWS = 16_384
+
+
+@dataclasses.dataclass(frozen=True)
+class Spool:
+    """Rows that have been read and checked, and wait on disk."""
+
+    path: Path
+    roles: list[str]
+    rows: int
+
+    def parts(self) -> Iterator[pa.Table]:
+        with pa.OSFile(str(self.path)) as file:
+            for batch in pa.ipc.open_stream(file):
+                yield pa.table(batch).select(self.roles)
+
+
+def kept_columns(names: Sequence[str]) -> list[Column]:
+    advice = "Check --keep_columns."
+    return [
+        Column(f"{KEPT}{n}", name, required=True, advice=advice) for n, name in enumerate(names)
+    ]
+
+
+@contextlib.contextmanager
+def spooled(data: str, options: DataOptions, kept: Sequence[Column]) -> Iterator[Spool]:
+    """Reads all of `data` first, so that a fault in its last row is found before any work."""
+    columns = [*wanted_columns(options, ("text", "id")), *kept]
+    schema = pa.schema({role: pa.string() for role in ("text", "id", *(c.role for c in kept))})
+    whole = data.startswith("tfds:") or options.format
+    tables = (
+        [read_data(data, options, ("text", "id"), kept).columns]
+        if whole
+        else (part.columns for part in read_parts(data, columns, options))
+    )
+    with _scratch() as folder:
+        path, seen, rows = folder / "rows.arrow", set[str](), 0
+        with writing(path), pa.ipc.new_stream(str(path), schema) as spool:
+            for table in tables:
+                seen, rows = seen | set(table.column_names), rows + len(table)
+                cells = [
+                    table[role] if role in table.column_names else pa.repeat("", len(table))
+                    for role in schema.names
+                ]
+                spool.write_table(pa.table(cells, schema=schema), _PART_ROWS)
+        if not rows:
+            raise InputError(f"{data} has no rows. Name a file that has some.")
+        yield Spool(path, [role for role in schema.names if role in seen], rows)
+
+
+@contextlib.contextmanager
+def as_file(data: str, extension: str) -> Iterator[str]:
+    """`data` itself or, for `-`, a copy of standard input that messages call by that name."""
+    if data != STANDARD:
+        yield data
+        return
+    with _scratch() as folder:
+        path = folder / f"input.{extension}"
+        with writing(path), path.open("w+b") as copy:
+            shutil.copyfileobj(sys.stdin.buffer, copy)
+            copy.seek(0)
+            if extension == "txt" and copy.read(2) in (b'{"', b"[{"):
+                raise InputError("Standard input looks like JSON. Pass --input_format=jsonl.")
+        try:
+            yield str(path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), "standard input")) from error
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    with writing(Path(tempfile.gettempdir())):
+        folder = tempfile.TemporaryDirectory()
+    with folder:
+        yield Path(folder.name)

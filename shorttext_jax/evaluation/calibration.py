@@ -1,0 +1,102 @@
+"""Probabilities that mean what they say, and thresholds that give a wanted precision."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy import sparse
+
+from shorttext_jax.errors import InputError
+from shorttext_jax.evaluation.blend import fit_blend
+from shorttext_jax.evaluation.ranking import Ranking
+from shorttext_jax.storage import Parts
+
+Confidences = Float[np.ndarray, " labels"]
+Correct = Bool[np.ndarray, " labels"]
+
+_BINS = 15
+_LEAST_SCALE = 0.05  # above zero, so that calibration never changes a row's best class
+_LEAST_RECORDED = 0.02  # the probability of a row's further labels
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """A line through the logits, and how the labels that it gave on validation rows fared."""
+
+    line: Float[np.ndarray, " 2"]  # scale and offset
+    confidences: Confidences
+    correct: Correct
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.array([1, 0], np.float32), np.zeros(0), np.zeros(0, bool))
+
+    @classmethod
+    def fit(
+        cls, logits: Float[np.ndarray, "rows classes"], truth: sparse.csr_array, multi_label: bool
+    ) -> Self:
+        """Temperature scaling. The offset matters only where each class has its own sigmoid."""
+        experts = np.stack([logits, np.ones_like(logits)])
+        line = fit_blend(experts, truth, multi_label, cls.none().line)
+        line[0] = max(line[0], _LEAST_SCALE)
+        ranking = Ranking.of([line[0] * logits + line[1]], multi_label)
+        listed = ranking.chosen(_LEAST_RECORDED if multi_label else None)
+        return cls(line, ranking.probabilities[listed], ranking.correct(truth)[listed])
+
+    def parts(self) -> Parts:
+        return dict(vars(self))
+
+    def apply(self, logits: Float[np.ndarray, "rows classes"]) -> Float[np.ndarray, "rows classes"]:
+        return self.line[0] * logits + self.line[1]
+
+    def threshold_for(self, precision: float) -> float:
+        """The lowest at which the validation rows reach `precision` plus a standard error."""
+        if not len(self.correct):
+            raise InputError(
+                "--target_precision needs validation rows, and this model was trained without. "
+                "Use --threshold, or train on more rows."
+            )
+        thresholds, counts, shares = precision_curve(self.confidences, self.correct)
+        assured = wilson_interval(shares, counts, deviations=1)[0]
+        if not (assured >= precision).any():
+            raise InputError(
+                f"No threshold assures a precision of {precision:.1%} on the validation rows; the "
+                f"most is {np.floor(1000 * assured.max()) / 1000:.1%}. Ask for less, or train with "
+                "more rows or a larger --validation_share."
+            )
+        return float(thresholds[assured >= precision].min())
+
+
+def precision_curve(
+    confidences: Confidences, correct: Correct
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each distinct threshold from the highest down, how many labels reach it, and how rightly."""
+    order = np.argsort(-confidences, kind="stable")
+    last = np.flatnonzero(np.diff(confidences[order], append=-1))
+    return confidences[order][last], last + 1, np.cumsum(correct[order])[last] / (last + 1)
+
+
+def wilson_interval(
+    share: np.ndarray | float, count: np.ndarray | int, deviations: float = 1.96
+) -> tuple[np.ndarray, np.ndarray]:
+    pull = deviations**2 / count
+    spread = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return (share + pull / 2 - spread) / (1 + pull), (share + pull / 2 + spread) / (1 + pull)
+
+
+def reliability(
+    confidences: Confidences, correct: Correct
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each bin of equal width that is not empty: its size, mean confidence and precision."""
+    bins = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
+    sizes = np.bincount(bins)
+    claimed, found = (np.bincount(bins, values)[sizes > 0] for values in (confidences, correct))
+    sizes = sizes[sizes > 0]
+    return sizes, claimed / sizes, found / sizes
+
+
+def calibration_error(confidences: Confidences, correct: Correct) -> float:
+    """The expected calibration error."""
+    sizes, claimed, found = reliability(confidences, correct)
+    return float(np.average(np.abs(claimed - found), weights=sizes))

@@ -1,0 +1,77 @@
+"""`--init_from`: the model that a run starts from."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from shorttext_jax.classifier import Classifier
+from shorttext_jax.config import ModelConfig
+from shorttext_jax.data.carry_over import with_classes, with_rows
+from shorttext_jax.data.columns import listing
+from shorttext_jax.data.dataset import Dataset, LinkTables, Split
+from shorttext_jax.errors import InputError, warn
+from shorttext_jax.model_folder import checksum, load_model
+from shorttext_jax.scorer import Earlier
+
+# The settings that give the weights their shapes and meaning.
+_STRUCTURE = (
+    *("encoder", "embedding_size", "hidden_size", "dense_size"),
+    *("activation", "decoder", "ablation"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    folder: Path
+    model: Classifier
+    checksum: str
+
+    @classmethod
+    def open(cls, folder: Path, workdir: Path | None) -> Self:
+        model = load_model(folder)
+        if workdir and folder.resolve() in (workdir.resolve(), workdir.resolve() / "model"):
+            raise InputError(f"{workdir} holds the model to start from. Use a new --workdir.")
+        return cls(folder, model, checksum(folder))
+
+    @functools.cached_property
+    def rows(self) -> Dataset | None:
+        """A graph model is carried over as its rows; any other, as its weights."""
+        return self.model.scorer.remembered(self.model.classes, self.model.multi_label)
+
+    def _check(self, config: ModelConfig) -> None:
+        earlier = self.model.config
+        if config.name != earlier.name:
+            raise InputError(
+                f"--init_from: {self.folder} holds a {earlier.name} model, which cannot start a "
+                f"{config.name}."
+            )
+        for name in () if self.rows else _STRUCTURE:
+            if (value := getattr(earlier, name, None)) != getattr(config, name, None):
+                raise InputError(f"--init_from: --{name} must stay {value!r}, as in {self.folder}.")
+
+    def extend(self, config: ModelConfig, data: Dataset, links: LinkTables | None) -> Dataset:
+        """`data` has no links yet, since `links` may name the earlier model's rows."""
+        self._check(config)
+        if self.model.multi_label:
+            data = dataclasses.replace(data, multi_label=True)
+        if self.rows:
+            return with_rows(data, self.rows, links)
+        if data.multi_label != self.model.multi_label:
+            raise InputError(
+                f"--init_from: {self.folder} gives one label a row, and these rows have several."
+            )
+        data = with_classes(data, self.model.classes)
+        sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)
+        if absent := [name for name, size in zip(data.classes, sizes, strict=False) if not size]:
+            warn(
+                f"No new training row for {listing(absent)}. The model keeps such classes, but "
+                "learns to tell them from new ones only if you add some of their rows."
+            )
+        return data
+
+    def earlier(self, data: Dataset) -> Earlier:
+        column = {name: number for number, name in enumerate(data.classes)}
+        return Earlier(self.model.scorer, np.array([column[name] for name in self.model.classes]))

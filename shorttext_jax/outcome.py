@@ -1,0 +1,55 @@
+"""A model's predictions on labelled rows, beside the truth."""
+
+import dataclasses
+import functools
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from shorttext_jax.classifier import Classifier
+from shorttext_jax.data.dataset import Query
+from shorttext_jax.evaluation.metrics import Metrics
+from shorttext_jax.evaluation.ranking import Ranking
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    name: str  # of these rows, such as "test"
+    model: Classifier
+    query: Query
+    ranking: Ranking
+    truth: sparse.csr_array
+    label_names: list[str]  # of `truth`'s columns: the model's classes, then labels it never saw
+
+    @classmethod
+    def of(cls, name: str, model: Classifier, query: Query, labels: list[list[str]]) -> Self:
+        """Keeps the rows that have labels. The others still serve as nodes of a graph."""
+        truth, names = model.truth(labels)
+        rows = np.flatnonzero(np.diff(truth.indptr))
+        return cls(name, model, query.take(rows), model.rank(query)[rows], truth[rows], names)
+
+    def __len__(self) -> int:
+        return len(self.query.texts)
+
+    @functools.cached_property
+    def metrics(self) -> Metrics:
+        return self.model.measure(self.ranking, self.truth)
+
+    def above(self, least: float) -> Metrics:
+        """The share of rows that get a label at this threshold, and of labels that are right."""
+        chosen = self.model.chosen(self.ranking, least)
+        metrics = {"threshold": least, "coverage": float(chosen.any(axis=1).mean())}
+        if chosen.any():
+            metrics["precision"] = float(self.ranking.correct(self.truth)[chosen].mean())
+        return metrics
+
+    def table(self) -> pa.Table:
+        names = pa.array(self.label_names, pa.string()).take(self.truth.indices)
+        true_labels = pa.ListArray.from_arrays(self.truth.indptr, names)
+        if not self.model.multi_label:
+            true_labels = pc.binary_join(true_labels, "|")
+        table = self.model.table(self.query, self.ranking).append_column("true_label", true_labels)
+        return table.append_column("split", pa.repeat(self.name, len(self)))

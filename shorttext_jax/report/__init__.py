@@ -1,0 +1,1 @@
+"""`report.html`: a run or an evaluation in pictures."""

@@ -1,0 +1,36 @@
+"""Growing an earlier model's arrays to take new words and new classes."""
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import linalg
+
+from shorttext_jax.storage import Parts
+from shorttext_jax.training.task import Params
+
+
+def with_new_words(
+    words: list[str], vectors: Float[np.ndarray, "words width"], new: Parts
+) -> Parts:
+    """Appends the words that only `new` has, rotated so that the shared words line up."""
+    known = {word: number for number, word in enumerate(words)}
+    places = np.array([known.get(word, -1) for word in new["words"]])
+    shared, added = places >= 0, new["vectors"][places < 0]
+    if shared.any():
+        added = (
+            added @ linalg.orthogonal_procrustes(new["vectors"][shared], vectors[places[shared]])[0]
+        )
+    return {
+        "words": words + [word for word in new["words"] if word not in known],
+        "vectors": np.concatenate([vectors, added], dtype=np.float32),
+    }
+
+
+def with_new_classes(
+    output: Params, columns: Int[np.ndarray, " earlier_classes"], classes: int
+) -> Params:
+    """A dense layer's `kernel` and `bias`. A new class starts as the mean of the earlier ones."""
+    grown = {}
+    for name, values in output.items():
+        grown[name] = np.repeat(np.mean(np.asarray(values), axis=-1, keepdims=True), classes, -1)
+        grown[name][..., columns] = values
+    return grown

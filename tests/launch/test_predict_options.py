@@ -1,0 +1,116 @@
+import io
+import json
+
+import pandas as pd
+import pytest
+
+from shorttext_jax.data import delimited, stream
+
+
+@pytest.fixture
+def predict(launch, trained):
+    return lambda *flags, model="pacs_plus": launch(
+        "predict", f"--workdir={trained(model)}", *flags
+    )
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    return lambda text: monkeypatch.setattr(
+        "sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode()))
+    )
+
+
+@pytest.mark.parametrize("extension", ["csv", "json", "jsonl", "parquet"])
+def test_small_parts_give_the_file_that_one_part_gives(
+    predict, files, tmp_path, monkeypatch, extension
+):
+    flags = f"--data={files}/rows.csv", "--keep_columns=split"
+    predict(*flags, f"--output={tmp_path}/whole.parquet")
+    monkeypatch.setattr(delimited, "_BATCH_ROWS", 50)
+    monkeypatch.setattr(stream, "_PART_ROWS", 40)
+    predict(*flags, f"--output={tmp_path}/parts.{extension}")
+    read = {
+        "csv": lambda path: pd.read_csv(path, dtype={"id": str}),
+        "json": lambda path: pd.read_json(path, dtype=False),
+        "jsonl": lambda path: pd.read_json(path, dtype=False, lines=True),
+        "parquet": pd.read_parquet,
+    }[extension]
+    expected = pd.read_parquet(tmp_path / "whole.parquet")
+    pd.testing.assert_frame_equal(read(tmp_path / f"parts.{extension}"), expected, atol=1e-5)
+
+
+def test_standard_input_and_output(predict, pipe):
+    pipe("soup, bread\n\n=rocket orbit\n")
+    status, output, _ = predict("--data=-", "--output=-", "--threshold=0.5")
+    table = pd.read_csv(io.StringIO(output), keep_default_na=False)
+    assert status == 0
+    assert table.text.tolist() == ["soup, bread", "", "'=rocket orbit"]
+    assert table.label.tolist() == ["food", "", "space"]
+
+    pipe('{"text": "=rocket orbit"}\n')
+    output = predict("--data=-", "--output=-", "--input_format=jsonl", "--output_format=jsonl")[1]
+    assert json.loads(output)["text"] == "=rocket orbit"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("text,n\nsoup,1\nrocket\n", "error: standard input, line 3: the row has fewer"),
+        ('{"text": "soup"}\n', "--input_format=jsonl"),
+        ("", "standard input is empty"),
+    ],
+)
+def test_a_fault_in_standard_input_writes_nothing(predict, pipe, text, message):
+    pipe(text)
+    status, output, messages = predict("--data=-", "--output=-")
+    assert (status, output) == (2, "")
+    assert message in messages
+
+
+@pytest.mark.parametrize("model", ["pacs_plus", "gr_gcn_plus"])
+def test_kept_columns_follow_their_rows(predict, files, rows, tmp_path, model):
+    flags = f"--data={files}/rows.csv", f"--output={tmp_path}/out.parquet"
+    predict(*flags, "--keep_columns=label, context", model=model)
+    found = pd.read_parquet(tmp_path / "out.parquet")
+    assert list(found) == ["id", "text", "label", "probability", "input_label", "context"]
+    assert found.input_label.tolist() == rows.label.tolist()
+    assert found.context.tolist() == rows.context.tolist()
+    status, _, messages = predict(*flags, "--keep_columns=contxt", model=model)
+    assert (status, "'context'" in messages) == (2, True)
+
+
+def test_ids_that_only_a_later_file_has_are_kept(predict, tmp_path):
+    (tmp_path / "a.csv").write_text("text\nsoup\n")
+    (tmp_path / "b.csv").write_text("id,text\n07,rocket\n")
+    output = predict(f"--data={tmp_path}/*.csv", "--output=-")[1]
+    assert [line.split(",")[0] for line in output.splitlines()] == ["id", "", "07"]
+
+
+def test_a_target_precision_reports_the_share_covered(predict, launch, trained, rows, tmp_path):
+    table = rows[120:].assign(text=rows.text.where(rows.index < 140, "zzz"))
+    table.to_csv(tmp_path / "new.csv", index=False)
+    flags = f"--data={tmp_path}/new.csv", "--target_precision=0.9"
+    _, output, messages = predict(*flags, "--output=-")
+    labels = pd.read_csv(io.StringIO(output)).label
+    assert labels[20:].isna().all()
+    assert f"{labels.count()} rows ({labels.count() / 30:.1%}) reach" in messages
+    metrics = json.loads(launch("evaluate", f"--workdir={trained('pacs_plus')}", *flags)[1])
+    assert (metrics["coverage"], metrics["precision"]) == (labels.count() / 30, 1)
+    assert labels.count() > 15
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--target_precision=95"], "between 0 and 1"),
+        (["--threshold=nan"], "between 0 and 1"),
+        (["--threshold=0.5", "--target_precision=0.9"], "only one"),
+        (["--target_precision=0.999"], "Ask for less"),
+        (["--output_format=xml"], "must be one of"),
+        (["--input_format=csv"], "is for --data=-"),
+    ],
+)
+def test_mistakes(predict, files, flags, message):
+    status, output, messages = predict(f"--data={files}/rows.csv", "--output=-", *flags)
+    assert (status, output, message in messages) == (2, "", True)
