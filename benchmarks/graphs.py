@@ -19,8 +19,13 @@ _RARE = 10  # training rows
 
 def plus_run(bench: Bench, name: str, seed: int, folder: Path, **flags: Any) -> Result:
     flags.setdefault("edges", edges_file(bench, name))
-    data = rows_file(bench, name)
-    return train(folder, seed=seed, data=data, **flags) | _rare_classes(data, folder)
+    data, first = rows_file(bench, name), bench.folder / "default" / name / "0"
+    reuse = [] if folder == first or "encoder" in flags else first.glob("stages/embeddings*")
+    return train(folder, seed=seed, data=data, reuse=reuse, **flags) | _rare_classes(data, folder)
+
+
+def no_sharing_run(bench: Bench, name: str, folder: Path) -> Result:
+    return plus_run(bench, name, 0, folder, encoder="none", label_sharing=False)
 
 
 def shuffled_run(bench: Bench, name: str, folder: Path) -> Result:
@@ -39,7 +44,9 @@ def unseen_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
         table.to_parquet(folder / f"{part}.parquet", index=False)
     run = folder / "run"
     run.mkdir(exist_ok=True)
-    result = train(run, seed=seed, data=folder / "old.parquet", edges=folder / "old_edges.parquet")
+    reuse = folder.with_name("0").glob("run/stages/embeddings*") if seed else ()
+    old: Result = {"data": folder / "old.parquet", "edges": folder / "old_edges.parquet"}
+    result = train(run, seed=seed, reuse=reuse, **old)
     for kind, more in (("edges", [f"--edges={folder}/new_edges.parquet"]), ("alone", [])):
         output = folder / f"{kind}.parquet"
         files = f"--workdir={run}", f"--data={folder}/new.parquet", f"--output={output}"
@@ -87,16 +94,16 @@ def main() -> None:
         seeded = {
             "default": bind(plus_run, bench, name),
             "no_encoder": bind(plus_run, bench, name, encoder="none"),
-            "no_sharing": bind(plus_run, bench, name, encoder="none", label_sharing=False),
             "unseen": bind(unseen_run, bench, name),
         }
         runs = {
             kind: [bench.cell(f"{kind}/{name}/{seed}", bind(run, seed)) for seed in bench.seeds]
             for kind, run in seeded.items()
         }
-        for kind, run in (("shuffled", shuffled_run), ("peer", peer_run), ("pyg", pyg_run)):
+        single = {"no_sharing": no_sharing_run, "shuffled": shuffled_run}
+        for kind, run in (single | {"peer": peer_run, "pyg": pyg_run}).items():
             runs[kind] = [bench.cell(f"{kind}/{name}", bind(run, bench, name))]
-        columns.append(runs)
+        columns.append(runs | {"sharing": runs["no_encoder"][:1]})
 
     def line(title: str, kind: str, *keys: str) -> list[str]:
         return [title, *(percent(mean(runs[kind], *keys)) for runs in columns)]
@@ -113,6 +120,7 @@ def main() -> None:
         line("test nodes unseen, given their edges", "unseen", "edges", "accuracy"),
         line("test nodes unseen, no edges", "unseen", "alone", "accuracy"),
         line("shuffled edges", "shuffled", *test),
+        line("calibration error", "default", "test", "calibration_error"),
     ]
     for title, kind in (("minutes", "default"), ("minutes, `--encoder=none`", "no_encoder")):
         accuracies.append([title, *(cost(runs[kind][0])[0] for runs in columns)])
@@ -124,7 +132,7 @@ def main() -> None:
             ("macro F1, rare classes", ("rare", "macro_f1")),
             ("accuracy, rare classes", ("rare", "accuracy")),
         )
-        for setting, kind in (("with", "no_encoder"), ("without", "no_sharing"))
+        for setting, kind in (("with", "sharing"), ("without", "no_sharing"))
     ]
     print_table(["`--label_sharing`", *_SETS], rare)
 

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -66,12 +67,28 @@ def python(folder: Path, *arguments: str, devices: int = 1) -> Result:
     }
 
 
-def train(folder: Path, *, devices: int = 1, **flags: Any) -> Result:
-    """`launch.train` from scratch, so that the time is a whole run's: its metrics and its cost."""
-    arguments = [f"--{name}={value}" for name, value in flags.items()]
-    arguments += [f"--workdir={folder}", "--overwrite"]
+def train(folder: Path, *, devices: int = 1, reuse: Iterable[Path] = (), **flags: Any) -> Result:
+    """`launch.train` from scratch: its metrics and its cost.
+
+    `reuse` names other runs' stages that this one would compute alike. It then reports no cost.
+    """
+    arguments = [f"--{name}={value}" for name, value in flags.items()] + [f"--workdir={folder}"]
+    if stages := list(reuse):
+        _start_from(folder, stages)
+    else:
+        arguments.append("--overwrite")
     cost = python(folder, "-m", "launch.train", *arguments, devices=devices)
-    return json.loads((folder / "metrics.json").read_text()) | cost
+    return json.loads((folder / "metrics.json").read_text()) | ({} if stages else cost)
+
+
+def _start_from(folder: Path, stages: list[Path]) -> None:
+    """A record that names only the model lets the launcher resume with any settings."""
+    record = json.loads((stages[0].parents[1] / "run.json").read_text())
+    record |= {"settings": {"model": record["settings"]["model"]}, "data": {}}
+    write_text(folder / "run.json", json.dumps(record))
+    (folder / "stages").mkdir(exist_ok=True)
+    for stage in stages:
+        shutil.copy(stage, folder / "stages")
 
 
 def mean(results: Iterable[Result | None], *keys: str) -> float | None:
@@ -88,7 +105,7 @@ def percent(share: float | None) -> str:
 
 def cost(result: Result | None) -> list[str]:
     """Minutes, gigabytes and cores."""
-    if result is None:
+    if result is None or "seconds" not in result:
         return [""] * 3
     return [f"{result['seconds'] / 60:.1f}", f"{result['gigabytes']:.1f}", str(result["cores"])]
 

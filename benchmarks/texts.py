@@ -17,8 +17,16 @@ _SMALL = ("rotten_tomatoes", "amazon_reviews")  # where one seed is not enough
 
 
 def plus_run(bench: Bench, name: str, seed: int, folder: Path, **flags: Any) -> Result:
+    first = bench.folder / "default" / name / "0"
+    flags.setdefault("reuse", [] if folder == first else first.glob("stages/embeddings*"))
     flags.setdefault("data", rows_file(bench, name))
     return train(folder, seed=seed, **flags)
+
+
+def no_encoder_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
+    stages = bench.folder / "default" / name / str(seed) / "stages"
+    reuse = [*stages.glob("svm.npz"), *stages.glob("word_vectors.npz")]
+    return plus_run(bench, name, seed, folder, encoder="none", reuse=reuse)
 
 
 def shuffled_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
@@ -52,7 +60,7 @@ def main() -> None:
         seeds = bench.seeds if name in _SMALL else range(1)
         seeded = {
             "default": bind(plus_run, bench, name),
-            "no_encoder": bind(plus_run, bench, name, encoder="none"),
+            "no_encoder": bind(no_encoder_run, bench, name),
             "no_context": bind(plus_run, bench, name, context_column=""),
             "shuffled_context": bind(shuffled_run, bench, name),
         }
@@ -76,9 +84,9 @@ def main() -> None:
         [title, *(percent(mean(runs[kind], "test", "accuracy")) for runs in columns)]
         for kind, title in titles.items()
     ]
-    for kind in ("default", "no_encoder"):
-        costs = [" / ".join(filter(None, cost(runs[kind][0])[:2])) for runs in columns]
-        lines.append([f"minutes / GB, {titles[kind]}", *costs])
+    errors = [percent(mean(runs["default"], "test", "calibration_error")) for runs in columns]
+    costs = [" / ".join(filter(None, cost(runs["default"][0])[:2])) for runs in columns]
+    lines += [["calibration error", *errors], ["minutes / GB", *costs]]
     print_table(["test accuracy", *_LARGE, *_SMALL], lines)
 
 

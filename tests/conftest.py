@@ -56,7 +56,7 @@ def fit(rows, edges):
     """Fits a model in Python, with its graph or its contexts."""
 
     def run(name, table=rows, labels=None, settings=None, **more):
-        side = {"edges": edges} if "gcn" in name else {"context": table.context}
+        side = {"context": table.context} | ({"edges": edges} if "gcn" in name else {})
         model = MODELS[name]()().estimator_class()(**SMALL[name] | (settings or {}))
         labels = table.label if labels is None else labels
         return model.fit(table, labels, **{"split": table.split} | side | more)

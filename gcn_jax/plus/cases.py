@@ -88,7 +88,9 @@ class TrainingRows:
                     "truth": np.stack([view.truth(labels) for view in views], axis=1),
                 }
             )
-        return _joined(found) | {"node": nodes, "weight": self.weights[held_out]}
+        # A row that took its whole class with it would teach that the emptiest class is right.
+        findable = self.data.labels[nodes] @ witnesses.experts.class_sizes > 0
+        return _joined(found) | {"node": nodes, "weight": self.weights[held_out] * findable}
 
 
 def _joined(pieces: list[Parts]) -> Parts:

@@ -19,6 +19,8 @@ from shorttext_jax.training.batching import in_fixed_batches, repeated, shuffled
 from shorttext_jax.training.task import Batch, Params, Task, Term
 
 _BATCH_SIZE, _LEAST_STEPS = 128, 50
+_CAUTION = 2.0  # holds the network near the priors where cases are few
+_LEAST_SPREAD = 0.05
 _WEIGHT_DECAY, _DECAY_PER_EPOCH = 0.05, 0.85
 
 
@@ -48,8 +50,8 @@ class Ranker(nn.Module):
 def standardizer(evidence: Float[np.ndarray, "*cases kinds"]) -> Parts:
     flat = evidence.reshape(-1, evidence.shape[-1])
     spread = flat.std(axis=0, dtype=np.float64)
-    # Evidence that never varied in training has taught nothing, so it is ignored.
-    scale = (spread > 1e-6) / np.maximum(spread, 1e-6)
+    # Evidence that hardly varied in training has taught little, and must not be magnified.
+    scale = (spread > 1e-6) / np.maximum(spread, _LEAST_SPREAD)
     mean = flat.mean(axis=0, dtype=np.float64)
     return {"mean": mean.astype(np.float32), "scale": scale.astype(np.float32)}
 
@@ -79,7 +81,11 @@ def ranker_task(
             losses = optax.sigmoid_binary_cross_entropy(logits, truth).sum(axis=1)
         else:
             losses = optax.softmax_cross_entropy(logits, truth)
-        return {"class": Term.over(batch["weight"] * losses, batch["mask"])}
+        corrections = jnp.mean((logits - batch["priors"]) ** 2, axis=1)
+        return {
+            "class": Term.over(batch["weight"] * losses, batch["mask"]),
+            "correction": Term.over(corrections, batch["mask"]),
+        }
 
     schedule = optax.exponential_decay(config.learning_rate, steps, _DECAY_PER_EPOCH)
     example = cases["evidence"][:1, 0], cases["priors"][:1, 0]
@@ -88,7 +94,7 @@ def ranker_task(
         params=jax.jit(network.init)(jax.random.key(config.seed), *example)["params"],
         constants=scaling,
         loss=loss,
-        weights={"class": 1.0},
+        weights={"class": 1.0, "correction": _CAUTION / len(cases["weight"])},
         optimizer=optax.adamw(schedule, weight_decay=_WEIGHT_DECAY),
         batch_size=_BATCH_SIZE,
         plan=plan,

@@ -188,7 +188,7 @@ def _parse(
     }
     try:
         with connect() as connection:
-            rows = connection.execute(query, parameters).to_arrow_reader(_BATCH_ROWS)
+            rows = connection.sql(query, params=parameters).to_arrow_reader(_BATCH_ROWS)
             last_row = _write_all_but_last(rows, parsed)
             # A blank row may have any number of cells.
             reject = connection.execute(

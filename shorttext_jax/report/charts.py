@@ -60,7 +60,7 @@ def _axes(across: str, up: str, percent: str = "") -> Any:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    axes = Figure(figsize=(5, 3.1)).add_axes((0.15, 0.16, 0.81, 0.8))
+    axes = Figure(figsize=(5, 3.1)).add_axes((0.18, 0.16, 0.78, 0.8))
     axes.set(xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e6e8ec")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from tensorboardX.proto.event_pb2 import Event
 from sklearn.metrics import f1_score
 
 from launch import train
@@ -47,15 +48,31 @@ def test_config_flags_repeats_the_run(launch, trained, tmp_path):
         assert (tmp_path / name).read_bytes() == (first / name).read_bytes()
 
 
+@pytest.mark.parametrize("model", ["pacs_plus", "gr_gcn_plus"])
 def test_auto_picks_by_the_graph_and_more_epochs_end_as_one_longer_run(
-    launch, train_flags, trained, tmp_path
+    model, launch, train_flags, trained, tmp_path
 ):
-    flags = [*train_flags("gr_gcn", tmp_path), "--model=auto"]
-    assert launch("train", *flags, "--epochs=3")[0] == 0
+    flags = [*train_flags(model, tmp_path), "--model=auto", "--tensorboard"]
+    assert launch("train", *flags, "--epochs=1")[0] == 0
     status, output, messages = launch("train", *flags)
-    assert (status, "Resuming" in messages, "Trained gr_gcn" in output) == (0, True, True)
+    assert (status, "Resuming" in messages, f"Trained {model}" in output) == (0, True, True)
     for name in ("config.flags", "model/arrays.npz"):
-        assert (tmp_path / name).read_bytes() == (trained("gr_gcn") / name).read_bytes()
+        assert (tmp_path / name).read_bytes() == (trained(model) / name).read_bytes()
+
+    history = list(map(json.loads, (tmp_path / "history.jsonl").read_text().splitlines()))
+    found = scalars(tmp_path / "tensorboard", f"{history[0]['stage']}/loss")
+    assert found == [(record["epoch"], pytest.approx(record["loss"])) for record in history]
+
+
+def scalars(folder, tag):
+    """A TFRecord is a length of 8 bytes, a checksum of 4, the event, and another checksum."""
+    (path,), found = folder.iterdir(), []
+    content = path.read_bytes()
+    while content:
+        end = 12 + int.from_bytes(content[:8], "little")
+        event, content = Event.FromString(content[12:end]), content[end + 4 :]
+        found += [(event.step, v.simple_value) for v in event.summary.value if v.tag == tag]
+    return found
 
 
 def test_other_settings_or_data_are_refused_by_name_and_harm_nothing(
@@ -189,7 +206,7 @@ def test_the_papers_flag_files_are_the_defaults_from_any_folder(model, tmp_path,
     monkeypatch.chdir(tmp_path)
     flagfile = Path("launch/flags/paper") / f"{model}.flags"
     given = train.COMMAND.parse([f"--flagfile={flagfile}", "--data=x", "--workdir=y"])
-    assert train._config(given, has_graph=False) == MODELS[model]()()
+    assert train._config(given, earlier=None) == MODELS[model]()()
 
 
 def test_the_quickstart_data_has_summaries_contexts_and_edges():

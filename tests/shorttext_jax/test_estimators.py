@@ -51,7 +51,7 @@ def test_test_labels_and_held_out_contexts_and_paths_change_no_parameter(name, f
         if "gcn" in name:
             parents = np.where((table is changed) & (rows.split != "train"), "B > ", "A > ")
             settings = {"label_graph": "taxonomy"} if name == "gr_gcn" else {}
-            more = {"taxonomy": parents + table.label, "context": table.context}
+            more = {"taxonomy": parents + table.label}
             more["settings"] = settings
         fit(name, table, **more).save(tmp_path / folder)
     assert arrays(tmp_path / "one") == arrays(tmp_path / "two")

@@ -25,7 +25,7 @@ def next_month(rows):
 
 def test_new_classes_are_learnt_and_absent_ones_are_kept(name, fit, trained, rows, next_month):
     more = {"edges": None} if "gcn" in name else {}
-    model = fit(name, next_month, init_from=trained(name), **more)
+    model = fit(name, next_month, init_from=trained(name), settings={"epochs": 12}, **more)
     assert model.classes_.tolist() == ["art", "food", "space", "sport"]
     assert model.metrics_["test"]["accuracy"] > 0.9
     assert model.score(rows.text[120:], rows.label[120:]) > 0.8

@@ -90,7 +90,7 @@ def test_an_unfitted_model_says_so():
 
 def test_importing_changes_no_global_state(spawn):
     code = """
-import logging, os, warnings, jax
+import logging, os, absl.logging, jax, sklearn  # which make changes of their own
 from absl import flags
 def state():
     root = logging.getLogger()

@@ -57,13 +57,12 @@ def test_json_and_parquet_are_untouched(tmp_path):
 
 
 def test_a_full_disk_leaves_the_earlier_output(tmp_path, monkeypatch):
-    def fill(table, stream):
-        stream.write(b"half")
+    def fill(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     output = tmp_path / "out.parquet"
     output.write_text("earlier")
-    monkeypatch.setattr(pq, "write_table", fill)
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", fill)
     with pytest.raises(InputError, match=r"out\.parquet: No space left"):
         write_table(TABLE, str(output))
     assert (list(tmp_path.iterdir()), output.read_text()) == ([output], "earlier")
