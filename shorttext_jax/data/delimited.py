@@ -51,10 +51,11 @@ class _Fault:
     problem: str
 
 
-def connect() -> duckdb.DuckDBPyConnection:
-    """A database that neither fetches extensions nor writes to the working directory."""
+def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
+    """A database that fetches no extension. Without a limit, it would cache the whole file."""
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    connection = duckdb.connect(config={**offline, "temp_directory": ""})
+    bounded = {"memory_limit": "256MB", "temp_directory": str(scratch / "spill")}
+    connection = duckdb.connect(config={**offline, **bounded})
     connection.execute("SET enable_progress_bar = false")
     return connection
 
@@ -187,7 +188,7 @@ def _parse(
         "quote": quote,
     }
     try:
-        with connect() as connection:
+        with _connect(body.parent) as connection:
             rows = connection.sql(query, params=parameters).to_arrow_reader(_BATCH_ROWS)
             last_row = _write_all_but_last(rows, parsed)
             # A blank row may have any number of cells.

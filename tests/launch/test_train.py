@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from tensorboardX.proto.event_pb2 import Event
 from sklearn.metrics import f1_score
+from tensorboardX.proto.event_pb2 import Event
 
 from launch import train
 from launch.docstrings import docstring_tables

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+import shorttext_jax
 from shorttext_jax.errors import InputError
 from shorttext_jax.text import encoder as encoder_module
 from shorttext_jax.text.encoder import Encoder
@@ -217,3 +218,23 @@ def test_refuses_a_name_that_cannot_be_downloaded(monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     assert_refused("someone/bert", "could not be downloaded")
+
+
+@pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
+@pytest.mark.parametrize("name", ["pacs_plus", "gr_gcn_plus"])
+def test_a_saved_model_holds_its_encoder(name, fit, folder, rows, tmp_path):
+    model = fit(name, settings={"encoder": str(folder)})
+    model.save(tmp_path / "run")
+    shutil.rmtree(folder)
+    loaded = shorttext_jax.load(tmp_path / "run")
+    np.testing.assert_allclose(
+        loaded.predict_proba(rows[120:]), model.predict_proba(rows[120:]), atol=1e-4
+    )
+    assert loaded.transform(TEXTS).shape == (len(TEXTS), model.embedding_size + WIDTH)
+    assert model.metrics_["test"]["accuracy"] > 0.9
+
+
+def test_a_missing_encoder_is_refused_before_the_folder_is_made(launch, train_flags, tmp_path):
+    flags = train_flags("pacs_plus", tmp_path / "run", encoder=tmp_path / "none such")
+    status, _, messages = launch("train", *flags)
+    assert (status, "--encoder=none" in messages, list(tmp_path.iterdir())) == (2, True, [])
