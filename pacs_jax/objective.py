@@ -1,7 +1,7 @@
 """PACS's joint loss (Algorithm 1), and which weights it trains."""
 
 from flax import traverse_util
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array
 
 from pacs_jax import losses
 from pacs_jax.config import PACSConfig
@@ -12,16 +12,14 @@ from shorttext_jax.training.labels import class_loss
 from shorttext_jax.training.task import Batch, Loss, Params, Term
 
 
-def joint_loss(
-    network: PACS, config: PACSConfig, multi_label: bool, offsets: ArrayLike = 0
-) -> Loss:
+def joint_loss(network: PACS, config: PACSConfig, multi_label: bool) -> Loss:
     """A term for each kind of target in the batch. Parameters are flat, named by their paths."""
 
     def loss(trained: Params, frozen: Params, batch: Batch, key: Array) -> dict[str, Term]:
         output = forward(network, trained | frozen, batch["tokens"], row_keys(key, batch["row"]))
         terms = {}
         if "labels" in batch:
-            row_losses = class_loss(output.logits + offsets, batch["labels"], multi_label)  # Eq. 12
+            row_losses = class_loss(output.logits, batch["labels"], multi_label)  # Eq. 12
             terms["class"] = Term.over(batch["weight"] * row_losses, batch["mask"])
         if "context" in batch:
             mask = batch["mask"] & losses.has_context(batch["context"])

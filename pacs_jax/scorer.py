@@ -79,7 +79,7 @@ class PACSScorer(Scorer):
                 name=name,
                 params={path: value for path, value in params.items() if path not in frozen},
                 constants=frozen,
-                loss=joint_loss(network, config, data.multi_label, targets.offsets),
+                loss=joint_loss(network, config, data.multi_label),
                 weights={
                     "class": 1.0,
                     "context": config.context_weight,

@@ -9,13 +9,15 @@ import numpy as np
 
 from shorttext_jax.classifier import Classifier
 from shorttext_jax.config import ModelConfig
-from shorttext_jax.data.carry_over import with_classes, with_rows
+from shorttext_jax.data.carry_over import with_classes, with_graph, with_rows
 from shorttext_jax.data.columns import listing
-from shorttext_jax.data.dataset import Dataset, LinkTables, Split
+from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.errors import InputError, warn
 from shorttext_jax.model_folder import checksum, load_model
+from shorttext_jax.rehearsal import rehearsal_rows
 from shorttext_jax.scorer import Earlier
 
+_MAX_REHEARSED = 20_000  # rows
 # The settings that give the weights their shapes and meaning.
 _STRUCTURE = (
     *("encoder", "embedding_size", "hidden_size", "dense_size"),
@@ -55,22 +57,25 @@ class Origin:
     def extend(self, config: ModelConfig, data: Dataset, links: LinkTables | None) -> Dataset:
         """`data` has no links yet, since `links` may name the earlier model's rows."""
         self._check(config)
-        if self.model.multi_label:
-            data = dataclasses.replace(data, multi_label=True)
+        model = self.model
+        data = with_classes(data, model.classes)
+        data = dataclasses.replace(data, multi_label=data.multi_label or model.multi_label)
         if self.rows:
-            return with_rows(data, self.rows, links)
-        if data.multi_label != self.model.multi_label:
+            return with_graph(data, self.rows, links)
+        if data.multi_label != model.multi_label:
             raise InputError(
                 f"--init_from: {self.folder} gives one label a row, and these rows have several."
             )
-        data = with_classes(data, self.model.classes)
         sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)
-        if absent := [name for name, size in zip(data.classes, sizes, strict=False) if not size]:
-            warn(
-                f"No new training row for {listing(absent)}. The model keeps such classes, but "
-                "learns to tell them from new ones only if you add some of their rows."
-            )
-        return data
+        if not (absent := np.flatnonzero(sizes[self.earlier(data).columns] == 0).tolist()):
+            return data
+        warn(
+            f"No new training row for {listing(model.classes[label] for label in absent)}. Texts "
+            "made from the earlier model's words stand in for them; real rows would do better."
+        )
+        each = min(int(np.median(sizes[sizes > 0])), _MAX_REHEARSED // len(absent) + 1)
+        texts, labels = rehearsal_rows(model, absent, each, config.seed)
+        return with_rows(data, Query(texts), labels, model.classes)
 
     def earlier(self, data: Dataset) -> Earlier:
         column = {name: number for number, name in enumerate(data.classes)}

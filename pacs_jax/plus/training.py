@@ -135,9 +135,7 @@ class Lessons:
             name=f"network_on_{name}",
             params=params,
             constants=reader.table,
-            loss=functools.partial(
-                _loss, reader.network, self._data.multi_label, self._targets.offsets
-            ),
+            loss=functools.partial(_loss, reader.network, self._data.multi_label),
             weights={
                 "class": 1.0,
                 "excerpt": config.context_rows,
@@ -155,19 +153,13 @@ class Lessons:
 
 
 def _loss(
-    network: Network,
-    multi_label: bool,
-    offsets: np.ndarray,
-    params: Params,
-    table: Array,
-    batch: Batch,
-    key: Array,
+    network: Network, multi_label: bool, params: Params, table: Array, batch: Batch, key: Array
 ) -> dict[str, Term]:
     def classify(inputs: Array, mask: Array, key: Array) -> tuple[Output, Term]:
         output: Output = network.apply(  # type: ignore[assignment]
             {"params": params}, inputs, table, row_keys(key, batch["row"])
         )
-        losses = batch["weight"] * class_loss(output.logits + offsets, batch["labels"], multi_label)
+        losses = batch["weight"] * class_loss(output.logits, batch["labels"], multi_label)
         return output, Term.over(losses, mask)
 
     text_key, excerpt_key = jax.random.split(key)

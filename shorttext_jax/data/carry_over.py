@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from scipy import sparse
 
-from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Split
+from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Query, Split
 from shorttext_jax.data.links import renumbered, resolve_links
 from shorttext_jax.errors import warn
 
@@ -25,37 +25,42 @@ def with_classes(data: Dataset, more: list[str]) -> Dataset:
     )
 
 
-def with_rows(data: Dataset, old: Dataset, tables: LinkTables | None) -> Dataset:
+def with_rows(data: Dataset, rows: Query, labels: sparse.csr_array, names: list[str]) -> Dataset:
+    """Appends rows to train on. `names` are the columns of `labels`, and all are classes."""
+    count, labels = len(rows.texts), _relabelled(labels, names, data.classes + data.unseen_classes)
+    ids = (data.ids or [""] * len(data.texts)) + (rows.ids or [""] * count)
+    return dataclasses.replace(
+        data,
+        texts=data.texts + rows.texts,
+        labels=sparse.vstack([data.labels, labels], format="csr"),
+        split=np.concatenate([data.split, labelled_or_not(labels)]),
+        ids=ids if any(ids) else None,
+        contexts=data.contexts and data.contexts + [""] * count,
+        weights=None if data.weights is None else np.pad(data.weights, (0, count), "mean"),
+    )
+
+
+def with_graph(data: Dataset, old: Dataset, tables: LinkTables | None) -> Dataset:
     """Appends the old rows and joins all by the old links and `tables`.
 
     A new row replaces the old one with its id, and takes over its edges.
     """
-    data = with_classes(data, old.classes)
-    ids = data.ids or [""] * len(data.texts)
-    numbers = {name: number for number, name in enumerate(ids) if name}
+    numbers = {name: number for number, name in enumerate(data.ids or ()) if name}
     places = np.array([numbers.get(name, -1) for name in old.ids or ()], np.int64)
     kept = np.flatnonzero(places < 0)
-    places[kept] = len(ids) + np.arange(len(kept))
-    appended = old.query(kept)
-    ids = ids + (appended.ids or [])
+    places[kept] = len(data.texts) + np.arange(len(kept))
+    data = with_rows(data, old.query(kept), old.labels[kept], old.classes)
 
-    labels = _relabelled(old.labels[kept], old.classes, data.classes + data.unseen_classes)
     paths = dict(zip(old.classes, old.paths or (), strict=False))
     paths |= {
         name: path for name, path in zip(data.classes, data.paths or (), strict=False) if path
     }
-    links, warnings = resolve_links(tables or LinkTables(), ids)
+    links, warnings = resolve_links(tables or LinkTables(), data.ids or [""] * len(data.texts))
     warn(*warnings)
     return dataclasses.replace(
         data,
-        texts=data.texts + appended.texts,
-        labels=sparse.vstack([data.labels, labels], format="csr"),
-        split=np.concatenate([data.split, old.split[kept]]),
-        ids=ids,
-        contexts=data.contexts and data.contexts + [""] * len(kept),
         paths=[paths.get(name, ()) for name in data.classes] if any(paths.values()) else None,
         links=_joined(links, old.links, places) if old.links else links,
-        weights=None if data.weights is None else np.append(data.weights, np.ones(len(kept), "f4")),
     )
 
 

@@ -32,9 +32,6 @@ class Targets:
         if data.weights is not None:
             self.weights *= data.weights
         self.weights /= self.weights[rows].mean()
-        # A class of an earlier model that has no new row is left alone, not learnt to be absent.
-        present = data.labels[rows].sum(axis=0) > 0
-        self.offsets = np.where(present, 0, -1e4).astype(np.float32)
 
     def labels(self, rows: Int[np.ndarray, " rows"]) -> Int[np.ndarray, "rows labels"]:
         return self._labels.padded(rows, self._width)
