@@ -15,7 +15,7 @@ quickstart: $(INSTALLED)
 	$(BIN)/python -m launch.quickstart
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

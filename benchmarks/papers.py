@@ -4,15 +4,16 @@ import functools
 import statistics
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from benchmarks.datasets import edges_file, rows_file, with_shuffled_ids
 from benchmarks.harness import Bench, Result, cost, mean, percent, print_table, train
 
 
-def paper_run(bench: Bench, model: str, name: str, folder: Path, devices: int = 1) -> Result:
-    graph = {"edges": edges_file(bench, name)} if model == "gr_gcn" else {}
+def paper_run(bench: Bench, model: str, name: str, folder: Path, **more: Any) -> Result:
+    more |= {"edges": edges_file(bench, name)} if model == "gr_gcn" else {}
     flagfile = f"launch/flags/paper/{model}.flags"
-    return train(folder, devices=devices, flagfile=flagfile, data=rows_file(bench, name), **graph)
+    return train(folder, flagfile=flagfile, data=rows_file(bench, name), **more)
 
 
 def log_run(bench: Bench, shuffled: bool, folder: Path) -> Result:
@@ -37,7 +38,7 @@ def main() -> None:
     run = functools.partial(functools.partial, paper_run, bench)
     runs: dict[str, Callable[[Path], Result]] = {
         "pacs/huffpost_30k": run("pacs", "huffpost_30k"),
-        "pacs/huffpost": run("pacs", "huffpost"),
+        "pacs/huffpost_3_epochs": run("pacs", "huffpost", epochs=3),
         "gr_gcn/toys": run("gr_gcn", "toys"),
         "gr_gcn/beauty_log": functools.partial(log_run, bench, False),
         "gr_gcn/beauty_shuffled_log": functools.partial(log_run, bench, True),

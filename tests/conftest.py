@@ -22,6 +22,7 @@ os.environ.update(
     JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
     JAX_DISABLE_MOST_OPTIMIZATIONS="1",
     JAX_DEFAULT_MATMUL_PRECISION="highest",
+    XLA_PYTHON_CLIENT_PREALLOCATE="false",  # several processes share a GPU
 )
 
 TOPICS = {

@@ -14,6 +14,7 @@ from shorttext_jax.models import MODELS
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = {module.COMMAND.name: module.COMMAND for module in (train, predict, evaluate, explain)}
+OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 
@@ -72,12 +73,7 @@ def test_links_lead_somewhere_and_flags_exist(page):
     for target in re.findall(r"\]\(([^)#]+)", text):
         assert (page.parent / target).exists(), target
     groups = [group for command in COMMANDS.values() for group in command.groups.values()]
-    flags = {flag.name for group in groups for flag in group} | {
-        "flagfile",
-        "help",
-        "only",
-        "seeds",
-    }
+    flags = {flag.name for group in groups for flag in group} | OTHER_FLAGS
     mentioned = set(re.findall(r"(?<![\w-])--([a-z_]+)", text))
     assert {flag for flag in mentioned if not {flag, flag.removeprefix("no")} & flags} == set()
 

@@ -1,6 +1,7 @@
 """Splitting text in any script into tokens."""
 
 import itertools
+import re
 import unicodedata
 
 import regex
@@ -11,6 +12,8 @@ _LETTER = r"[\p{L}\p{M}\p{N}]"
 _TOKEN = regex.compile(
     rf"[{_LETTER}--{_UNSPACED}]+|[{_LETTER}&&{_UNSPACED}]+|[\p{{S}}?!#%&@]", regex.VERSION1
 )
+# The same rule where a text is ASCII, several times as fast.
+_ASCII_TOKEN = re.compile(r"[a-z0-9]+|[$+<=>^`|~?!#%&@]")
 _WORD = regex.compile(rf"([{_LETTER}--{_UNSPACED}]+|{_UNSPACED}\p{{M}}*|\p{{S}})", regex.VERSION1)
 _UNSPACED_START = regex.compile(_UNSPACED)
 _CHARACTER = regex.compile(r"\X")
@@ -22,10 +25,9 @@ def normalize(text: str) -> str:
 
 def tokenize(text: str) -> list[str]:
     """Case-folded words. Scripts written without spaces give characters and their pairs."""
-    words = _TOKEN.findall(normalize(text))
     if text.isascii():
-        return words
-    return [token for word in words for token in _pieces(word)]
+        return _ASCII_TOKEN.findall(text.lower())
+    return [token for word in _TOKEN.findall(normalize(text)) for token in _pieces(word)]
 
 
 def word_pieces(text: str) -> list[str]:

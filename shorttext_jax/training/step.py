@@ -20,7 +20,9 @@ class Stepper:
         self.devices = jax.local_device_count()
         self._task = task
         if self.devices == 1:
-            self._update = jax.jit(self._pure_update, donate_argnums=0)
+            self._update = jax.jit(self._pure_update, donate_argnums=0, keep_unused=True)
+            # Each gradient is written over the last, since new memory is slow to get on a CPU.
+            state = state | {"gradient": state["params"]}
             # A copy, since donation would otherwise delete the caller's arrays.
             self._state = jax.tree.map(jnp.array, state)
             self._constants = jax.device_put(task.constants)
@@ -46,7 +48,7 @@ class Stepper:
         return self._to_host(self._state["params"])
 
     def state(self) -> dict[str, Any]:
-        return self._to_host(self._state)
+        return self._to_host({part: self._state[part] for part in ("params", "optimizer")})
 
     def _to_host(self, tree: Any) -> Any:
         # On a CPU, device_get gives a view of memory that the next update would reuse.
@@ -74,4 +76,5 @@ class Stepper:
         )
         updates, optimizer = task.optimizer.update(gradient, state["optimizer"], state["params"])
         params = optax.apply_updates(state["params"], updates)
-        return {"params": params, "optimizer": optimizer}, terms
+        updated = {"params": params, "optimizer": optimizer, "gradient": gradient}
+        return {part: updated[part] for part in state}, terms

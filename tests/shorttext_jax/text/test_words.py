@@ -49,3 +49,8 @@ def test_fasttext_features_are_the_mean_of_gensims_vectors(rows, monkeypatch):
 def test_texts_without_words_are_refused():
     with pytest.raises(InputError, match="no words"):
         word_vectors.train_word2vec(["...", ""], width=4, seed=0)
+
+
+def test_ascii_text_gives_the_same_tokens_beside_another_script():
+    text = "".join(f"aB{chr(code)}{chr(code)}7" for code in range(128))
+    assert tokenize(f"{text} é") == [*tokenize(text), "é"]
