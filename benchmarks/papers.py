@@ -46,15 +46,15 @@ def main() -> None:
         "pacs/cora_2_devices": run("pacs", "cora", devices=2),
         "gr_gcn/cora": run("gr_gcn", "cora"),
         "gr_gcn/cora_2_devices": run("gr_gcn", "cora", devices=2),
+        "gcn/planetoid": functools.partial(planetoid_run, bench),
     }
     results = {name: bench.cell(name, measure) for name, measure in runs.items()}
+    scores = "accuracy", "calibration_error"
     rows = [
-        [name, percent(mean([result], "test", "accuracy")), *cost(result)]
+        [name, *(percent(mean([result], "test", score)) for score in scores), *cost(result)]
         for name, result in results.items()
     ]
-    planetoid = bench.cell("gcn/planetoid", functools.partial(planetoid_run, bench))
-    rows.append(["gcn/planetoid", percent(mean([planetoid], "test", "accuracy")), *cost(None)])
-    print_table(["run", "test accuracy", "minutes", "GB", "cores"], rows)
+    print_table(["run", "test accuracy", "calibration error", "minutes", "GB", "cores"], rows)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy import sparse
+from scipy import optimize, sparse, special
 
 from shorttext_jax.errors import InputError
 from shorttext_jax.evaluation.blend import fit_blend
@@ -17,6 +17,7 @@ Correct = Bool[np.ndarray, " labels"]
 
 _BINS = 15
 _LEAST_SCALE = 0.05  # above zero, so that calibration never changes a row's best class
+_MOST_SHARPENING = 3.0
 _LEAST_RECORDED = 0.02  # the probability of a row's further labels
 
 
@@ -40,6 +41,8 @@ class Calibration:
         experts = np.stack([logits, np.ones_like(logits)])
         line = fit_blend(experts, truth, multi_label, cls.none().line)
         line[0] = max(line[0], _LEAST_SCALE)
+        if not multi_label:
+            line[0] *= _sharpening(line[0] * logits, truth)
         ranking = Ranking.of([line[0] * logits + line[1]], multi_label)
         listed = ranking.chosen(_LEAST_RECORDED if multi_label else None)
         return cls(line, ranking.probabilities[listed], ranking.correct(truth)[listed])
@@ -66,6 +69,22 @@ class Calibration:
                 "more rows or a larger --validation_share."
             )
         return float(thresholds[assured >= precision].min())
+
+
+def _sharpening(logits: Float[np.ndarray, "rows classes"], truth: sparse.csr_array) -> float:
+    """The factor that gives the best class's probability the least squared error.
+
+    The likelihood alone lets a few true classes with very low scores flatten every row.
+    """
+    correct = truth[np.arange(len(logits)), logits.argmax(axis=1)]
+    gaps = logits - logits.max(axis=1, keepdims=True)
+
+    def error(log_factor: float) -> float:
+        confidences = np.exp(-special.logsumexp(np.exp(log_factor) * gaps, axis=1))
+        return np.sum((confidences - correct) ** 2) + log_factor**2  # few rows change little
+
+    limit = np.log(_MOST_SHARPENING)
+    return float(np.exp(optimize.minimize_scalar(error, bounds=(-limit, limit)).x))
 
 
 def precision_curve(

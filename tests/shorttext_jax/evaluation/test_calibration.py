@@ -25,6 +25,13 @@ def test_calibration_undoes_a_temperature(distortion):
     assert calibration_error(calibration.confidences, calibration.correct) < 0.01
 
 
+def test_a_few_hopeless_rows_do_not_make_the_others_timid():
+    logits, truth = drawn(20_000, seed=0)
+    logits[np.arange(400), truth.indices[:400]] = -40
+    calibration = Calibration.fit(logits, truth, multi_label=False)
+    assert calibration_error(calibration.confidences, calibration.correct) < 0.02
+
+
 def test_a_multi_label_blend_is_logistic_regression():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(2, 5000, 4)).astype(np.float32)
