@@ -1,6 +1,7 @@
 """Shows why a trained model gives a text its label."""
 
 import sys
+import warnings
 from pathlib import Path
 
 from launch import inputs
@@ -20,7 +21,11 @@ def explain(given: Given) -> None:
         raise InputError(f"--{min(sources)} joins ids. Give the text one with --id.")
     options = inputs.data_options(given, model.options)
     links = read_links(sources.get("edges"), sources.get("interactions"), options)
-    print(explanation.explain(model, Query([given["text"]], [name] if name else None, links)))
+    query = Query([given["text"]], [name] if name else None, links)
+    with warnings.catch_warnings():
+        # The files that `predict` was given also name the other new rows.
+        warnings.filterwarnings("ignore", ".*with an unknown id")
+        print(explanation.explain(model, query))
 
 
 COMMAND = Command(

@@ -49,7 +49,7 @@ def predict(given: Given) -> None:
     names = list(
         dict.fromkeys(filter(None, map(str.strip, given.get("keep_columns", "").split(","))))
     )
-    covered = 0
+    covered = connected = 0
 
     with (
         stream.as_file(given["data"], input_format) as data,
@@ -58,10 +58,11 @@ def predict(given: Given) -> None:
     ):
 
         def tables() -> Iterator["pa.Table"]:
-            nonlocal covered
+            nonlocal covered, connected
             for query, rows in _queries(given, data, spool, model):
                 ranking = model.rank(query, top_k, bar.update)
                 covered += int(model.chosen(ranking, least).any(axis=1).sum())
+                connected += int(model.scorer.connected(query).sum())
                 table = model.table(query, ranking, top_k, least)
                 for number, name in enumerate(names):
                     while name in table.column_names:
@@ -76,13 +77,23 @@ def predict(given: Given) -> None:
             write.write_tables(tables(), output)
 
     place = "standard output" if output == stream.STANDARD else output
-    print(f"Wrote {spool.rows:,} predictions to {place}.", file=sys.stderr)
+    _tell(f"Wrote {spool.rows:,} predictions to {place}.")
+    if "graph" in model.config.uses:
+        _tell(f"{connected:,} rows have neighbours in the graph. Any others go by their text.")
     if least is not None:
-        print(
+        _tell(
             f"{covered:,} rows ({covered / spool.rows:.1%}) reach a probability of {least:.3f} and "
-            "have a label. The others' is empty.",
-            file=sys.stderr,
+            f"have a label. The other {spool.rows - covered:,} have none."
         )
+    if "target_precision" in given:
+        _tell(
+            f"The threshold rests on {len(model.calibration.correct):,} validation labels, "
+            "and holds for rows like those."
+        )
+
+
+def _tell(message: str) -> None:
+    print(message, file=sys.stderr)
 
 
 def _format(given: Given, flag: str) -> str:

@@ -38,10 +38,10 @@ def workplace(rows, edges, small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = rows.drop(columns="split").assign(url="page", label_path="All > " + rows.label)
     new = table[:9].assign(id="new" + table.id[:9])
-    views = table.assign(item=table.label)[["id", "item"]]
+    views = table.assign(sku=table.id, visit=table.label)[["visit", "sku"]]
     tables = dict.fromkeys(["news", "products", "holdout", "february"], table)
     tables |= {"new": new, "new_products": new, "coviews": edges, "views": views}
-    tables["new_views"] = new.assign(item=new.label)[["id", "item"]]
+    tables["new_views"] = new.assign(sku=new.id, visit=new.label)[["visit", "sku"]]
     tables["new_coviews"] = edges[:9].assign(source=new.id)
     for name, content in tables.items():
         content.to_csv(f"{name}.csv", index=False)

@@ -99,14 +99,16 @@ def _usable(
         example = shown(
             next(table[end][first].as_py() or "" for end in ends if ends[end][first] < 0)
         )
+        swapped = noun == "interaction" and keep.mean() < 0.5
+        hint = " In --interaction_columns, the column of ids comes first." if swapped else ""
         if not keep.any() and _INCIDENTAL not in metadata:
             raise InputError(
                 f"{origin}: no {noun} is left, since each names an id that the data lacks, such as"
-                f" {example}. Use the values of the data's id column."
+                f" {example}. Use the values of the data's id column.{hint}"
             )
         warnings.append(
             f"{origin}: left out {counted(int((~keep).sum()), noun)} of {len(keep):,} with an"
-            f" unknown id, such as {example}."
+            f" unknown id, such as {example}.{hint}"
         )
     weight = "weight" if noun == "edge" else "count"
     weights = pc.fill_null(table[weight], 1).to_numpy()

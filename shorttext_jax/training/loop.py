@@ -118,6 +118,8 @@ def train(task: Task, workspace: Workspace) -> Params:
                     save()
                 workspace.record(task.name, progress.history)
                 bar.set_postfix_str(_status(progress), refresh=False)
+            if progress.epoch < task.epochs:
+                bar.set_postfix_str(f"{_status(progress)}, stopped early", refresh=False)
             bar.total = bar.n
     return best
 

@@ -114,3 +114,20 @@ def test_a_target_precision_reports_the_share_covered(predict, launch, trained, 
 def test_mistakes(predict, files, flags, message):
     status, output, messages = predict(f"--data={files}/rows.csv", "--output=-", *flags)
     assert (status, output, message in messages) == (2, "", True)
+
+
+def test_a_graph_model_counts_the_rows_that_have_neighbours(predict, tmp_path):
+    (tmp_path / "new.csv").write_text("id,text\na,soup\nb,rocket\nc,goal\n")
+    (tmp_path / "edges.csv").write_text("source,target\na,000\nb,001\n")
+    flags = f"--data={tmp_path}/new.csv", "--output=-"
+    assert "\n0 rows have neighbours" in predict(*flags, model="gr_gcn")[2]
+    joined = predict(*flags, f"--edges={tmp_path}/edges.csv", model="gr_gcn")
+    assert "\n2 rows have neighbours" in joined[2]
+
+
+def test_explain_is_not_troubled_by_other_new_rows(launch, trained, tmp_path):
+    (tmp_path / "edges.csv").write_text("source,target\na,000\nb,001\n")
+    flags = "--text=soup", "--id=a", f"--edges={tmp_path}/edges.csv"
+    status, output, messages = launch("explain", f"--workdir={trained('gr_gcn')}", *flags)
+    assert (status, messages) == (0, "")
+    assert "000" in output

@@ -130,3 +130,12 @@ def test_links_against_no_ids_at_all(save):
     assert resolve_links(own, [])[0].edges.shape == (0, 0)
     with pytest.raises(InputError, match="no edge is left"):
         resolve_links(read_links(save("e.csv", "source,target\n1,2\n"), "", DataOptions()), [])
+
+
+def test_a_log_of_mostly_unknown_ids_suggests_swapped_columns(save):
+    def warning(lines):
+        tables = read_links(None, save("log.csv", f"id,item\n{lines}"), DataOptions())
+        return resolve_links(tables, ["1", "2"])[1][0]
+
+    assert "--interaction_columns" in warning("1,1\n8,1\n9,2\n")
+    assert "--interaction_columns" not in warning("1,a\n2,a\n9,a\n")
