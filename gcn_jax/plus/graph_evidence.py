@@ -15,26 +15,36 @@ from shorttext_jax.training.linear import LinearModel
 
 _MAX_NEIGHBOURS = 64  # whose words and own neighbours are read; all of them vote
 _LEAST_LIKENESS = 0.05
+_VOTE_LOGITS = 4.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Voters:
     labels: sparse.csr_array  # nodes × classes; empty but for training rows
     compatibility: sparse.csr_array  # the share of a class's edges that reach each class
+    trust: Float[np.ndarray, " classes"]  # the logit that a unanimous vote adds to the priors
 
     @classmethod
     def fit(cls, adjacency: sparse.csr_array, labels: sparse.csr_array) -> Self:
         labels = labels.astype(np.float32)
         between = sparse.csr_array(labels.T) @ adjacency @ labels
-        return cls(labels, _scaled(between, _inverse(between.sum(axis=1))))
+        compatibility, sizes = _scaled(between, _inverse(between.sum(axis=1))), labels.sum(axis=0)
+        # Where every training text suffices, the ranker alone would never learn to heed votes.
+        above_chance = np.maximum(compatibility.diagonal() - sizes / max(sizes.sum(), 1), 0)
+        return cls(labels, compatibility, _VOTE_LOGITS * above_chance)
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
-        return cls(*(matrix_from_parts(ungroup(n, parts)) for n in ("labels", "compatibility")))
+        labels, pairs = (matrix_from_parts(ungroup(n, parts)) for n in ("labels", "compatibility"))
+        return cls(labels, pairs, parts.get("trust", np.zeros(labels.shape[1], np.float32)))
 
     def parts(self) -> Parts:
         labels = group("labels", matrix_parts(self.labels))
-        return labels | group("compatibility", matrix_parts(self.compatibility))
+        return (
+            labels
+            | group("compatibility", matrix_parts(self.compatibility))
+            | {"trust": self.trust}
+        )
 
 
 class Neighbourhood:
@@ -52,7 +62,10 @@ class Neighbourhood:
     def evidence(
         self, nodes: Nodes, svm: LinearModel, knowledge: LabelKnowledge | None
     ) -> tuple[Scores, list[Scores]]:
-        """A rough score to pick candidates by, and every kind of evidence: zero without edges."""
+        """A rough score to pick candidates by, and every kind of evidence, vote shares first.
+
+        All are zero without edges.
+        """
         edges = self._overlay.edges(nodes)
         votes = edges @ self._labels
         sparse_shares = _scaled(votes, _inverse(votes.sum(axis=1)))

@@ -15,7 +15,7 @@ IMPOSSIBLE = -1e4
 class Shortlist(NamedTuple):
     classes: Int[np.ndarray, "rows candidates"]
     evidence: Float[np.ndarray, "rows candidates kinds"]
-    priors: Float[np.ndarray, "rows candidates+1"]  # the text's logits; the last is the rest's
+    priors: Float[np.ndarray, "rows candidates+1"]  # rough logits; the last is the rest's
 
     @classmethod
     def of(cls, priors: Scores, promise: Scores, kinds: list[Scores], size: int) -> "Shortlist":
@@ -36,7 +36,7 @@ class Shortlist(NamedTuple):
         return np.column_stack([listed, listed.sum(axis=1) < labels.sum(axis=1)])
 
     def spread(self, logits: Float[np.ndarray, "rows candidates+1"], priors: Scores) -> Scores:
-        """A logit for every class. The rest's probability is divided as the text would have it."""
+        """A logit for every class. The rest's probability is divided as `priors` have it."""
         everyone = priors + (logits[:, -1:] - self.priors[:, -1:])
         np.put_along_axis(everyone, self.classes, logits[:, :-1], axis=1)
         return everyone

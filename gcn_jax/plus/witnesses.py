@@ -94,18 +94,23 @@ class Setting:
 class Hearing(NamedTuple):
     """The evidence on a block of rows, for every class."""
 
-    priors: Scores
+    text_priors: Scores
     text: list[Scores]
+    graph_priors: Scores
     graph_promise: Scores
     graph: list[Scores]
 
+    @property
+    def priors(self) -> Scores:
+        return self.text_priors + self.graph_priors
+
     def shortlist(self, size: int) -> Shortlist:
-        promise = self.priors + SHARPNESS * self.graph_promise
+        promise = self.text_priors + SHARPNESS * self.graph_promise
         return Shortlist.of(self.priors, promise, self.text + self.graph, size)
 
     def without_edges(self) -> "Hearing":
-        nothing = np.zeros_like(self.priors)
-        return self._replace(graph_promise=nothing, graph=[nothing] * len(self.graph))
+        nothing = np.zeros_like(self.text_priors)
+        return Hearing(self.text_priors, self.text, nothing, nothing, [nothing] * len(self.graph))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,8 +138,9 @@ class Witnesses:
         size = np.clip(_SCORES_PER_BLOCK // len(self.experts.class_sizes), 1, _MAX_BLOCK_ROWS)
         for block in blocks(np.arange(len(nodes)), size):
             text = self.experts.evidence(features(block), setting.knowledge)
-            graph = neighbourhood.evidence(nodes[block], self.experts.svm, setting.knowledge)
-            yield Hearing(*text, *graph)
+            svm, knowledge = self.experts.svm, setting.knowledge
+            promise, graph = neighbourhood.evidence(nodes[block], svm, knowledge)
+            yield Hearing(*text, self.voters.trust * graph[0], promise, graph)
 
     def hear_query(self, setting: Setting, query: Query, item_neighbours: int) -> Iterator[Hearing]:
         overlay = Overlay(setting.graph, query, item_neighbours)

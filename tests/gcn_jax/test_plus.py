@@ -118,3 +118,10 @@ def test_a_class_is_found_by_its_name_only_with_label_sharing(fit, rows):
         for on in (True, False)
     ]
     assert chances[0][0, 1] > 1.5 * chances[1][0, 1]
+
+
+def test_votes_are_trusted_only_where_edges_stay_within_a_class():
+    labels = sparse.csr_array(np.eye(2)[[0, 0, 1, 1]])
+    within, across = (sparse.csr_array(np.eye(4)[ends]) for ends in ([1, 0, 3, 2], [2, 3, 0, 1]))
+    assert (graph_evidence.Voters.fit(within, labels).trust > 1).all()
+    assert not graph_evidence.Voters.fit(across, labels).trust.any()
