@@ -1,23 +1,25 @@
 """Probabilities that mean what they say, and thresholds that give a wanted precision."""
 
 import dataclasses
+import math
 from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
 
 from shorttext_jax.errors import InputError
 from shorttext_jax.evaluation.blend import fit_blend
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.storage import Parts
 
+Logits = Float[np.ndarray, "rows classes"]
 Confidences = Float[np.ndarray, " labels"]
 Correct = Bool[np.ndarray, " labels"]
 
 _BINS = 15
 _LEAST_SCALE = 0.05  # above zero, so that calibration never changes a row's best class
-_MOST_SHARPENING = 3.0
+_MOST_CHANGE = 1.0  # of the scale's logarithm, and of the bend
 _LEAST_RECORDED = 0.02  # the probability of a row's further labels
 
 
@@ -28,30 +30,30 @@ class Calibration:
     line: Float[np.ndarray, " 2"]  # scale and offset
     confidences: Confidences
     correct: Correct
+    bend: Float[np.ndarray, ""] = dataclasses.field(default_factory=lambda: np.zeros(()))
 
     @classmethod
     def none(cls) -> Self:
         return cls(np.array([1, 0], np.float32), np.zeros(0), np.zeros(0, bool))
 
     @classmethod
-    def fit(
-        cls, logits: Float[np.ndarray, "rows classes"], truth: sparse.csr_array, multi_label: bool
-    ) -> Self:
+    def fit(cls, logits: Logits, truth: sparse.csr_array, multi_label: bool) -> Self:
         """Temperature scaling. The offset matters only where each class has its own sigmoid."""
         experts = np.stack([logits, np.ones_like(logits)])
         line = fit_blend(experts, truth, multi_label, cls.none().line)
         line[0] = max(line[0], _LEAST_SCALE)
-        if not multi_label:
-            line[0] *= _sharpening(line[0] * logits, truth)
-        ranking = Ranking.of([line[0] * logits + line[1]], multi_label)
+        scale, bend = (1.0, 0.0) if multi_label else _scale_and_bend(line[0] * logits, truth)
+        line[0] *= scale
+        fitted = dataclasses.replace(cls.none(), line=line, bend=np.array(bend))
+        ranking = Ranking.of([fitted.apply(logits)], multi_label)
         listed = ranking.chosen(_LEAST_RECORDED if multi_label else None)
-        return cls(line, ranking.probabilities[listed], ranking.correct(truth)[listed])
+        return cls(line, ranking.probabilities[listed], ranking.correct(truth)[listed], fitted.bend)
 
     def parts(self) -> Parts:
         return dict(vars(self))
 
-    def apply(self, logits: Float[np.ndarray, "rows classes"]) -> Float[np.ndarray, "rows classes"]:
-        return self.line[0] * logits + self.line[1]
+    def apply(self, logits: Logits) -> Logits:
+        return _bent(self.line[0] * logits + self.line[1], float(self.bend))
 
     def threshold_for(self, precision: float) -> float:
         """The lowest at which the validation rows reach `precision` plus a standard error."""
@@ -71,20 +73,30 @@ class Calibration:
         return float(thresholds[assured >= precision].min())
 
 
-def _sharpening(logits: Float[np.ndarray, "rows classes"], truth: sparse.csr_array) -> float:
-    """The factor that gives the best class's probability the least squared error.
+def _best_probability(logits: Logits) -> Float[np.ndarray, " rows"]:
+    return 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1, dtype=np.float64)
+
+
+def _bent(logits: Logits, bend: float) -> Logits:
+    """A temperature for each row. A negative bend flattens sure rows and sharpens unsure ones."""
+    factors = np.exp(bend * (_best_probability(logits) - 0.5))
+    return logits * factors[:, None].astype(logits.dtype)
+
+
+def _scale_and_bend(logits: Logits, truth: sparse.csr_array) -> tuple[float, float]:
+    """Those that give the best class's probability the least squared error.
 
     The likelihood alone lets a few true classes with very low scores flatten every row.
     """
     correct = truth[np.arange(len(logits)), logits.argmax(axis=1)]
-    gaps = logits - logits.max(axis=1, keepdims=True)
 
-    def error(log_factor: float) -> float:
-        confidences = np.exp(-special.logsumexp(np.exp(log_factor) * gaps, axis=1))
-        return np.sum((confidences - correct) ** 2) + log_factor**2  # few rows change little
+    def error(change: np.ndarray) -> float:
+        confidences = _best_probability(_bent(math.exp(change[0]) * logits, change[1]))
+        return np.sum((confidences - correct) ** 2) + change @ change  # few rows change little
 
-    limit = np.log(_MOST_SHARPENING)
-    return float(np.exp(optimize.minimize_scalar(error, bounds=(-limit, limit)).x))
+    bounds, step = [(-_MOST_CHANGE, _MOST_CHANGE)] * 2, {"eps": 1e-3, "ftol": 1e-6}
+    log_scale, bend = optimize.minimize(error, np.zeros(2), bounds=bounds, options=step).x
+    return math.exp(log_scale), bend
 
 
 def precision_curve(

@@ -32,6 +32,14 @@ def test_a_few_hopeless_rows_do_not_make_the_others_timid():
     assert calibration_error(calibration.confidences, calibration.correct) < 0.02
 
 
+def test_rows_may_be_too_sure_at_the_top_and_too_timid_at_the_bottom():
+    logits, truth = drawn(20_000, seed=0)
+    sureness = special.softmax(logits, axis=1).max(axis=1, keepdims=True)
+    calibration = Calibration.fit(logits * np.exp(1.5 * (sureness - 0.7)), truth, False)
+    assert calibration.bend < -0.5
+    assert calibration_error(calibration.confidences, calibration.correct) < 0.015
+
+
 def test_a_multi_label_blend_is_logistic_regression():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(2, 5000, 4)).astype(np.float32)
