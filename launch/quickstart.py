@@ -8,6 +8,7 @@ from launch import train
 from launch.cli import Command, Flag, Given
 
 _MODELS = ("pacs", "gr_gcn")
+_PACS_EPOCHS = 6  # more add a point or two, and a minute
 _NEW_TEXTS = [
     "Design a band-pass filter for a noisy signal.",
     "Test whether two samples come from the same distribution.",
@@ -31,7 +32,8 @@ def quickstart(given: Given) -> None:
         arguments = [f"--flagfile=launch/flags/paper/{name}.flags"]
         arguments += ["--flagfile=launch/flags/quickstart.flags"]
         arguments += [f"--data={data}", f"--workdir={runs / name}"]
-        arguments += [f"--edges={edges}", "--context_column="] if name == "gr_gcn" else []
+        graph = [f"--edges={edges}", "--context_column="]
+        arguments += graph if name == "gr_gcn" else [f"--epochs={_PACS_EPOCHS}"]
         arguments += ["--overwrite"] if given.get("overwrite") else []
         print("\n$ python -m launch.train", *arguments, flush=True)
         train.train(train.COMMAND.parse(arguments))
