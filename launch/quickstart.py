@@ -8,7 +8,7 @@ from launch import train
 from launch.cli import Command, Flag, Given
 
 _MODELS = ("pacs", "gr_gcn")
-_PACS_EPOCHS = 6  # more add a point or two, and a minute
+_PACS_EPOCHS = 6  # more add a few points, and a minute
 _NEW_TEXTS = [
     "Design a band-pass filter for a noisy signal.",
     "Test whether two samples come from the same distribution.",
