@@ -10,6 +10,7 @@ from scipy import sparse
 
 from gcn_jax.known_graph import Nodes, Overlay
 from gcn_jax.plus.text_evidence import LabelKnowledge, Scores
+from shorttext_jax.sparse_product import dense_product
 from shorttext_jax.storage import Parts, group, matrix_from_parts, matrix_parts, ungroup
 from shorttext_jax.training.linear import LinearModel
 
@@ -85,8 +86,8 @@ class Neighbourhood:
             two_hops,
             _scaled(by_likeness, _inverse(by_likeness.sum(axis=1))).toarray(),
             np.sqrt(by_likeness.toarray()),
-            (sparse_shares @ self._compatibility).toarray(),
-            (their_words @ svm.weights).toarray(),
+            dense_product(sparse_shares, self._compatibility),
+            dense_product(their_words, svm.weights),
             self._compatibility.diagonal() * (degrees > 0),
             np.broadcast_to(np.log1p(counts.sum(axis=1, keepdims=True)), shares.shape),
             np.broadcast_to(np.log1p(degrees), shares.shape),
@@ -104,7 +105,7 @@ class Neighbourhood:
         reach = near.astype(np.float64)
         reach.data = entries.data * _inverse(others * (others > 1e-9 * totals))
         returning = np.bincount(entries.row, reach.data * entries.data, len(nodes))
-        shares = (reach @ votes - _scaled(own, returning)).toarray()
+        shares = dense_product(reach, votes) - _scaled(own, returning).toarray()
         return (shares * _inverse(near.sum(axis=1))[:, None]).astype(np.float32)
 
 

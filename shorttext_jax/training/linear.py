@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
+from shorttext_jax.sparse_product import dense_product
 from shorttext_jax.storage import Parts, matrix_from_parts, matrix_parts
 
 # A class is trained against the largest of these numbers of other rows.
@@ -69,7 +70,7 @@ class LinearModel:
         return matrix_parts(self.weights) | {"bias": self.bias}
 
     def margins(self, features: sparse.csr_array) -> Float[np.ndarray, "rows classes"]:
-        return (features @ self.weights).toarray() + self.bias
+        return dense_product(features, self.weights) + self.bias
 
 
 class _Sampler:
