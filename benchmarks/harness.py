@@ -32,9 +32,11 @@ class Bench:
         if needs_data:
             parser.add_argument("--data", type=Path, required=True, help="one folder a data set")
             parser.add_argument("--seeds", type=int, default=3, help="where a mean is reported")
+        else:
+            parser.set_defaults(data=Path(), seeds=1)
         parser.add_argument("--workdir", type=Path, default=Path("runs/benchmarks"))
         parser.add_argument("--only", default="", help="run the cells that this regex matches")
-        flags = parser.parse_args(namespace=argparse.Namespace(data=Path(), seeds=1))
+        flags = parser.parse_args()
         return cls(flags.data, flags.workdir / name, flags.only, range(flags.seeds))
 
     def cell(self, name: str, measure: Callable[[Path], Result]) -> Result | None:

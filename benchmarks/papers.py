@@ -38,6 +38,7 @@ def main() -> None:
     run = functools.partial(functools.partial, paper_run, bench)
     runs: dict[str, Callable[[Path], Result]] = {
         "pacs/huffpost_30k": run("pacs", "huffpost_30k"),
+        "pacs/huffpost": run("pacs", "huffpost"),
         "pacs/huffpost_3_epochs": run("pacs", "huffpost", epochs=3),
         "gr_gcn/toys": run("gr_gcn", "toys"),
         "gr_gcn/beauty_log": functools.partial(log_run, bench, False),
