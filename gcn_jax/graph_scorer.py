@@ -1,5 +1,6 @@
 """What both graph models do with their graph, apart from scoring."""
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +9,13 @@ from jaxtyping import Bool
 from gcn_jax.known_graph import KnownGraph, Overlay
 from shorttext_jax.data.carry_over import labelled_or_not
 from shorttext_jax.data.dataset import Dataset, Links, Query
+from shorttext_jax.errors import warn
 from shorttext_jax.scorer import Scorer
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PlacedQuery(Query):
+    overlay: Overlay
 
 
 class GraphScorer(Scorer):
@@ -20,12 +27,20 @@ class GraphScorer(Scorer):
         @property
         def graph(self) -> KnownGraph: ...
 
+    def placed(self, query: Query, *, quiet: bool = False) -> PlacedQuery:
+        if isinstance(query, PlacedQuery):
+            return query
+        overlay = Overlay(self.graph, query, self.config.item_neighbours)
+        if not quiet:
+            warn(*overlay.warnings)
+        return PlacedQuery(query.texts, query.ids, query.links, overlay=overlay)
+
     def connected(self, query: Query) -> Bool[np.ndarray, " rows"]:
-        overlay = Overlay(self.graph, query, self.config.item_neighbours, quiet=True)
+        overlay = self.placed(query).overlay
         return overlay.degrees(overlay.nodes) > 0
 
     def neighbours(self, query: Query, count: int) -> Query:
-        overlay = Overlay(self.graph, query, self.config.item_neighbours, quiet=True)
+        overlay = self.placed(query).overlay
         edges = overlay.edges(overlay.nodes)
         nodes = edges.indices[np.argsort(-edges.data, kind="stable")[:count]].tolist()
         return Query([self.graph.texts[n] for n in nodes], [self.graph.ids[n] for n in nodes])

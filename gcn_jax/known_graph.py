@@ -84,10 +84,9 @@ class KnownGraph:
 class Overlay:
     """A known graph with a query's rows and links added, leaving the known graph as it is."""
 
-    def __init__(
-        self, known: KnownGraph, query: Query, item_neighbours: int, *, quiet: bool = False
-    ) -> None:
-        self._known, self._quiet = known, quiet
+    def __init__(self, known: KnownGraph, query: Query, item_neighbours: int) -> None:
+        self._known = known
+        self.warnings: list[str] = []  # of links that were left out
         self._new_numbers: dict[str, int] = {}
         self.size = len(known.ids)
         self.new_texts: dict[int, str] = {}  # of new nodes, and of old ones whose text changed
@@ -138,9 +137,7 @@ class Overlay:
         if not (self._known.node_numbers or self._new_numbers):
             raise InputError("Edges and interactions join ids, and these rows have none.")
         names = sorted(name for name in _mentioned(tables) if self._number(name) is not None)
-        links, warnings = resolve_links(tables, names)
-        if not self._quiet:
-            warn(*warnings)
+        links, self.warnings = resolve_links(tables, names)
         nodes = np.array([self._number(name) for name in names], np.int64)
         edges = renumbered(links.edges, nodes, nodes, (self.size, self.size))
         if not links.interactions.nnz:

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 from gcn_jax.config import GRGCNConfig
 from gcn_jax.graph_scorer import GraphScorer
 from gcn_jax.input_graph import normalized_graph
-from gcn_jax.known_graph import KnownGraph, Overlay
+from gcn_jax.known_graph import KnownGraph
 from gcn_jax.label_graph import cosine_label_graph, laplacian, taxonomy_label_graph
 from gcn_jax.model import GCN, smooth_features
 from gcn_jax.objective import graph_loss
@@ -106,7 +106,7 @@ class GRGCNScorer(GraphScorer):
 
     def embeddings(self, query: Query) -> Float[np.ndarray, "rows hidden"]:
         """Runs the network on the nodes within two hops of the query, which are all that count."""
-        overlay = Overlay(self.graph, query, self.config.item_neighbours)
+        overlay = self.placed(query).overlay
         nodes = np.unique(overlay.nodes)
         for _ in range(2):
             nodes = np.union1d(nodes, overlay.edges(nodes).indices)

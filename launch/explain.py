@@ -1,7 +1,6 @@
 """Shows why a trained model gives a text its label."""
 
 import sys
-import warnings
 from pathlib import Path
 
 from launch import inputs
@@ -22,10 +21,7 @@ def explain(given: Given) -> None:
     options = inputs.data_options(given, model.options)
     links = read_links(sources.get("edges"), sources.get("interactions"), options)
     query = Query([given["text"]], [name] if name else None, links)
-    with warnings.catch_warnings():
-        # The files that `predict` was given also name the other new rows.
-        warnings.filterwarnings("ignore", ".*with an unknown id")
-        print(explanation.explain(model, query))
+    print(explanation.explain(model, query))
 
 
 COMMAND = Command(

@@ -60,6 +60,7 @@ def predict(given: Given) -> None:
         def tables() -> Iterator["pa.Table"]:
             nonlocal covered, connected
             for query, rows in _queries(given, data, spool, model):
+                query = model.scorer.placed(query)
                 ranking = model.rank(query, top_k, bar.update)
                 covered += int(model.chosen(ranking, least).any(axis=1).sum())
                 connected += int(model.scorer.connected(query).sum())

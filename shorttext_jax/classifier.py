@@ -66,6 +66,7 @@ class Classifier:
         """Calibrated. A row with no known word and no edge keeps its ranking, at even odds."""
         if not query.texts:
             return
+        query = self.scorer.placed(query)
         guesses = self.scorer.known_words().encode(query.texts).lengths == 0
         if guesses.any():
             guesses &= ~self.scorer.connected(query)

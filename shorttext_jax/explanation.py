@@ -54,6 +54,8 @@ class Explanation:
 def explain(model: Classifier, query: Query) -> Explanation:
     """`query` has one row."""
     (text,) = query.texts
+    # Its links are usually those of a whole batch, and so name other new rows too.
+    query = model.scorer.placed(query, quiet=True)
     ranking = model.rank(query)
     label = int(ranking.classes[0, 0])
     return Explanation(

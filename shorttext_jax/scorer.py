@@ -49,6 +49,10 @@ class Scorer(Protocol):
     def generated_context(self, text: str, count: int) -> list[str]:
         return []
 
+    def placed(self, query: Query, *, quiet: bool = False) -> Query:
+        """The query with its links resolved, so that several uses of it do that once."""
+        return query
+
     def connected(self, query: Query) -> Bool[np.ndarray, " rows"]:
         return np.zeros(len(query.texts), bool)
 

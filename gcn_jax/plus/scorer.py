@@ -82,7 +82,7 @@ class GRGCNPlusScorer(GraphScorer):
 
     def scores(self, query: Query) -> ScoreBlocks:
         config = self.config
-        for hearing in self.witnesses.hear_query(self.setting, query, config.item_neighbours):
+        for hearing in self.witnesses.hear_query(self.setting, self.placed(query)):
             shortlist = hearing.shortlist(config.candidates)
             logits = rank(config, self.params, self.scaling, shortlist)
             yield shortlist.spread(logits, hearing.priors)

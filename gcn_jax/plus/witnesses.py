@@ -7,12 +7,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from gcn_jax.graph_scorer import PlacedQuery
 from gcn_jax.known_graph import KnownGraph, Nodes, Overlay
 from gcn_jax.plus.config import GRGCNPlusConfig
 from gcn_jax.plus.graph_evidence import Neighbourhood, Voters
 from gcn_jax.plus.shortlist import Shortlist
 from gcn_jax.plus.text_evidence import SHARPNESS, Features, LabelKnowledge, Scores, TextExperts
-from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.scorer import blocks
 from shorttext_jax.storage import Parts, group, matrix_from_parts, matrix_parts, ungroup
 from shorttext_jax.text.embedder import Embedder
@@ -142,13 +143,11 @@ class Witnesses:
             promise, graph = neighbourhood.evidence(nodes[block], svm, knowledge)
             yield Hearing(*text, self.voters.trust * graph[0], promise, graph)
 
-    def hear_query(self, setting: Setting, query: Query, item_neighbours: int) -> Iterator[Hearing]:
-        overlay = Overlay(setting.graph, query, item_neighbours)
-
+    def hear_query(self, setting: Setting, query: PlacedQuery) -> Iterator[Hearing]:
         def features(rows: np.ndarray) -> Features:
             return setting.read([query.texts[row] for row in rows])
 
-        return self.hear(setting, overlay, overlay.nodes, features)
+        return self.hear(setting, query.overlay, query.overlay.nodes, features)
 
 
 def _parents(paths: list[tuple[str, ...]]) -> sparse.csr_array:

@@ -53,7 +53,8 @@ class Calibration:
         return dict(vars(self))
 
     def apply(self, logits: Logits) -> Logits:
-        return _bent(self.line[0] * logits + self.line[1], float(self.bend))
+        scaled = self.line[0] * logits + self.line[1]
+        return _bent(scaled, float(self.bend)) if self.bend else scaled
 
     def threshold_for(self, precision: float) -> float:
         """The lowest at which the validation rows reach `precision` plus a standard error."""

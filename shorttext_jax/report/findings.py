@@ -1,13 +1,11 @@
 """The report's tables, worked out from an outcome."""
 
 import dataclasses
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from shorttext_jax.errors import InputWarning
 from shorttext_jax.evaluation.calibration import wilson_interval
 from shorttext_jax.explanation import explain
 from shorttext_jax.outcome import Outcome
@@ -97,9 +95,7 @@ class Findings:
     def samples(self) -> list[Row]:
         found = []
         for row in np.random.default_rng(0).permutation(len(self.outcome))[:_SAMPLES]:
-            # Whatever the links leave out has been said once already.
-            with warnings.catch_warnings(action="ignore", category=InputWarning):
-                why = explain(self.outcome.model, self.outcome.query.take(np.array([row])))
+            why = explain(self.outcome.model, self.outcome.query.take(np.array([row])))
             effects = {word.casefold(): effect for word, effect in why.words}
             scale = max([1.0, *map(abs, effects.values())])
             pieces = [

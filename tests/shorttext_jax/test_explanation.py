@@ -37,6 +37,13 @@ def test_the_neighbours_that_agree_come_first(name, trained):
     assert why.neighbours[-1].id == "001"
 
 
+@pytest.mark.filterwarnings("error::shorttext_jax.InputWarning")
+def test_the_edges_of_other_new_rows_are_passed_over_in_silence(trained):
+    edges = pd.DataFrame({"source": ["new", "other"], "target": "000"})
+    why = shorttext_jax.load(trained("gr_gcn_plus")).explain("the", id="new", edges=edges)
+    assert [neighbour.id for neighbour in why.neighbours] == ["000"]
+
+
 def test_odd_input(trained):
     model = shorttext_jax.load(trained("pacs_plus"))
     assert model.explain("").words == []
