@@ -1,12 +1,10 @@
 """Writing a table, whole or not at all, in the format that the extension names."""
 
-import csv
 import gzip
 import io
 import itertools
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -16,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shorttext_jax.data import sources
+from shorttext_jax.data.delimited_lines import delimited_lines
 from shorttext_jax.errors import InputError
 from shorttext_jax.files import replacing, writing
 
@@ -23,9 +22,7 @@ Tables = Iterator[pa.Table]
 
 EXCEL_ROWS = 1_048_575  # under the header
 EXCEL_CELL_LENGTH = 32_767
-
-# A signed number such as the label -1, or a sign alone, is no formula.
-_FORMULA = re.compile(r"(?![+-][\d.]*\Z)(\s*[=+\-@]|[\t\r])")
+_BATCH_ROWS = 8192
 
 
 def check_output(output: str, inputs: list[str]) -> None:
@@ -95,7 +92,7 @@ def _rows(tables: Tables) -> Iterator[Sequence[Any]]:
     for number, table in enumerate(tables):
         if not number:
             yield table.column_names
-        for batch in table.to_batches(8192):
+        for batch in table.to_batches(_BATCH_ROWS):
             yield from zip(*map(_values, batch.columns), strict=True)
 
 
@@ -114,16 +111,11 @@ def _flat_rows(tables: Tables) -> Iterator[list[Any]]:
 
 
 def _write_delimited(tables: Tables, stream: Any, path: Path) -> None:
-    line = io.StringIO()
-    # The writer quotes a lone carriage return only if its own line ending has one.
-    writer = csv.writer(line, delimiter="\t" if sources.extension(path) == ".tsv" else ",")
-    for row in _flat_rows(tables):
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row
-        )
-        stream.write(line.getvalue().removesuffix("\r\n").encode() + b"\n")
-        line.seek(0)
-        line.truncate()
+    delimiter = "\t" if sources.extension(path) == ".tsv" else ","
+    for number, table in enumerate(tables):
+        header = [] if number else [[pa.array([name]) for name in table.column_names]]
+        for columns in [*header, *(batch.columns for batch in table.to_batches(_BATCH_ROWS))]:
+            stream.write(delimited_lines(columns, delimiter))
 
 
 def _write_json(tables: Tables, stream: Any, path: Path) -> None:

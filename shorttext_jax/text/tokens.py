@@ -4,7 +4,9 @@ import itertools
 import re
 import unicodedata
 
+import numpy as np
 import regex
+from jaxtyping import Int
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _LETTER = r"[\p{L}\p{M}\p{N}]"
@@ -13,7 +15,12 @@ _TOKEN = regex.compile(
     rf"[{_LETTER}--{_UNSPACED}]+|[{_LETTER}&&{_UNSPACED}]+|[\p{{S}}?!#%&@]", regex.VERSION1
 )
 # The same rule where a text is ASCII, several times as fast.
-_ASCII_TOKEN = re.compile(r"[a-z0-9]+|[$+<=>^`|~?!#%&@]")
+_ASCII_SYMBOLS = "$+<=>^`|~?!#%&@"
+_ASCII_TOKEN = re.compile(f"[a-z0-9]+|[{_ASCII_SYMBOLS}]")
+_TOKEN_BYTES = bytes(
+    byte if byte > 127 or _ASCII_TOKEN.match(chr(byte).lower()) else ord(" ") for byte in range(256)
+).lower()
+_END = "¶"  # of a text; no token holds it
 _WORD = regex.compile(rf"([{_LETTER}--{_UNSPACED}]+|{_UNSPACED}\p{{M}}*|\p{{S}})", regex.VERSION1)
 _UNSPACED_START = regex.compile(_UNSPACED)
 _CHARACTER = regex.compile(r"\X")
@@ -28,6 +35,18 @@ def tokenize(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_TOKEN.findall(text.lower())
     return [token for word in _TOKEN.findall(normalize(text)) for token in _pieces(word)]
+
+
+def tokenize_all(texts: list[str]) -> tuple[list[str], Int[np.ndarray, " tokens"]]:
+    """What `tokenize` gives, end to end, and the text that each token is from. It is faster."""
+    plain = (text if text.isascii() else " ".join(tokenize(text)) for text in texts)
+    spaced = f" {_END} ".join(plain).encode().translate(_TOKEN_BYTES)
+    for symbol in _ASCII_SYMBOLS.encode():
+        if symbol in spaced:
+            spaced = spaced.replace(b"%c" % symbol, b" %c " % symbol)
+    rows = [row.split() for row in spaced.decode().split(_END)] if texts else []
+    owners = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
+    return list(itertools.chain.from_iterable(rows)), owners
 
 
 def word_pieces(text: str) -> list[str]:

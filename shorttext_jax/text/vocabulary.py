@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from scipy import sparse
 
 from shorttext_jax.text.tokens import tokenize
@@ -22,6 +22,14 @@ class Ragged:
 
     values: Int[np.ndarray, " values"]
     offsets: Int[np.ndarray, " bounds"]
+
+    @classmethod
+    def of(cls, rows: Iterable[Iterable[int]]) -> "Ragged":
+        values, offsets = array.array("i"), array.array("q", [0])
+        for row in rows:
+            values.extend(row)
+            offsets.append(len(values))
+        return cls(np.asarray(values), np.asarray(offsets))
 
     @functools.cached_property
     def lengths(self) -> Int[np.ndarray, " rows"]:
@@ -58,11 +66,23 @@ class Vocabulary:
     def index(self) -> dict[str, int]:
         return {word: number for number, word in enumerate(self.words)}
 
+    def numbers(self, tokens: list[str]) -> Int[np.ndarray, " tokens"]:
+        """An unknown token is `PADDING`."""
+        found = map(self.index.get, tokens, itertools.repeat(PADDING))
+        return np.fromiter(found, np.int32, len(tokens))
+
+    def knows_none(self, texts: list[str]) -> Bool[np.ndarray, " texts"]:
+        """Whether each text is without a known token. Its first word mostly settles that."""
+        known = self.index.keys()
+        found = (
+            text.partition(" ")[0].lower() not in known and known.isdisjoint(tokenize(text))
+            for text in texts
+        )
+        return np.fromiter(found, bool, len(texts))
+
     def encode(self, texts: Iterable[str]) -> Ragged:
         """Each text's token numbers. Unknown tokens are left out."""
         index = self.index
-        values, offsets = array.array("i"), array.array("q", [0])
-        for text in texts:
-            values.extend([index[token] for token in tokenize(text) if token in index])
-            offsets.append(len(values))
-        return Ragged(np.asarray(values), np.asarray(offsets))
+        return Ragged.of(
+            [index[token] for token in tokenize(text) if token in index] for text in texts
+        )

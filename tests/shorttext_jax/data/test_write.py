@@ -1,13 +1,17 @@
 import csv
 import errno
 import gzip
+import io
 import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
+from shorttext_jax.data.delimited_lines import delimited_lines
 from shorttext_jax.data.load import load_query
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.write import EXCEL_CELL_LENGTH, check_output, write_table
@@ -40,6 +44,17 @@ def test_csv_joins_lists_and_keeps_formulas_as_text(tmp_path):
             ["'@home\rnow", "'+x", "0.7"],
             ["-1", "", ""],
         ]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.text('a é,"\n\r\t=', max_size=4), min_size=1), st.sampled_from(",\t"))
+def test_pythons_csv_reader_gets_back_each_cell(texts, delimiter):
+    numbers = pa.array([0.1, None, float("nan")] * len(texts), pa.float32())[: len(texts)]
+    lines = delimited_lines([pa.array(texts), numbers], delimiter).decode()
+    found = list(csv.reader(io.StringIO(lines, newline=""), delimiter=delimiter))
+    risky = [text.lstrip().startswith("=") or text.startswith(("\t", "\r")) for text in texts]
+    assert [text for text, _ in found] == ["'" * r + t for r, t in zip(risky, texts, strict=True)]
+    assert [number for _, number in found] == (["0.1", "", ""] * len(texts))[: len(texts)]
 
 
 def test_excel_stores_formulas_as_text_cells(tmp_path):

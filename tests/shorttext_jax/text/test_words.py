@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from shorttext_jax.errors import InputError
 from shorttext_jax.text import word_vectors
-from shorttext_jax.text.tokens import tokenize
+from shorttext_jax.text.tokens import tokenize, tokenize_all
 from shorttext_jax.text.vocabulary import Vocabulary
 
 
@@ -23,6 +25,18 @@ from shorttext_jax.text.vocabulary import Vocabulary
 )
 def test_tokens_in_any_script(text, tokens):
     assert tokenize(text) == tokens.split()
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.text(st.characters(max_codepoint=127)) | st.text("aÉİ¶ 猫?\0\x85") | st.text()))
+def test_the_bulk_paths_agree_with_one_text_at_a_time(texts):
+    tokens, rows = tokenize_all(texts)
+    expected = [(token, row) for row, text in enumerate(texts) for token in tokenize(text)]
+    assert list(zip(tokens, rows, strict=True)) == expected
+    vocabulary = Vocabulary.fit(texts[::2])
+    np.testing.assert_array_equal(
+        vocabulary.knows_none(texts), vocabulary.encode(texts).lengths == 0
+    )
 
 
 def test_encoding_leaves_out_unknown_words_and_pads_or_cuts():

@@ -1,0 +1,35 @@
+"""CSV and TSV lines, made a column at a time. PyArrow's own writer would quote every text."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# A signed number such as the label -1, or a sign alone, is no formula.
+_FORMULA = re.compile(r"(?![+-][\d.]*\Z)(\s*[=+\-@]|[\t\r])")
+
+
+def delimited_lines(columns: list[pa.Array], delimiter: str) -> bytes:
+    cells = [_cells(column, delimiter) for column in columns]
+    lines = pc.binary_join_element_wise(*cells, delimiter)
+    lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # readers skip an empty line
+    return "\n".join([*lines.to_pylist(), ""]).encode()
+
+
+def _cells(column: pa.Array, delimiter: str) -> pa.Array:
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return column.cast(pa.string()).fill_null("")
+    if pa.types.is_list(column.type):
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), "|")
+    texts = _without_formulas(column.cast(pa.string()).fill_null(""))
+    special = pc.match_substring_regex(texts, f'["\r\n{delimiter}]')
+    escaped = pc.replace_substring(texts.filter(special), '"', '""')
+    return pc.replace_with_mask(texts, special, pc.binary_join_element_wise('"', escaped, '"', ""))
+
+
+def _without_formulas(texts: pa.Array) -> pa.Array:
+    suspect = pc.invert(pc.ascii_is_alnum(pc.utf8_slice_codeunits(texts, 0, 1)))
+    safe = [f"'{t}" if _FORMULA.match(t) else t for t in texts.filter(suspect).to_pylist()]
+    return pc.replace_with_mask(texts, suspect, pa.array(safe, pa.string()))
