@@ -5,15 +5,16 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, Int
 
+from shorttext_jax.devices import by_backend
+
 Nodes = Float[Array, "nodes width"]
 Chunks = Float[Array, "chunks edges"]
 Ends = Int[Array, "chunks edges"]
 
-EDGES_PER_CHUNK = 2048  # at width 128, a chunk's messages stay in a core's cache
 
-
-def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int = EDGES_PER_CHUNK) -> Nodes:
+def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int | None = None) -> Nodes:
     """Â · values: each node's sum of its senders' values, weighted by `graph.edges`."""
+    chunk = chunk or max(min(by_backend(cpu=2048, accelerator=1 << 20), len(graph.edges)), 1)
 
     def in_chunks(per_edge: Array) -> Array:
         # Padding edges weigh nothing, so it does not matter that they join node 0 to itself.

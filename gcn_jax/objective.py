@@ -8,14 +8,14 @@ from jaxtyping import Array
 
 from gcn_jax.model import GCN
 from gcn_jax.regularizer import output_graph_penalty
+from shorttext_jax.devices import by_backend
 from shorttext_jax.training.labels import class_loss
 from shorttext_jax.training.task import Batch, Loss, Params, Term
-
-_LOGITS_PER_CHUNK = 1 << 20
 
 
 def graph_loss(network: GCN, multi_label: bool) -> Loss:
     """The constants are `graph`, already smoothed, and the label graph's `laplacian` or None."""
+    logits_per_chunk = by_backend(cpu=1 << 20, accelerator=1 << 26)
 
     def loss(params: Params, constants: Params, batch: Batch, key: Array) -> dict[str, Term]:
         # Every device holds the whole graph and draws the same dropout.
@@ -35,7 +35,7 @@ def graph_loss(network: GCN, multi_label: bool) -> Loss:
             return weights @ class_loss(features @ kernel + bias, labels, multi_label)
 
         per_row = (hidden[batch["row"]], batch["labels"], batch["weight"] * batch["mask"])
-        chunks = -(-len(batch["row"]) * network.classes // _LOGITS_PER_CHUNK)
+        chunks = -(-len(batch["row"]) * network.classes // logits_per_chunk)
         totals = jax.lax.map(chunk_loss, tuple(_split(values, chunks) for values in per_row))
         terms = {"class": Term(totals.sum(), rows)}
         if constants["laplacian"] is not None:

@@ -74,7 +74,7 @@ def test_the_regulariser_is_the_sum_over_nodes_and_label_pairs():
 
 @pytest.mark.parametrize("logits_per_chunk", [7, 1000])
 def test_the_loss_is_a_mean_over_real_rows_and_a_sum_over_all_nodes(logits_per_chunk, monkeypatch):
-    monkeypatch.setattr(objective, "_LOGITS_PER_CHUNK", logits_per_chunk)
+    monkeypatch.setattr(objective, "by_backend", lambda **_: logits_per_chunk)
     rows, labels = np.array([8, 2, 5, 0]), np.array([1, 4, 0, 0])
     batch = {"row": rows, "labels": labels[:, None], "weight": np.array([1.0, 2.0, 1.0, 1.0])}
     constants = {
