@@ -17,6 +17,11 @@ class PACSConfig(ModelConfig):
     name: ClassVar[str] = "pacs"
 
     embedding_size: int = inherited("embedding_size", 300)
+    encoder: str = setting(
+        "none",
+        "The name or folder of a BERT or, with PyTorch, a GPT-2, BART or XLNet, whose frozen last "
+        "layer replaces Word2Vec.",
+    )
     dense_size: int = setting(64, "Width of the prediction head's hidden layer.", least=1)
     activation: str = setting(
         "relu", "Activation of the dense layers.", choices=("relu", "tanh", "sigmoid")
@@ -68,7 +73,7 @@ class PACSConfig(ModelConfig):
 
     @property
     def has_context_vectors(self) -> bool:
-        return self.context_vectors and self.ablation != "no_context"
+        return self.context_vectors and self.ablation != "no_context" and self.encoder == "none"
 
     @property
     def uses(self) -> set[SideInput]:
@@ -77,6 +82,10 @@ class PACSConfig(ModelConfig):
     def check(self, data: "Dataset") -> None:
         if self.pipeline and not data.has_training_context():
             raise InputError("--pipeline needs contexts, and no training row has one.")
+        if self.encoder != "none":
+            from shorttext_jax.text.token_vectors import fetch_any
+
+            fetch_any(self.encoder)
 
     def scorer_class(self) -> type["Scorer"]:
         from pacs_jax.scorer import PACSScorer

@@ -81,12 +81,20 @@ class PACS(nn.Module):
 
     @nn.compact
     def __call__(
-        self, tokens: Int[Array, "rows steps"], dropout_keys: RowKeys | None = None
+        self,
+        tokens: Int[Array, "rows steps"],
+        dropout_keys: RowKeys | None = None,
+        vectors: Float[Array, "rows steps width"] | None = None,
     ) -> PACSOutput:
-        """`tokens` is padded with -1. Dropout is on when there is a key for each row."""
+        """`tokens` is padded with -1. Dropout is on when there is a key for each row.
+
+        `vectors`, such as BERT's last layer, takes the embedding's place (Table 6).
+        """
         mask = tokens != PADDING
-        embed = nn.Embed(self.vocabulary_size, self.embedding_size, name="embedding")
-        words = dropout(embed(jnp.maximum(tokens, 0)), self.dropout, dropout_keys, site=0)
+        if vectors is None:
+            embed = nn.Embed(self.vocabulary_size, self.embedding_size, name="embedding")
+            vectors = embed(jnp.maximum(tokens, 0))
+        words = dropout(vectors, self.dropout, dropout_keys, site=0)
         text = AttentiveBiLSTM(self.hidden_size, self.activation, name="encoder")(words, mask)
         features = [text.pooled] if self.short_text else []
 

@@ -16,7 +16,7 @@ def joint_loss(network: PACS, config: PACSConfig, multi_label: bool) -> Loss:
     """A term for each kind of target in the batch. Parameters are flat, named by their paths."""
 
     def loss(trained: Params, frozen: Params, batch: Batch, key: Array) -> dict[str, Term]:
-        output = forward(network, trained | frozen, batch["tokens"], row_keys(key, batch["row"]))
+        output = forward(network, trained | frozen, batch, row_keys(key, batch["row"]))
         terms = {}
         if "labels" in batch:
             row_losses = class_loss(output.logits, batch["labels"], multi_label)  # Eq. 12
@@ -35,10 +35,11 @@ def joint_loss(network: PACS, config: PACSConfig, multi_label: bool) -> Loss:
 
 
 def forward(
-    network: PACS, params: Params, tokens: Array, dropout_keys: Array | None = None
+    network: PACS, params: Params, batch: Batch, dropout_keys: Array | None = None
 ) -> PACSOutput:
-    nested = traverse_util.unflatten_dict(params, sep="/")
-    return network.apply({"params": nested}, tokens, dropout_keys)  # type: ignore[return-value]
+    nested = {"params": traverse_util.unflatten_dict(params, sep="/")}
+    inputs = batch["tokens"], dropout_keys, batch.get("vectors")
+    return network.apply(nested, *inputs)  # type: ignore[return-value]
 
 
 def frozen_modules(config: PACSConfig) -> set[str]:

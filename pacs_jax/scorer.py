@@ -10,34 +10,33 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import traverse_util
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 from scipy import special
 
 from pacs_jax.config import PACSConfig
 from pacs_jax.contexts import Contexts
+from pacs_jax.embedding import Embedding, Inputs
 from pacs_jax.model import PACS
 from pacs_jax.objective import forward, frozen_modules, joint_loss
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.errors import warn
-from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer
+from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer, blocks
 from shorttext_jax.storage import Parts, group, ungroup
-from shorttext_jax.text.vocabulary import Ragged, Vocabulary
-from shorttext_jax.text.word_vectors import train_word2vec
+from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training import loop
 from shorttext_jax.training.batching import Buckets, score_tokens
 from shorttext_jax.training.labels import Targets, validator
 from shorttext_jax.training.task import Batch, Params, Task
-from shorttext_jax.training.warm_start import with_new_classes, with_new_words
+from shorttext_jax.training.warm_start import with_new_classes
 from shorttext_jax.training.workspace import Workspace
 
-_EMBEDDING = "embedding/embedding"
 _GENERATOR = {"embedding", "encoder", "decoder", "context_projection"}
 
 
 @dataclasses.dataclass(frozen=True)
 class PACSScorer(Scorer):
     config: PACSConfig
-    vocabulary: Vocabulary
+    embedding: Embedding
     context_vocabulary: Vocabulary
     params: Params  # flat, named by path
 
@@ -48,14 +47,17 @@ class PACSScorer(Scorer):
         contexts = Contexts(data, config, earlier.scorer.context_vocabulary if earlier else None)
         if config.has_decoder and not data.has_training_context():
             warn("No training row has a context, so PACS learns from the labels alone.")
-        vectors = workspace.stage("word_vectors", lambda: _word_vectors(config, data, earlier))
-        vocabulary = Vocabulary(vectors["words"])
-        network = _network(config, vocabulary, contexts.vocabulary, len(data.classes))
-        params = _grown(earlier, data) if earlier else _initial_params(network, config.seed)
-        params = params | {_EMBEDDING: vectors["vectors"]}
+        embedding, inputs, table = Embedding.fit(config, data, workspace, earlier)
+        network = _network(config, embedding.vocabulary, contexts.vocabulary, len(data.classes))
+        example = inputs.batch(np.zeros((1, 1), np.int32))
+        params = (
+            _grown(earlier, data) if earlier else _initial_params(network, config.seed, example)
+        )
+        params = params | table
 
-        tokens = vocabulary.encode(data.texts)
-        buckets = Buckets(tokens, data.rows(Split.TRAIN), config.max_length, config.batch_size)
+        buckets = Buckets(
+            inputs.tokens, data.rows(Split.TRAIN), config.max_length, config.batch_size
+        )
         targets = Targets(data, config.class_weight)
 
         def run(name: str, params: Params, *, generate: bool, classify: bool) -> Params:
@@ -65,14 +67,14 @@ class PACSScorer(Scorer):
 
             def gather(rows: np.ndarray, rng: np.random.Generator) -> Batch:
                 return {
-                    "tokens": buckets.tokens(rows),
+                    **inputs.batch(buckets.tokens(rows)),
                     **(targets.gather(rows) if classify else {}),
                     **(contexts.gather(rows, rng) if generate else {}),
                 }
 
             def score(trained: Params, rows: np.ndarray) -> ScoreBlocks:
                 return _run(
-                    network, "logits", jax.device_put(trained | frozen), tokens, rows, config
+                    network, "logits", jax.device_put(trained | frozen), inputs, rows, config
                 )
 
             task = Task(
@@ -100,19 +102,19 @@ class PACSScorer(Scorer):
         if config.pipeline:
             params = run("generator", params, generate=True, classify=False)
         params = run("network", params, generate=not config.pipeline, classify=True)
-        return cls(config, vocabulary, contexts.vocabulary, jax.device_put(params))
+        return cls(config, embedding, contexts.vocabulary, jax.device_put(params))
 
     @classmethod
     def from_parts(cls, config: PACSConfig, parts: Parts) -> Self:
         params = jax.device_put(ungroup("network", parts))
-        return cls(config, Vocabulary(parts["words"]), Vocabulary(parts["context_words"]), params)
+        return cls(config, Embedding.from_parts(parts), Vocabulary(parts["context_words"]), params)
 
     def parts(self) -> Parts:
-        words = {"words": self.vocabulary.words, "context_words": self.context_vocabulary.words}
+        words = self.embedding.parts() | {"context_words": self.context_vocabulary.words}
         return words | group("network", self.params)
 
     def known_words(self) -> Vocabulary:
-        return self.vocabulary
+        return self.embedding.vocabulary
 
     def scores(self, query: Query) -> ScoreBlocks:
         return self._run("logits", query.texts)
@@ -131,27 +133,16 @@ class PACSScorer(Scorer):
 
     def _run(self, output: str, texts: list[str]) -> ScoreBlocks:
         classes = len(self.params["head/output/bias"])
-        network = _network(self.config, self.vocabulary, self.context_vocabulary, classes)
-        tokens = self.vocabulary.encode(texts)
-        return _run(network, output, self.params, tokens, np.arange(len(texts)), self.config)
+        network = _network(self.config, self.known_words(), self.context_vocabulary, classes)
+        for rows in blocks(np.arange(len(texts))):
+            inputs = self.embedding.read([texts[row] for row in rows], self.config.max_length)
+            yield from _run(network, output, self.params, inputs, rows - rows[0], self.config)
 
 
 def _grown(earlier: Earlier, data: Dataset) -> Params:
     params = earlier.scorer.params
     output = with_new_classes(ungroup("head/output", params), earlier.columns, len(data.classes))
     return params | group("head/output", output)
-
-
-def _word_vectors(config: PACSConfig, data: Dataset, earlier: Earlier | None) -> Parts:
-    contexts = (config.has_context_vectors and data.contexts) or [""] * len(data.texts)
-    # One sentence a row, so that a text's words have its context's words for neighbours.
-    rows = data.rows(Split.TRAIN, Split.UNLABELLED)
-    sentences = (f"{data.texts[row]} {contexts[row]}" for row in rows)
-    new = train_word2vec(sentences, config.embedding_size, config.seed)
-    if earlier is None:
-        return new
-    table = np.asarray(earlier.scorer.params[_EMBEDDING])
-    return with_new_words(earlier.scorer.vocabulary.words, table, new)
 
 
 def _network(config: PACSConfig, words: Vocabulary, generated: Vocabulary, classes: int) -> PACS:
@@ -170,23 +161,23 @@ def _network(config: PACSConfig, words: Vocabulary, generated: Vocabulary, class
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _initial_params(network: PACS, seed: int) -> Params:
-    variables = network.init(jax.random.key(seed), np.zeros((1, 1), np.int32))
+def _initial_params(network: PACS, seed: int, example: Batch) -> Params:
+    variables = network.init(jax.random.key(seed), **example)
     return traverse_util.flatten_dict(variables["params"], sep="/")
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _output(
-    network: PACS, name: str, params: Params, tokens: Int[Array, "rows steps"]
-) -> Float[Array, "rows width"]:
-    output = forward(network, params, tokens)
+def _output(network: PACS, name: str, params: Params, batch: Batch) -> Float[Array, "rows width"]:
+    output = forward(network, params, batch)
     pooled = jnp.hstack([part.pooled for part in (output.text, output.context) if part])
     outputs: Params = {"logits": output.logits, "pooled": pooled, "context": output.context_logits}
     return outputs[name]
 
 
 def _run(
-    network: PACS, name: str, params: Params, tokens: Ragged, rows: np.ndarray, config: PACSConfig
+    network: PACS, name: str, params: Params, inputs: Inputs, rows: np.ndarray, config: PACSConfig
 ) -> ScoreBlocks:
-    output = functools.partial(_output, network, name, params)
-    return score_tokens(output, tokens, rows, config.max_length)
+    def output(tokens: np.ndarray) -> np.ndarray:
+        return _output(network, name, params, inputs.batch(tokens))
+
+    return score_tokens(output, inputs.tokens, rows, config.max_length)

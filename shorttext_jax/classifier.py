@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +14,14 @@ from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError, warn
+from shorttext_jax.errors import InputError, require_share, warn
 from shorttext_jax.evaluation.calibration import Calibration, calibration_error
 from shorttext_jax.evaluation.metrics import Metrics, measure
 from shorttext_jax.evaluation.ranking import Ranking, best_threshold, probabilities
 from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer
-from shorttext_jax.training.labels import validation_sample
-from shorttext_jax.training.workspace import Workspace
+
+if TYPE_CHECKING:  # it imports JAX, which a student predicts without
+    from shorttext_jax.training.workspace import Workspace
 
 _log = logging.getLogger(__name__)
 
@@ -43,13 +44,13 @@ class Classifier:
         config: ModelConfig,
         data: Dataset,
         options: DataOptions,
-        workspace: Workspace,
+        workspace: "Workspace",
         earlier: Earlier | None = None,
     ) -> "Classifier":
         data = data.for_training()
         scorer = config.scorer_class().fit(config, data, workspace, earlier)
         fitted = cls(config, scorer, data.classes, 0.5 if data.multi_label else None, options)
-        if not len(rows := validation_sample(data, config.seed)):
+        if not len(rows := data.validation_sample(config.seed)):
             return fitted
         logits, truth = np.concatenate(list(fitted.logits(data.query(rows)))), data.labels[rows]
         calibration, threshold = Calibration.fit(logits, truth, data.multi_label), None
@@ -67,13 +68,14 @@ class Classifier:
         if not query.texts:
             return
         query = self.scorer.placed(query)
-        guesses = self.scorer.known_words().encode(query.texts).lengths == 0
+        guesses = self.scorer.known_words().knows_none(query.texts)
         if guesses.any():
             guesses &= ~self.scorer.connected(query)
         for block in map(self.calibration.apply, self.scorer.scores(query)):
             here, guesses = guesses[: len(block)], guesses[len(block) :]
-            leaning = special.softmax(block[here], axis=1)
-            block[here] = _GUESS * leaning - np.log(len(self.classes))
+            if here.any():
+                leaning = special.softmax(block[here], axis=1)
+                block[here] = _GUESS * leaning - np.log(len(self.classes))
             on_rows(len(block))
             yield block
 
@@ -90,9 +92,7 @@ class Classifier:
         """What a label must reach to be given, or None if every row gets one."""
         if threshold is not None and target_precision is not None:
             raise InputError("--target_precision chooses the threshold. Pass only one of the two.")
-        for name, value in (("threshold", threshold), ("target_precision", target_precision)):
-            if value is not None and not 0 <= value <= 1:
-                raise InputError(f"--{name} must be between 0 and 1, such as 0.95, not {value}.")
+        require_share(threshold=threshold, target_precision=target_precision)
         if target_precision is None:
             return threshold
         above_guesses = (1 + 2 * _GUESS) / (len(self.classes) + self.multi_label)

@@ -14,3 +14,9 @@ class InputWarning(UserWarning):
 def warn(*messages: str) -> None:
     for message in messages:
         warnings.warn(message, InputWarning, stacklevel=2)
+
+
+def require_share(**flags: float | None) -> None:
+    for name, value in flags.items():
+        if value is not None and not 0 <= value <= 1:
+            raise InputError(f"--{name} must be between 0 and 1, such as 0.95, not {value}.")

@@ -20,9 +20,7 @@ from shorttext_jax.explanation import Explanation, explain
 from shorttext_jax.model_folder import load_model, put_together, save_model, taken_apart
 from shorttext_jax.origin import Origin
 from shorttext_jax.python_labels import label_names, label_values
-from shorttext_jax.run import Run
 from shorttext_jax.training.run_folder import locked
-from shorttext_jax.training.workspace import Workspace
 
 Folder = str | os.PathLike[str]
 
@@ -100,6 +98,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
         links: LinkTables | None = None,
         **columns: Any,
     ) -> Self:
+        # These import JAX, which a student predicts without.
+        from shorttext_jax.run import Run
+        from shorttext_jax.training.workspace import Workspace
+
         names = [field.name for field in dataclasses.fields(self._config_class)]
         config = self._config_class(**{name: getattr(self, name) for name in names})
         folder = None if workdir is None else Path(workdir)

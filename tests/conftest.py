@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from shorttext_jax.models import MODELS
+from tests.tiny_bert import TOPICS, write_model
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,11 +26,6 @@ os.environ.update(
     XLA_PYTHON_CLIENT_PREALLOCATE="false",  # several processes share a GPU
 )
 
-TOPICS = {
-    "food": "bread cheese soup recipe kitchen baking dinner spice",
-    "space": "rocket orbit planet comet lunar galaxy launch probe",
-    "sport": "match goal league coach stadium striker season referee",
-}
 SMALL = {
     "pacs": {"embedding_size": 12, "hidden_size": 8, "learning_rate": 0.02, "dropout": 0.1}
     | {"dense_size": 8, "batch_size": 15, "epochs": 4},
@@ -37,6 +33,7 @@ SMALL = {
     "pacs_plus": {"embedding_size": 12, "hidden_size": 8, "epochs": 2, "encoder": "none"}
     | {"learning_rate": 0.02, "batch_size": 16},
     "gr_gcn_plus": {"embedding_size": 12, "hidden_size": 8, "epochs": 2, "encoder": "none"},
+    "student": {"embedding_size": 12, "hidden_size": 8, "epochs": 2},
 }
 
 
@@ -44,6 +41,11 @@ SMALL = {
 def small():
     """Each model's settings for a run of seconds."""
     return SMALL
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return str(write_model(tmp_path_factory.mktemp("bert")))
 
 
 @pytest.fixture(params=SMALL)

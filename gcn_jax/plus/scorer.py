@@ -19,7 +19,6 @@ from shorttext_jax.scorer import Earlier, ScoreBlocks
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training import loop
-from shorttext_jax.training.labels import validation_sample
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
 
@@ -89,7 +88,7 @@ class GRGCNPlusScorer(GraphScorer):
 
     def _validator(self, data: Dataset) -> Callable[[Params], Metrics] | None:
         config, setting = self.config, self.setting
-        nodes = validation_sample(data, config.seed)
+        nodes = data.validation_sample(config.seed)
         if not len(nodes):
             return None
         overlay = Overlay(setting.graph, Query([]), config.item_neighbours)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pacs_jax.config import PACSConfig
 from shorttext_jax.config import PlusConfig, SideInput, inherited, setting
+from shorttext_jax.errors import InputError
 
 if TYPE_CHECKING:
     from shorttext_jax.estimator import Estimator
@@ -27,6 +28,18 @@ class PACSPlusConfig(PlusConfig):
     context_rows: float = setting(
         0.5, "What a row's context weighs as one more row of its class.", least=0
     )
+    fine_tune_layers: int = setting(
+        0,
+        "Train this many of the encoder's top layers. As many as it has trains all of it.",
+        least=0,
+    )
+    fine_tune_epochs: int = setting(3, "Passes over the rows in fine-tuning.", least=1)
+    fine_tune_rate: float = setting(1e-4, "Adam's largest step size in the encoder.", above=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fine_tune_layers and self.encoder == "none":
+            raise InputError("--fine_tune_layers needs an encoder, and --encoder is none.")
 
     @property
     def uses(self) -> set[SideInput]:

@@ -9,17 +9,18 @@ from flax import traverse_util
 from jaxtyping import Float, Int
 
 from pacs_jax.plus.config import PACSPlusConfig
+from pacs_jax.plus.fine_tuning import fine_tuning_task
 from pacs_jax.plus.svm import fit_svm
 from pacs_jax.plus.training import Lessons, Reader
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.evaluation.blend import fit_blend
 from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer, blocks
 from shorttext_jax.storage import Parts, group, ungroup
-from shorttext_jax.text.embedder import Embedder, unit_length
+from shorttext_jax.text.embedder import CachedEncoder, Embedder, WordVectors, unit_length
+from shorttext_jax.text.encoder import Encoder
 from shorttext_jax.text.ngrams import Ngrams
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training import loop
-from shorttext_jax.training.labels import validation_sample
 from shorttext_jax.training.linear import LinearModel
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
@@ -47,14 +48,14 @@ class PACSPlusScorer(Scorer):
         earlier: Earlier | None = None,
     ) -> Self:
         linear = workspace.stage("svm", lambda: fit_svm(config, data, earlier))
-        embedder, spaces = Embedder.fit(
-            config, data, workspace, earlier.scorer.embedder if earlier else None
-        )
-        lessons = Lessons(config, data, embedder.word_vectors, earlier)
+        before = earlier.scorer.embedder if earlier else None
+        words = WordVectors.fit(config, data, workspace, before.word_vectors if before else None)
+        lessons, encoder = Lessons(config, data, words, earlier), None
         networks = {"words": loop.train(lessons.on_words(), workspace)}
-        if embedder.encoder:
-            task = lessons.on_encoder(spaces[-1], embedder.encoder.embed)
-            networks["encoder"] = loop.train(task, workspace)
+        if config.encoder != "none":
+            start = before.encoder.encoder if before else Encoder.fetch(config.encoder)
+            train = _fine_tuned if config.fine_tune_layers else _frozen
+            encoder, networks["encoder"] = train(start, lessons, workspace)
 
         sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)
         if earlier:
@@ -66,13 +67,13 @@ class PACSPlusScorer(Scorer):
             config,
             ngrams,
             LinearModel.from_parts(svm),
-            embedder,
+            Embedder(words, encoder),
             networks,
             sizes,
             usual,
             has_decoder,
         )
-        if not len(rows := validation_sample(data, config.seed)):
+        if not len(rows := data.validation_sample(config.seed)):
             return scorer
         scores = np.concatenate([scorer._experts(data.query(b).texts) for b in blocks(rows)], 1)
         blend = fit_blend(scores, data.labels[rows], data.multi_label, usual)
@@ -137,3 +138,17 @@ class PACSPlusScorer(Scorer):
         if encoder := self.embedder.encoder:
             found += self._reader.from_vectors(self.networks["encoder"], encoder.embed(texts))
         return np.stack(found)
+
+
+def _frozen(start: Encoder, lessons: Lessons, workspace: Workspace) -> tuple[CachedEncoder, Params]:
+    data = lessons.data
+    encoder, vectors = CachedEncoder.fit(start, data, data.rows(Split.TRAIN), workspace)
+    return encoder, loop.train(lessons.on_encoder(vectors, encoder.embed), workspace)
+
+
+def _fine_tuned(
+    start: Encoder, lessons: Lessons, workspace: Workspace
+) -> tuple[CachedEncoder, Params]:
+    tuned = loop.train(fine_tuning_task(start, lessons), workspace)
+    network, no_rows = start.with_weights(tuned["encoder"]), np.zeros(0, int)
+    return CachedEncoder.fit(network, lessons.data, no_rows, workspace)[0], tuned["head"]

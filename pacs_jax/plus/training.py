@@ -72,8 +72,8 @@ class Lessons:
         self, config: PACSPlusConfig, data: Dataset, words: WordVectors, earlier: Earlier | None
     ) -> None:
         self._earlier = earlier
-        self._config, self._data, self._words = config, data, words
-        self._reader = Reader.of(config, words, len(data.classes))
+        self.config, self.data, self._words = config, data, words
+        self.reader = Reader.of(config, words, len(data.classes))
         self._targets = Targets(data, config.class_weight)
         self._rows = data.rows(Split.TRAIN)
         self._contexts = self._context_vectors = None
@@ -82,8 +82,8 @@ class Lessons:
             self._context_vectors = words.embed_tokens(self._contexts)
 
     def on_words(self) -> Task:
-        config = self._config
-        tokens = self._words.vocabulary.encode(self._data.texts)
+        config = self.config
+        tokens = self._words.vocabulary.encode(self.data.texts)
         buckets = Buckets(tokens, self._rows, config.max_length, config.batch_size)
 
         def inputs(rows: np.ndarray, rng: np.random.Generator) -> Batch:
@@ -93,28 +93,31 @@ class Lessons:
             return batch
 
         def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
-            return self._reader.from_tokens(params, tokens, rows)
+            return self.reader.from_tokens(params, tokens, rows)
 
-        return self._task("words", buckets.plan, inputs, score)
+        return self.task("words", buckets.tokens(self._rows[:1]), buckets.plan, inputs, score)
 
     def on_encoder(self, training: Vectors, embed: Callable[[list[str]], Vectors]) -> Task:
-        data = self._data
+        data = self.data
         validation = embed(data.query(data.rows(Split.VALIDATION)).texts)
-        return self._task(
+        return self.task(
             "encoder",
-            shuffled_batches(self._rows, self._config.batch_size),
+            training[:1],
+            shuffled_batches(self._rows, self.config.batch_size),
             lambda rows, _: {"inputs": training[np.searchsorted(self._rows, rows)]},
-            lambda params, _: self._reader.from_vectors(params, validation),
+            lambda params, _: self.reader.from_vectors(params, validation),
         )
 
-    def _task(
+    def task(
         self,
         name: str,
+        example: np.ndarray,
         plan: Plan,
         inputs: Callable[[np.ndarray, np.random.Generator], Batch],
         score: Callable[[Params, np.ndarray], ScoreBlocks],
     ) -> Task:
-        config, reader, rng = self._config, self._reader, np.random.default_rng(0)
+        """Trains a network that reads inputs like `example`."""
+        config, reader, rng = self.config, self.reader, np.random.default_rng(0)
         plan = repeated(plan, _LEAST_STEPS)
 
         def gather(rows: np.ndarray, rng: np.random.Generator) -> Batch:
@@ -128,14 +131,14 @@ class Lessons:
             output = with_new_classes(params["output"], earlier.columns, reader.network.classes)
             params = params | {"output": output}
         else:
-            example, key = inputs(self._rows[:1], rng)["inputs"], jax.random.key(config.seed)
+            key = jax.random.key(config.seed)
             params = jax.jit(reader.network.init)(key, example, reader.table)["params"]
         schedule = optax.exponential_decay(config.learning_rate, len(plan(rng)), _DECAY_PER_EPOCH)
         return Task(
             name=f"network_on_{name}",
             params=params,
             constants=reader.table,
-            loss=functools.partial(_loss, reader.network, self._data.multi_label),
+            loss=functools.partial(_loss, reader.network, self.data.multi_label),
             weights={
                 "class": 1.0,
                 "excerpt": config.context_rows,
@@ -145,7 +148,7 @@ class Lessons:
             batch_size=config.batch_size,
             plan=plan,
             gather=gather,
-            validate=validator(self._data, score),
+            validate=validator(self.data, score),
             epochs=config.epochs,
             patience=config.patience,
             seed=config.seed,

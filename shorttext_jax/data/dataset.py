@@ -9,6 +9,8 @@ from scipy import sparse
 
 from shorttext_jax.text.tokens import tokenize
 
+_MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES = 20_000, 20_000_000
+
 
 class Split(enum.IntEnum):
     TRAIN = 0
@@ -66,6 +68,11 @@ class Dataset:
 
     def rows(self, *parts: Split) -> np.ndarray:
         return np.flatnonzero(np.isin(self.split, parts))
+
+    def validation_sample(self, seed: int) -> np.ndarray:
+        """The validation rows or, if their scores for all classes are too many to hold, a draw."""
+        most = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES // len(self.classes))
+        return np.sort(np.random.default_rng(seed).permutation(self.rows(Split.VALIDATION))[:most])
 
     def query(self, rows: np.ndarray) -> Query:
         return Query(self.texts, self.ids).take(rows)

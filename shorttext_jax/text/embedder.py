@@ -1,4 +1,4 @@
-"""Texts as dense vectors: from word vectors that read the contexts, and from a frozen encoder."""
+"""Texts as dense vectors: from word vectors that read the contexts, and from an encoder."""
 
 import dataclasses
 import functools
@@ -70,9 +70,11 @@ class CachedEncoder:
     held_out: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def fit(cls, encoder: Encoder, data: Dataset, workspace: Workspace) -> tuple[Self, Vectors]:
-        """The encoder, and its vectors of the training rows."""
-        training, held_out = data.rows(Split.TRAIN), data.rows(Split.VALIDATION, Split.TEST)
+    def fit(
+        cls, encoder: Encoder, data: Dataset, training: np.ndarray, workspace: Workspace
+    ) -> tuple[Self, Vectors]:
+        """The encoder, and its vectors of the `training` rows."""
+        held_out = data.rows(Split.VALIDATION, Split.TEST)
         chunks = list(blocks(np.concatenate([training, held_out]), _TEXTS_PER_STAGE))
 
         def embed(rows: np.ndarray) -> Parts:
@@ -82,7 +84,7 @@ class CachedEncoder:
             workspace.stage(f"embeddings_{number}_of_{len(chunks)}", functools.partial(embed, rows))
             for number, rows in enumerate(chunks, 1)
         )
-        vectors = np.concatenate([stage["vectors"] for stage in stages])
+        vectors = np.concatenate([encoder.embed([]), *(stage["vectors"] for stage in stages)])
         known = zip(data.query(held_out).texts, vectors[len(training) :].copy(), strict=True)
         return cls(encoder, dict(known)), vectors[: len(training)]
 
@@ -99,18 +101,15 @@ class Embedder:
 
     @classmethod
     def fit(
-        cls, config: ModelConfig, data: Dataset, workspace: Workspace, earlier: Self | None = None
+        cls, config: ModelConfig, data: Dataset, workspace: Workspace
     ) -> tuple[Self, list[Vectors]]:
         """The embedder, and what `embed` gives for the training rows."""
-        word_vectors = WordVectors.fit(
-            config, data, workspace, earlier.word_vectors if earlier else None
-        )
-        spaces = [word_vectors.embed(data.query(data.rows(Split.TRAIN)).texts)]
+        word_vectors = WordVectors.fit(config, data, workspace, None)
+        rows = data.rows(Split.TRAIN)
+        spaces = [word_vectors.embed(data.query(rows).texts)]
         if config.encoder == "none":
             return cls(word_vectors, None), spaces
-        held = earlier.encoder if earlier else None
-        network = held.encoder if held else Encoder.fetch(config.encoder)
-        encoder, vectors = CachedEncoder.fit(network, data, workspace)
+        encoder, vectors = CachedEncoder.fit(Encoder.fetch(config.encoder), data, rows, workspace)
         return cls(word_vectors, encoder), [*spaces, vectors]
 
     @classmethod

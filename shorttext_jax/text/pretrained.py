@@ -1,7 +1,9 @@
 """Reading a BERT in Hugging Face's layout, from the hub or a folder, into our own terms."""
 
+import contextlib
 import dataclasses
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +46,26 @@ class EncoderConfig:
 
 def read_pretrained(source: str) -> tuple[EncoderConfig, str, dict[str, np.ndarray]]:
     """The config, the tokenizer as JSON, and the weights under `Bert`'s names."""
-    try:
+    with reading_encoder(source):
         config = _read_config(source)
-        tokenizer = _read_tokenizer(source, config.bert)
+        tokenizer = read_tokenizer(source, config.bert.vocabulary)
         return config, tokenizer, _read_weights(source, config.bert)
+
+
+def read_settings(source: str) -> dict[str, Any]:
+    return _read_json(_require(source, "config.json"))
+
+
+def location(source: str) -> Path | str:
+    """What transformers' `from_pretrained` is given."""
+    folder = Path(source).expanduser()
+    return folder if folder.is_dir() else source
+
+
+@contextlib.contextmanager
+def reading_encoder(source: str) -> Iterator[None]:
+    try:
+        yield
     # The hub client, tokenizers and safetensors share no narrower base class.
     except Exception as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
@@ -108,7 +126,7 @@ def _read_config(source: str) -> EncoderConfig:
 
 
 def _read_architecture(source: str) -> BertConfig:
-    settings = _read_json(_require(source, "config.json"))
+    settings = read_settings(source)
     supported: dict[str, list[Any]] = {
         "model_type": ["bert"],
         "position_embedding_type": ["absolute"],
@@ -146,17 +164,16 @@ def _read_pooling(source: str, folder: str) -> str:
     return _POOLINGS[mode]
 
 
-def _read_tokenizer(source: str, bert: BertConfig) -> str:
+def read_tokenizer(source: str, vocabulary: int) -> str:
     import transformers
 
-    folder = Path(source).expanduser()
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
-        folder if folder.is_dir() else source, trust_remote_code=False
+        location(source), trust_remote_code=False
     )
     # Given no vocabulary file, transformers builds a tokenizer that knows no word.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError("it has no tokenizer.json or vocab.txt")
-    if len(tokenizer) > bert.vocabulary:
+    if len(tokenizer) > vocabulary:
         raise InputError("its tokenizer has more tokens than its network")
     return tokenizer.backend_tokenizer.to_str()
 

@@ -13,8 +13,6 @@ from shorttext_jax.scorer import ScoreBlocks
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.training.task import Batch, Params
 
-_MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES = 20_000, 20_000_000
-
 
 class Targets:
     """The training rows' labels and weights."""
@@ -48,12 +46,6 @@ def class_loss(
     if multi_label:
         return jax.nn.softplus(logits).sum(axis=1) - true_logits
     return jax.nn.logsumexp(logits, axis=1) - true_logits
-
-
-def validation_sample(data: Dataset, seed: int) -> Int[np.ndarray, " rows"]:
-    """The validation rows or, if their scores for all classes would be too many to hold, a draw."""
-    most = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES // len(data.classes))
-    return np.sort(np.random.default_rng(seed).permutation(data.rows(Split.VALIDATION))[:most])
 
 
 def validator(

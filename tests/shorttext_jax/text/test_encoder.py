@@ -1,7 +1,6 @@
 """Covers `pretrained.py` too, through `Encoder.fetch` on tiny random models in folders."""
 
 import concurrent.futures
-import json
 import shutil
 import subprocess
 import sys
@@ -13,57 +12,11 @@ import safetensors.numpy
 
 import shorttext_jax
 from shorttext_jax.errors import InputError
-from shorttext_jax.text import encoder as encoder_module
+from shorttext_jax.text import subwords
 from shorttext_jax.text.encoder import Encoder
+from tests.tiny_bert import CONFIG, POSITIONS, WIDTH, WORDS, random_weights, write_json, write_model
 
-WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "red", "toy", "car", "##s", "cafe"]
-WIDTH, POSITIONS = 16, 20
-CONFIG = {
-    "model_type": "bert",
-    "vocab_size": len(WORDS),
-    "hidden_size": WIDTH,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "intermediate_size": 24,
-    "max_position_embeddings": POSITIONS,
-}
 TEXTS = ["red toy cars", "", "Café", "car red " * 30, "zebra toy"]
-
-
-def random_weights():
-    shapes = {"embeddings.LayerNorm": (WIDTH,)}
-    for index in range(2):
-        layer = {
-            "attention.self.query": (WIDTH, WIDTH),
-            "attention.self.key": (WIDTH, WIDTH),
-            "attention.self.value": (WIDTH, WIDTH),
-            "attention.output.dense": (WIDTH, WIDTH),
-            "attention.output.LayerNorm": (WIDTH,),
-            "intermediate.dense": (24, WIDTH),
-            "output.dense": (WIDTH, 24),
-            "output.LayerNorm": (WIDTH,),
-        }
-        shapes |= {f"encoder.layer.{index}.{name}": shape for name, shape in layer.items()}
-    rng = np.random.default_rng(0)
-    weights = {}
-    for name, shape in shapes.items():
-        weights[f"{name}.weight"] = rng.normal("LayerNorm" in name, 0.3, shape)
-        weights[f"{name}.bias"] = rng.normal(0, 0.3, shape[0])
-    for name, rows in {"word": len(WORDS), "position": POSITIONS, "token_type": 2}.items():
-        weights[f"embeddings.{name}_embeddings.weight"] = rng.normal(size=(rows, WIDTH))
-    return {name: array.astype(np.float32) for name, array in weights.items()}
-
-
-def write_json(path, value):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(value))
-
-
-def write_model(folder):
-    write_json(folder / "config.json", CONFIG)
-    (folder / "vocab.txt").write_text("\n".join(WORDS))
-    safetensors.numpy.save_file(random_weights(), folder / "model.safetensors")
-    return folder
 
 
 def write_modules(folder, pooling, *more):
@@ -109,7 +62,7 @@ def test_matches_pytorch(folder, pooling):
 def test_a_vector_does_not_depend_on_padding_batch_or_chunk(encoder, monkeypatch):
     alone = np.concatenate([encoder.embed([text]) for text in TEXTS])
     assert len(np.unique(alone, axis=0)) == len(TEXTS)
-    monkeypatch.setattr(encoder_module, "_TEXTS_PER_CHUNK", 128)
+    monkeypatch.setattr(subwords, "_TEXTS_PER_CHUNK", 128)
     np.testing.assert_allclose(encoder.embed(TEXTS * 40), np.tile(alone, (40, 1)), atol=1e-5)
 
 

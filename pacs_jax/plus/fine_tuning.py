@@ -1,0 +1,76 @@
+"""Training the encoder's top layers together with the network that reads it."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+
+from pacs_jax.plus.training import Lessons
+from shorttext_jax.data.dataset import Split
+from shorttext_jax.scorer import ScoreBlocks
+from shorttext_jax.text.embedder import unit_length
+from shorttext_jax.text.encoder import Encoder, pooled
+from shorttext_jax.training.batching import Buckets
+from shorttext_jax.training.task import Batch, Params, Task, Term
+
+_WARM_UP = 0.1  # of the steps; a new head's first gradients would harm the encoder
+_WEIGHT_DECAY, _LONGEST_GRADIENT = 0.01, 1.0
+
+
+def fine_tuning_task(encoder: Encoder, lessons: Lessons) -> Task:
+    """Its parameters are `head` and, of `encoder`, the weights that are trained."""
+    config, data = lessons.config, lessons.data
+    tokens, training = encoder.tokenize(data.texts), data.rows(Split.TRAIN)
+    buckets = Buckets(tokens, training, config.max_length, config.batch_size)
+
+    def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
+        vectors = encoder.with_weights(params["encoder"]).embed(data.query(rows).texts)
+        return lessons.reader.from_vectors(params["head"], unit_length(vectors))
+
+    example = np.zeros((1, encoder.width), np.float32)
+    head = lessons.task(
+        "encoder", example, buckets.plan, lambda rows, _: {"tokens": buckets.tokens(rows)}, score
+    )
+
+    def loss(params: Params, constants: Params, batch: Batch, key: Array) -> dict[str, Term]:
+        vectors = pooled(encoder.config, constants["frozen"] | params["encoder"], batch["tokens"])
+        inputs = vectors / optax.safe_norm(vectors, 1e-12, axis=1, keepdims=True)
+        return head.loss(params["head"], constants["head"], batch | {"inputs": inputs}, key)
+
+    trained = _top_layers(encoder, config.fine_tune_layers)
+    frozen = {name: array for name, array in encoder.weights.items() if name not in trained}
+    steps = config.fine_tune_epochs * len(head.plan(np.random.default_rng(0)))
+    rates = {"encoder": config.fine_tune_rate, "head": config.learning_rate}
+    optimizers = {part: _adam(rate, steps) for part, rate in rates.items()}
+    return dataclasses.replace(
+        head,
+        name="fine_tuning",
+        params={"encoder": trained, "head": head.params},
+        constants={"frozen": frozen, "head": head.constants},
+        loss=loss,
+        optimizer=optax.chain(
+            optax.clip_by_global_norm(_LONGEST_GRADIENT),
+            optax.partition(optimizers, {part: part for part in rates}),
+        ),
+        # The schedule runs down to zero, so --epochs, which may grow on resume, has no say.
+        epochs=config.fine_tune_epochs,
+        patience=config.fine_tune_epochs,
+    )
+
+
+def _top_layers(encoder: Encoder, count: int) -> Params:
+    layers = encoder.config.bert.layers
+    if count >= layers:
+        return dict(encoder.weights)
+    top = tuple(f"layer_{index}/" for index in range(layers - count, layers))
+    return {name: array for name, array in encoder.weights.items() if name.startswith(top)}
+
+
+def _adam(rate: float, steps: int) -> optax.GradientTransformation:
+    def rise_and_fall(step: Array) -> Array:
+        done = (step + 0.5) / steps
+        return rate * jnp.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+
+    return optax.adamw(rise_and_fall, weight_decay=_WEIGHT_DECAY)
