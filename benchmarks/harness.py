@@ -76,18 +76,18 @@ def train(folder: Path, *, devices: int = 1, reuse: Iterable[Path] = (), **flags
     """
     arguments = [f"--{name}={value}" for name, value in flags.items()] + [f"--workdir={folder}"]
     if stages := list(reuse):
-        _start_from(folder, stages)
+        _start_from(folder, stages, flags)
     else:
         arguments.append("--overwrite")
     cost = python(folder, "-m", "launch.train", *arguments, devices=devices)
     return json.loads((folder / "metrics.json").read_text()) | ({} if stages else cost)
 
 
-def _start_from(folder: Path, stages: list[Path]) -> None:
-    """A record that names only the model lets the launcher resume with any settings."""
+def _start_from(folder: Path, stages: list[Path], flags: dict[str, Any]) -> None:
+    """Makes the folder look like a run with these flags, on any data, that was cut short."""
     record = json.loads((stages[0].parents[1] / "run.json").read_text())
-    record |= {"settings": {"model": record["settings"]["model"]}, "data": {}}
-    write_text(folder / "run.json", json.dumps(record))
+    record |= {"settings": record["settings"] | flags, "data": {}}
+    write_text(folder / "run.json", json.dumps(record, default=str))
     (folder / "stages").mkdir(exist_ok=True)
     for stage in stages:
         shutil.copy(stage, folder / "stages")

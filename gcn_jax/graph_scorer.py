@@ -1,5 +1,6 @@
 """What both graph models do with their graph, apart from scoring."""
 
+import copy
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,12 @@ from shorttext_jax.scorer import Scorer
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PlacedQuery(Query):
     overlay: Overlay
+
+    def take(self, rows: np.ndarray) -> "PlacedQuery":
+        """The rows that are left out stay in the graph."""
+        taken, overlay = super().take(rows), copy.copy(self.overlay)
+        overlay.nodes = overlay.nodes[rows]
+        return PlacedQuery(taken.texts, taken.ids, taken.links, overlay=overlay)
 
 
 class GraphScorer(Scorer):

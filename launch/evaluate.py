@@ -14,7 +14,6 @@ _READING = ("format", "encoding", "sheet", "text_column", "label_column", "id_co
 def evaluate(given: Given) -> None:
     from shorttext_jax.data.load import load_labelled
     from shorttext_jax.files import write_text
-    from shorttext_jax.model_folder import load_model
     from shorttext_jax.outcome import Outcome
     from shorttext_jax.report.page import render_report
 
@@ -23,8 +22,7 @@ def evaluate(given: Given) -> None:
         if output.suffix and not output.is_dir():
             raise InputError(f"--output is for the report: name an .html file, not {output}.")
         output = output / "report.html"
-    model = load_model(Path(given["workdir"]))
-    least = model.least_probability(given.get("threshold"), given.get("target_precision"))
+    model, least = inputs.model_and_threshold(given)
     options = inputs.data_options(given, model.options)
     links = inputs.graph_sources(given, model.config)
     query, labels, warnings = load_labelled(given["data"], options, **links)

@@ -1,11 +1,17 @@
 """The flags that say which rows to read, and how."""
 
 import dataclasses
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from launch.cli import Flag, Given, flags_of
 from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError
+from shorttext_jax.errors import InputError, require_share
+
+if TYPE_CHECKING:
+    from shorttext_jax.classifier import Classifier
 
 SOURCES = [
     Flag("data", str, "A file, a glob, or tfds:NAME.", required=True, is_path=True),
@@ -34,6 +40,20 @@ def options_as_trained(*names: str) -> list[Flag]:
 def data_options(given: Given, base: DataOptions) -> DataOptions:
     chosen = {flag.name: given[flag.name] for flag in OPTIONS if flag.name in given}
     return dataclasses.replace(base, **chosen)
+
+
+def model_and_threshold(given: Given) -> tuple["Classifier", float | None]:
+    """The saved model, and the least probability that `THRESHOLDS` ask of a label."""
+    wishes = {flag.name: given.get(flag.name) for flag in THRESHOLDS}
+    require_share(**wishes)  # before the seconds that loading takes
+    from shorttext_jax.model_folder import load_model
+
+    model = load_model(Path(given["workdir"]))
+    if "jax" in sys.modules:  # a student runs without it
+        from shorttext_jax import devices
+
+        devices.announce()
+    return model, model.least_probability(**wishes)
 
 
 def graph_sources(given: Given, config: ModelConfig) -> dict[str, str]:

@@ -1,8 +1,8 @@
 """Labels the rows of a file with a trained model."""
 
+import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from launch import inputs
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from shorttext_jax.classifier import Classifier
     from shorttext_jax.data.dataset import Query
     from shorttext_jax.data.stream import Spool
+
+Parts = Iterator[tuple["Query", "pa.Table"]]
 
 _FORMATS = {
     "input_format": ("txt", "csv", "tsv", "jsonl", "json", "parquet", "xlsx"),
@@ -29,13 +31,13 @@ _OUTPUT = [
     Flag("top_k", int, "Also write label_2, probability_2 and so on, up to this rank. [1]"),
     *inputs.THRESHOLDS,
     Flag("keep_columns", str, "Other columns of --data to copy, separated by commas."),
+    Flag("shard", str, "K/N labels only the Kth of N equal runs of rows. K counts from 1."),
 ]
 _READING = ("format", "encoding", "sheet", "text_column", "id_column")
 
 
 def predict(given: Given) -> None:
     from shorttext_jax.data import stream, write
-    from shorttext_jax.model_folder import load_model
     from shorttext_jax.progress import progress_bar
 
     if (top_k := given.get("top_k", 1)) < 1:
@@ -43,8 +45,8 @@ def predict(given: Given) -> None:
     input_format, output_format = (_format(given, name) for name in _FORMATS)
     if (output := given["output"]) != stream.STANDARD:
         write.check_output(output, [given.get(flag.name, "") for flag in inputs.SOURCES])
-    model = load_model(Path(given["workdir"]))
-    least = model.least_probability(given.get("threshold"), given.get("target_precision"))
+    shard, shards = _shard(given.get("shard", "1/1"))
+    model, least = inputs.model_and_threshold(given)
     options = inputs.data_options(given, model.options)
     names = list(
         dict.fromkeys(filter(None, map(str.strip, given.get("keep_columns", "").split(","))))
@@ -56,11 +58,12 @@ def predict(given: Given) -> None:
         stream.spooled(data, options, stream.kept_columns(names)) as spool,
         progress_bar("predict", spool.rows, "row", delay=1) as bar,
     ):
+        wanted = range(spool.rows * (shard - 1) // shards, spool.rows * shard // shards)
+        bar.total = count = len(wanted)
 
         def tables() -> Iterator["pa.Table"]:
             nonlocal covered, connected
-            for query, rows in _queries(given, data, spool, model):
-                query = model.scorer.placed(query)
+            for query, rows in _within(wanted, _queries(given, data, spool, model)):
                 ranking = model.rank(query, top_k, bar.update)
                 covered += int(model.chosen(ranking, least).any(axis=1).sum())
                 connected += int(model.scorer.connected(query).sum())
@@ -71,20 +74,20 @@ def predict(given: Given) -> None:
                     table = table.append_column(name, rows[f"{stream.KEPT}{number}"])
                 yield table
 
-        write.check_length(output, spool.rows)
+        write.check_length(output, count)
         if output == stream.STANDARD:
             write.print_tables(tables(), output_format)
         else:
             write.write_tables(tables(), output)
 
     place = "standard output" if output == stream.STANDARD else output
-    _tell(f"Wrote {spool.rows:,} predictions to {place}.")
+    _tell(f"Wrote {count:,} predictions to {place}.")
     if "graph" in model.config.uses:
         _tell(f"{connected:,} rows have neighbours in the graph. Any others go by their text.")
     if least is not None:
         _tell(
-            f"{covered:,} rows ({covered / spool.rows:.1%}) reach a probability of {least:.3f} and "
-            f"have a label. The other {spool.rows - covered:,} have none."
+            f"{covered:,} rows ({covered / max(count, 1):.1%}) reach a probability of "
+            f"{least:.3f} and have a label. The other {count - covered:,} have none."
         )
     if "target_precision" in given:
         _tell(
@@ -97,6 +100,13 @@ def _tell(message: str) -> None:
     print(message, file=sys.stderr)
 
 
+def _shard(value: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", value)
+    if not (found and 1 <= int(found[1]) <= int(found[2])):
+        raise InputError(f"--shard must be K/N with K from 1 to N, such as 1/4, not {value!r}.")
+    return int(found[1]), int(found[2])
+
+
 def _format(given: Given, flag: str) -> str:
     choices = _FORMATS[flag]
     if (value := given.get(flag, choices[0])) not in choices:
@@ -107,9 +117,7 @@ def _format(given: Given, flag: str) -> str:
     return value
 
 
-def _queries(
-    given: Given, data: str, spool: "Spool", model: "Classifier"
-) -> Iterator[tuple["Query", "pa.Table"]]:
+def _queries(given: Given, data: str, spool: "Spool", model: "Classifier") -> Parts:
     """Part by part, except that a graph's new nodes, which affect each other, come together."""
     import pyarrow as pa
 
@@ -119,11 +127,25 @@ def _queries(
     links = inputs.graph_sources(given, model.config)
     if links or ("graph" in model.config.uses and "id" in spool.roles):
         options = inputs.data_options(given, model.options)
-        yield load_query(data, options, **links), pa.concat_tables(spool.parts())
+        yield (
+            model.scorer.placed(load_query(data, options, **links)),
+            pa.concat_tables(spool.parts()),
+        )
         return
     for rows in spool.parts():
         ids = rows["id"].to_pylist() if "id" in spool.roles else None
-        yield Query(rows["text"].to_pylist(), ids), rows
+        yield model.scorer.placed(Query(rows["text"].to_pylist(), ids)), rows
+
+
+def _within(wanted: range, parts: Parts) -> Parts:
+    """A part with no wanted row is passed on empty, so that even an empty shard has a header."""
+    import numpy as np
+
+    start = 0
+    for query, rows in parts:
+        kept = np.arange(max(wanted.start - start, 0), min(wanted.stop - start, len(rows)))
+        start += len(rows)
+        yield (query, rows) if len(kept) == len(rows) else (query.take(kept), rows.take(kept))
 
 
 COMMAND = Command(

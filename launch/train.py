@@ -21,46 +21,89 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("launch")
 
-_RUN = [
-    Flag("workdir", str, "The run's folder. The same command resumes it.", True, is_path=True),
+TEACHER = Flag("teacher", str, "The run that --model=student learns from.", is_path=True)
+_MODEL = [
     Flag("model", str, f"{', '.join(MODELS)}, or auto, which asks if there is a graph. [auto]"),
     Flag("init_from", str, "An earlier run to start from. New classes are added.", is_path=True),
+    TEACHER,
+]
+RUN = [
+    Flag("workdir", str, "The run's folder. The same command resumes it.", True, is_path=True),
     Flag("tensorboard", bool, "Write the learning curves to the folder's tensorboard/ too."),
     Flag("overwrite", bool, "Replace the run that the folder holds."),
     Flag("checkpoint_seconds", float, "The longest time between checkpoints. [30]"),
+    Flag("bfloat16", bool, "Multiply matrices in bfloat16 while training. A CPU ignores it."),
+]
+_CLUSTER = [
+    Flag("distributed", bool, "Join the job's other processes, as Slurm or Open MPI lists them."),
+    Flag("coordinator", str, "Without those: HOST:PORT of process 0, the same for all."),
+    Flag("processes", int, "How many processes there are."),
+    Flag("process_id", int, "This one's number, from 0."),
 ]
 
 
 def train(given: Given) -> None:
-    folder, origin = Path(given["workdir"]), None
-    if given.get("init_from"):
-        from shorttext_jax.origin import Origin
+    if not (given.get("distributed") or given.keys() & {"coordinator", "processes", "process_id"}):
+        return _train(given)
+    if not 0 <= given.get("process_id", 0) < given.get("processes", sys.maxsize):
+        raise InputError("--process_id must be at least 0, and below --processes.")
+    from shorttext_jax.training import cluster
 
-        origin = Origin.open(Path(given["init_from"]), folder)
-    config = _config(given, origin.model.config if origin else None)
+    with cluster.joined(*map(given.get, ("coordinator", "processes", "process_id"))):
+        return _train(given)
+
+
+def _train(given: Given) -> None:
+    folder = Path(given["workdir"])
+    origin = _origin(given, folder)
+    if given.get("teacher"):
+        config = _config(given | {"model": "student"}, None)
+    else:
+        config = _config(given, origin.model.config if origin else None)
     sources = {"data": given["data"], **inputs.graph_sources(given, config)}
     options = inputs.data_options(given, origin.model.options if origin else DataOptions())
 
     # Imported late, so that help and a mistyped flag are answered at once.
+    from shorttext_jax import devices
     from shorttext_jax.run import Run
+    from shorttext_jax.training import cluster
     from shorttext_jax.training.tensorboard import Curves
     from shorttext_jax.training.workspace import Workspace
 
     data = _dataset(config, sources, options, origin)
-    sources |= {"init_from": given["init_from"]} if origin else {}
+    sources |= {origin.flag: given[origin.flag]} if origin else {}
     # Absolute, so that config.flags repeats the run from any folder.
     sources = {
         name: source if source.startswith("tfds:") else str(Path(source).absolute())
         for name, source in sources.items()
     }
     run = Run(config, data, options, sources, origin.model.label_type if origin else "str", origin)
-    with contextlib.closing(Curves(folder / "tensorboard")) as curves:
-        workspace = Workspace(folder, show_progress=True)
+    devices.announce()
+    with (
+        contextlib.closing(Curves(folder / "tensorboard")) as curves,
+        devices.multiplying_in(bfloat16=given.get("bfloat16", False)),
+    ):
+        workspace = Workspace(folder, show_progress=cluster.is_first())
         workspace.checkpoint_seconds = given.get("checkpoint_seconds", workspace.checkpoint_seconds)
-        workspace.on_history = curves if given.get("tensorboard") else None
+        workspace.on_history = curves if given.get("tensorboard") and cluster.is_first() else None
         _, metrics = run.execute(workspace, given.get("overwrite", False))
-    print(f"Trained {config.name}. The model is in {folder}; open {folder / 'report.html'}.")
-    print(*metrics_lines(metrics), sep="\n")
+    if cluster.is_first():
+        print(f"Trained {config.name}. The model is in {folder}; open {folder / 'report.html'}.")
+        print(*metrics_lines(metrics), sep="\n")
+
+
+def _origin(given: Given, folder: Path) -> "Origin | None":
+    if given.get("teacher"):
+        if given.get("init_from") or given.get("model", "auto") not in ("auto", "student"):
+            raise InputError("--teacher trains a student. Leave out --model and --init_from.")
+        from shorttext_jax.student.teacher import Teacher
+
+        return Teacher.open(Path(given["teacher"]), folder)
+    if given.get("init_from"):
+        from shorttext_jax.origin import Origin
+
+        return Origin.open(Path(given["init_from"]), folder)
+    return None
 
 
 def _dataset(
@@ -105,7 +148,8 @@ COMMAND = Command(
     "train",
     "Trains a model into a run's folder, or resumes it. Defaults are in brackets.",
     {
-        "Run": inputs.SOURCES + _RUN,
+        "Run": inputs.SOURCES + _MODEL + RUN,
+        "Several machines": _CLUSTER,
         "Reading": inputs.OPTIONS,
         **{f"With --model={name}": flags_of(_fields(name).values()) for name in MODELS},
     },

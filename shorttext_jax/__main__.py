@@ -10,6 +10,7 @@ _COMMANDS = {
     "predict": "Label the rows of a file.",
     "evaluate": "Score a model on a labelled file.",
     "explain": "Show why a text gets its label.",
+    "distill": "Teach a small, fast model from a trained one.",
     "quickstart": "Train both papers' models on data that is already installed.",
 }
 

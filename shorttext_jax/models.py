@@ -29,11 +29,18 @@ def _gr_gcn_plus() -> type[ModelConfig]:
     return GRGCNPlusConfig
 
 
+def _student() -> type[ModelConfig]:
+    from shorttext_jax.student.config import StudentConfig
+
+    return StudentConfig
+
+
 MODELS: dict[str, Callable[[], type[ModelConfig]]] = {
     "pacs_plus": _pacs_plus,
     "gr_gcn_plus": _gr_gcn_plus,
     "pacs": _pacs,
     "gr_gcn": _gr_gcn,
+    "student": _student,
 }
 
 

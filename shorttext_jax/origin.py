@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -27,6 +27,8 @@ _STRUCTURE = (
 
 @dataclasses.dataclass(frozen=True)
 class Origin:
+    flag: ClassVar[str] = "init_from"
+
     folder: Path
     model: Classifier
     checksum: str

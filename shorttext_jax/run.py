@@ -11,6 +11,7 @@ from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.write import write_table
+from shorttext_jax.devices import explaining_memory
 from shorttext_jax.errors import warn
 from shorttext_jax.files import write_text
 from shorttext_jax.flagfile import format_flags
@@ -18,7 +19,7 @@ from shorttext_jax.model_folder import save_model
 from shorttext_jax.origin import Origin
 from shorttext_jax.outcome import Outcome
 from shorttext_jax.report.page import render_report
-from shorttext_jax.training import run_folder
+from shorttext_jax.training import cluster, run_folder
 from shorttext_jax.training.workspace import Workspace
 
 
@@ -38,7 +39,8 @@ class Run:
         self.config.check(self.data)
         self._warn_of_unused()
         folder = workspace.folder
-        if folder is None:
+        if folder is None or not cluster.is_first():
+            cluster.wait_for_all()  # until the first process has claimed the folder
             classifier, outcomes = self._train(workspace)
             return classifier, self._metrics(outcomes, workspace)
         settings = {
@@ -48,10 +50,14 @@ class Run:
         }
         flags = format_flags(self.sources | settings)
         with run_folder.locked(folder):
-            started_from = {"init_from": self.origin and f"model {self.origin.checksum[:12]}"}
-            run_folder.claim(folder, settings | started_from, self.data, overwrite)
+            started_from: dict[str, str | None] = {"init_from": None, "teacher": None}
+            if self.origin:
+                started_from[self.origin.flag] = f"model {self.origin.checksum[:12]}"
+            defaults = {field.name: field.default for field in dataclasses.fields(self.config)}
+            run_folder.claim(folder, settings | started_from, defaults, self.data, overwrite)
             if not (folder / "config.flags").exists():
                 write_text(folder / "config.flags", flags)
+            cluster.wait_for_all()
             classifier, outcomes = self._train(workspace)
             metrics = self._metrics(outcomes, workspace)
             save_model(classifier, folder)
@@ -65,7 +71,8 @@ class Run:
 
     def _train(self, workspace: Workspace) -> tuple[Classifier, list[Outcome]]:
         data, earlier = self.data, self.origin.earlier(self.data) if self.origin else None
-        classifier = Classifier.fit(self.config, data, self.options, workspace, earlier)
+        with explaining_memory(self.config):
+            classifier = Classifier.fit(self.config, data, self.options, workspace, earlier)
         classifier = dataclasses.replace(classifier, label_type=self.label_type)
         outcomes = []
         for part in (Split.VALIDATION, Split.TEST):

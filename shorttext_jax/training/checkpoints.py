@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from shorttext_jax.errors import InputError, warn
+from shorttext_jax.training import cluster
 
 Snapshot = tuple[Any, dict[str, Any]]
 """A tree of arrays, and the loop's progress as JSON."""
@@ -57,6 +58,8 @@ class Checkpoints(NoCheckpoints):
     def save(self, step: int, arrays: Any, progress: dict[str, Any]) -> None:
         import orbax.checkpoint as ocp
 
+        if not cluster.is_first():
+            return
         started = time.monotonic()
         record = {"progress": json.dumps(progress), "digest": _digest(arrays, progress)}
         items = ocp.args.Composite(
@@ -64,8 +67,13 @@ class Checkpoints(NoCheckpoints):
         )
         try:
             if self._manager is None:
+                self._folder.mkdir(parents=True, exist_ok=True)
                 options = ocp.CheckpointManagerOptions(
-                    max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
+                    max_to_keep=2,
+                    create=False,
+                    enable_async_checkpointing=False,
+                    cleanup_tmp_directories=True,
+                    multiprocessing_options=_alone(),
                 )
                 self._manager = ocp.CheckpointManager(self._folder, options=options)
             self._manager.save(step, args=items)
@@ -84,7 +92,7 @@ class Checkpoints(NoCheckpoints):
         folders.sort(key=lambda folder: int(folder.name), reverse=True)
         for position, folder in enumerate(folders):
             if snapshot := _read(folder, like):
-                for damaged in folders[:position]:
+                for damaged in folders[:position] if cluster.is_first() else ():
                     warn(f"Checkpoint {damaged} is damaged. Resuming from step {folder.name}.")
                     shutil.rmtree(damaged)
                 return snapshot
@@ -100,6 +108,14 @@ class Checkpoints(NoCheckpoints):
             self._manager.close()
 
 
+def _alone() -> Any:
+    """Every process holds the whole state, so Orbax need not wait for the others."""
+    import orbax.checkpoint as ocp
+
+    own = jax.process_index()
+    return ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
+
+
 def _read(folder: Path, like: Any) -> Snapshot | None:
     import orbax.checkpoint as ocp
 
@@ -109,7 +125,9 @@ def _read(folder: Path, like: Any) -> Snapshot | None:
         arrays=ocp.args.StandardRestore(target), record=ocp.args.JsonRestore()
     )
     try:
-        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
+        with ocp.Checkpointer(
+            ocp.CompositeCheckpointHandler(), multiprocessing_options=_alone()
+        ) as checkpointer:
             restored = checkpointer.restore(folder, items)
         arrays, progress = restored["arrays"], json.loads(restored["record"]["progress"])
         sound = _digest(arrays, progress) == restored["record"]["digest"]

@@ -9,6 +9,7 @@ import numpy as np
 
 from shorttext_jax.errors import InputError
 from shorttext_jax.evaluation.metrics import Metrics, headline
+from shorttext_jax.training import cluster
 from shorttext_jax.training.step import Stepper
 from shorttext_jax.training.task import Params, Task, Term
 from shorttext_jax.training.workspace import Workspace
@@ -110,6 +111,8 @@ def train(task: Task, workspace: Workspace) -> Params:
                         save()
                 params = stepper.params()
                 validation = task.validate(params) if task.validate else None
+                # Machines round differently, and all must stop at the same epoch.
+                validation = cluster.from_first(validation)
                 progress.seconds = time.monotonic() - started
                 progress.count_epoch(task, validation, stepper.devices)
                 if progress.best_epoch == progress.epoch:

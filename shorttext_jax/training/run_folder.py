@@ -49,8 +49,17 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def claim(folder: Path, settings: Mapping[str, object], data: Dataset, overwrite: bool) -> None:
-    """Starts a run in a locked folder, or checks that it is the one that the folder holds."""
+def claim(
+    folder: Path,
+    settings: Mapping[str, object],
+    defaults: Mapping[str, object],
+    data: Dataset,
+    overwrite: bool,
+) -> None:
+    """Starts a run in a locked folder, or checks that it is the one that the folder holds.
+
+    A run that is older than a setting was trained with that setting's default.
+    """
     record = {
         "format": FORMAT,
         "settings": {name: value for name, value in settings.items() if name != "epochs"},
@@ -72,21 +81,22 @@ def claim(folder: Path, settings: Mapping[str, object], data: Dataset, overwrite
             for entry in present:
                 _delete(entry)
     if path.exists():
-        _check_same(path, record)
+        _check_same(path, record, defaults)
         _log.info("Resuming the run in %s", folder)
     else:
         write_text(path, json.dumps(record, indent=2) + "\n")
 
 
-def _check_same(path: Path, record: dict[str, Any]) -> None:
+def _check_same(path: Path, record: dict[str, Any], defaults: Mapping[str, object]) -> None:
     try:
         earlier = json.loads(path.read_text(encoding="utf-8"))
         version, source = int(earlier["format"]), earlier["source"]
-        settings, data = dict(earlier["settings"]), dict(earlier["data"])
+        settings, data = {**earlier["settings"]}, dict(earlier["data"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Start again with --overwrite.") from error
     if version > FORMAT:
         raise InputError(f"{path.parent} is from a newer shorttext-jax. Upgrade to resume it.")
+    settings |= {name: value for name, value in defaults.items() if name not in settings}
     differences = [
         f"--{name} was {settings[name]!r} and is now {value!r}"
         for name, value in record["settings"].items()

@@ -17,8 +17,10 @@ class Stepper:
     """Holds the parameters and the optimiser's state on the devices, and updates them."""
 
     def __init__(self, task: Task, state: dict[str, Any]) -> None:
-        self.devices = jax.local_device_count()
+        self.devices = jax.device_count()  # of all processes
         self._task = task
+        processes = np.array([device.process_index for device in jax.devices()])
+        self._own = np.sort(processes) == jax.process_index()  # the shares that this one takes
         if self.devices == 1:
             self._update = jax.jit(self._pure_update, donate_argnums=0, keep_unused=True)
             # Each gradient is written over the last, since new memory is slow to get on a CPU.
@@ -38,7 +40,9 @@ class Stepper:
         def spread(values: np.ndarray) -> np.ndarray:
             padding = np.zeros((share * self.devices - len(rows), *values.shape[1:]), values.dtype)
             values = np.concatenate([values, padding])
-            return values.reshape(-1, share, *values.shape[1:]) if self.devices > 1 else values
+            if self.devices == 1:
+                return values
+            return values.reshape(-1, share, *values.shape[1:])[self._own]
 
         batch = jax.tree.map(spread, batch | {"row": rows, "mask": np.ones(len(rows), bool)})
         self._state, terms = self._update(self._state, self._constants, batch, number)
@@ -52,7 +56,11 @@ class Stepper:
 
     def _to_host(self, tree: Any) -> Any:
         # On a CPU, device_get gives a view of memory that the next update would reuse.
-        return jax.tree.map(lambda leaf: np.array(leaf)[0 if self.devices > 1 else ...], tree)
+        if self.devices == 1:
+            return jax.tree.map(np.array, tree)
+        return jax.tree.map(
+            lambda leaf: np.array(leaf.addressable_data(0)).reshape(leaf.shape[1:]), tree
+        )
 
     def _across_devices(self, tree: Any) -> Any:
         return jax.lax.psum(tree, _AXIS) if self.devices > 1 else tree

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,12 @@ from shorttext_jax.errors import warn
 from shorttext_jax.files import write_text
 from shorttext_jax.progress import progress_bar
 from shorttext_jax.storage import DAMAGE, Parts, read_parts, write_parts
+from shorttext_jax.training import cluster
 from shorttext_jax.training.checkpoints import Checkpoints, NoCheckpoints
 
 _log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
 
 
 @dataclasses.dataclass
@@ -36,6 +40,8 @@ class Workspace:
     def stage(self, name: str, compute: Callable[[], Parts]) -> Parts:
         """The result of `compute`, which runs only if this folder does not hold it already."""
         path = self.folder and self.folder / "stages" / f"{name}.npz"
+        if path and not cluster.is_first():
+            return _awaited(path)
         if path and path.exists():
             try:
                 return read_parts(path)
@@ -56,7 +62,7 @@ class Workspace:
     def record(self, stage: str, history: list[dict[str, Any]]) -> None:
         """Replaces a stage's history, so that an epoch redone after a kill is listed once."""
         self._histories[stage] = history
-        if self.folder and history:
+        if self.folder and history and cluster.is_first():
             lines = "".join(json.dumps(record) + "\n" for record in self.history)
             write_text(self.folder / "history.jsonl", lines)
         if self.on_history:
@@ -64,3 +70,12 @@ class Workspace:
 
     def progress_bar(self, stage: str, done: int, steps: int) -> tqdm:
         return progress_bar(stage, steps, "step", initial=done, disable=not self.show_progress)
+
+
+def _awaited(path: Path) -> Parts:
+    """A stage that the first process computes. If that one dies, JAX ends this one."""
+    while True:
+        try:
+            return read_parts(path)
+        except DAMAGE:
+            time.sleep(_POLL_SECONDS)

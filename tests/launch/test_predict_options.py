@@ -131,3 +131,27 @@ def test_explain_is_not_troubled_by_other_new_rows(launch, trained, tmp_path):
     status, output, messages = launch("explain", f"--workdir={trained('gr_gcn')}", *flags)
     assert (status, messages) == (0, "")
     assert "000" in output
+
+
+@pytest.mark.parametrize(("model", "count"), [("student", 5), ("gr_gcn_plus", 5), ("student", 2)])
+def test_shards_add_up_to_the_whole(model, count, launch, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(stream, "_PART_ROWS", 2)
+    rows = pd.DataFrame({"id": list("abcde"), "text": ["soup", "the", "goal", "new", "orbit"]})
+    rows[:count].to_csv(tmp_path / "new.csv", index=False)
+    flags = [f"--workdir={trained(model)}", f"--data={tmp_path / 'new.csv'}", "--output=-"]
+    if "gcn" in model:  # these edges join rows of different shards
+        (tmp_path / "edges.csv").write_text("source,target\nb,e\nd,a\n")
+        flags.append(f"--edges={tmp_path / 'edges.csv'}")
+    shards = ("1/1", "1/3", "2/3", "3/3")
+    outputs = (launch("predict", *flags, f"--shard={shard}")[1] for shard in shards)
+    whole, *parts = (pd.read_csv(io.StringIO(output)) for output in outputs)
+    assert max(map(len, parts)) - min(map(len, parts)) == 1
+    joined = pd.concat([part for part in parts if len(part)], ignore_index=True)
+    pd.testing.assert_frame_equal(joined, whole, atol=1e-5)
+
+
+@pytest.mark.parametrize("flag", ["--shard=0/2", "--shard=3/2", "--shard=2", "--threshold=95"])
+def test_a_mistyped_share_is_refused_before_the_model_is_opened(flag, launch, files):
+    flags = "--workdir=nowhere", f"--data={files / 'rows.csv'}", "--output=-"
+    status, _, messages = launch("predict", *flags, flag)
+    assert (status, f"{flag.partition('=')[0]} must be" in messages) == (2, True)

@@ -1,7 +1,8 @@
-"""Real processes: killed, contending for a folder, and on two devices."""
+"""Real processes: killed, contending for a folder, on two devices, and as one job."""
 
 import json
 import signal
+import socket
 import time
 
 import numpy as np
@@ -20,6 +21,16 @@ def outcome(folder):
         "metrics": (folder / "metrics.json").read_text(),
         "predictions": (folder / "predictions.parquet").read_bytes(),
     }
+
+
+def assert_as_on_one_device(folder, alone):
+    assert json.loads((folder / "metrics.json").read_text())["devices"] == 2
+    one, two = (read_parts(run / "model/arrays.npz") for run in (alone, folder))
+    for name in one:
+        if name.startswith("network/"):
+            np.testing.assert_allclose(two[name], one[name], atol=2e-3, err_msg=name)
+    losses = ([record["loss"] for record in outcome(run)["history"]] for run in (alone, folder))
+    np.testing.assert_allclose(*losses, rtol=1e-3, atol=1e-5)
 
 
 def last_step(folder):
@@ -54,13 +65,34 @@ def test_two_devices_give_one_devices_updates(model, trained, train_flags, spawn
     flags = train_flags(model, tmp_path)
     process = spawn("-m", "launch.train", *flags, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
     assert process.wait() == 0, process.communicate()[0]
-    assert json.loads((tmp_path / "metrics.json").read_text())["devices"] == 2
-    one, two = (read_parts(folder / "model/arrays.npz") for folder in (trained(model), tmp_path))
-    for name in one:
-        if name.startswith("network/"):
-            np.testing.assert_allclose(two[name], one[name], atol=2e-3, err_msg=name)
-    losses = ([r["loss"] for r in outcome(f)["history"]] for f in (trained(model), tmp_path))
-    np.testing.assert_allclose(*losses, rtol=1e-3, atol=1e-5)
+    assert_as_on_one_device(tmp_path, trained(model))
+
+
+def test_two_processes_give_ones_updates_and_resume_after_one_is_killed(
+    trained, train_flags, spawn, tmp_path
+):
+    def job():
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            coordinator = f"127.0.0.1:{spare.getsockname()[1]}"
+        more = {"coordinator": coordinator, "processes": 2, "checkpoint_seconds": 0}
+        flags = (train_flags("gr_gcn", tmp_path, process_id=n, **more) for n in (0, 1))
+        return [spawn("-m", "launch.train", *own, JAX_PLATFORMS="cpu") for own in flags]
+
+    first, second = job()
+    while last_step(tmp_path) < 3:
+        assert first.poll() is None, first.communicate()[0]
+        time.sleep(0.01)
+    second.kill()
+    first.communicate(timeout=120)
+    assert first.returncode != 0
+    assert not (tmp_path / "metrics.json").exists()
+
+    processes = job()
+    outputs = [process.communicate(timeout=300)[0] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], outputs
+    assert ["Trained gr_gcn" in output for output in outputs] == [True, False]
+    assert "Resuming" in outputs[0]
+    assert_as_on_one_device(tmp_path, trained("gr_gcn"))
 
 
 def test_a_mistake_exits_with_2_and_one_line(spawn, tmp_path):

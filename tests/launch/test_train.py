@@ -114,6 +114,15 @@ def test_a_run_from_other_code_resumes_with_a_warning(launch, train_flags, used)
     assert (status, "under other code" in messages) == (0, True)
 
 
+def test_a_setting_that_an_older_run_lacks_had_its_default(launch, train_flags, used):
+    record = json.loads((used / "run.json").read_text())
+    del record["settings"]["label_graph"], record["settings"]["graph_regularization"]
+    (used / "run.json").write_text(json.dumps(record))
+    status, _, messages = launch("train", *train_flags("gr_gcn", used, graph_regularization=0))
+    assert (status, "--graph_regularization was 1e-07" in messages) == (2, True)
+    assert launch("train", *train_flags("gr_gcn", used))[0] == 0
+
+
 def test_a_full_disk_leaves_the_earlier_model(launch, train_flags, used, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")

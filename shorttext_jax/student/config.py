@@ -1,0 +1,37 @@
+"""The student's settings."""
+
+import dataclasses
+from typing import TYPE_CHECKING, ClassVar
+
+from shorttext_jax.config import ModelConfig, SideInput, inherited, setting
+
+if TYPE_CHECKING:
+    from shorttext_jax.estimator import Estimator
+    from shorttext_jax.scorer import Scorer
+
+
+@dataclasses.dataclass(frozen=True)
+class StudentConfig(ModelConfig):
+    name: ClassVar[str] = "student"
+
+    epochs: int = inherited("epochs", 12)
+    learning_rate: float = inherited("learning_rate", 0.01)
+    dropout: float = inherited("dropout", 0.3)
+    embedding_size: int = inherited("embedding_size", 64)
+    context_pieces: int = setting(
+        3, "Pieces of each row's context that the teacher labels as further rows.", least=0
+    )
+
+    @property
+    def uses(self) -> set[SideInput]:
+        return {"context"} if self.context_pieces else set()
+
+    def scorer_class(self) -> type["Scorer"]:
+        from shorttext_jax.student.scorer import StudentScorer
+
+        return StudentScorer
+
+    def estimator_class(self) -> type["Estimator"]:
+        from shorttext_jax.student.estimator import StudentClassifier
+
+        return StudentClassifier

@@ -1,0 +1,81 @@
+"""What a student is taught: texts, each with a few classes and their probabilities."""
+
+import functools
+import textwrap
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.evaluation.ranking import Ranking
+from shorttext_jax.scorer import Earlier, blocks
+from shorttext_jax.storage import Parts
+from shorttext_jax.student.config import StudentConfig
+from shorttext_jax.text.vocabulary import PADDING
+from shorttext_jax.training.labels import Targets
+from shorttext_jax.training.workspace import Workspace
+
+_TAUGHT_CLASSES = 20
+_LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's
+_SHORTEST_PIECE, _CONTEXT_CHARACTERS = 40, 2000
+_TEXTS_PER_STAGE = 16_384  # the most that a kill loses
+
+
+class Lessons(NamedTuple):
+    texts: list[str]
+    classes: Int[np.ndarray, "texts taught"]
+    chances: Float[np.ndarray, "texts taught"]
+    weights: Float[np.ndarray, " texts"]
+
+
+def prepare_lessons(
+    config: StudentConfig, data: Dataset, workspace: Workspace, teacher: Earlier | None
+) -> Lessons:
+    """From training and unlabelled rows alone."""
+    targets, labelled = Targets(data, config.class_weight), data.rows(Split.TRAIN)
+    labels = targets.labels(labelled)
+    certain, labels = (labels != PADDING).astype(np.float32), labels.clip(min=0)
+    if teacher is None:
+        return Lessons(data.query(labelled).texts, labels, certain, targets.weights[labelled])
+
+    rows = np.concatenate([labelled, data.rows(Split.UNLABELLED)])
+    own, pieces = data.query(rows), _context_pieces(config, data, rows)
+    # Ids let a graph model teach what it knows from a row's neighbours.
+    query = Query(own.texts + pieces, own.ids and own.ids + [""] * len(pieces))
+    taught = _ask(teacher, query, data.multi_label, workspace)
+    taught["chances"][: len(labelled)] *= 1 - _LABEL_SHARE
+    others = (0, len(query.texts) - len(labelled)), (0, 0)
+    return Lessons(
+        query.texts,
+        np.hstack([taught["classes"], np.pad(labels, others)]),
+        np.hstack([taught["chances"], np.pad(_LABEL_SHARE * certain, others)]),
+        np.pad(targets.weights[labelled], others[0], constant_values=1),
+    )
+
+
+def _context_pieces(config: StudentConfig, data: Dataset, rows: np.ndarray) -> list[str]:
+    """Each about as long as its row's text."""
+    rng, found = np.random.default_rng(config.seed), list[str]()
+    for row in rows if data.contexts and config.context_pieces else ():
+        context = (data.contexts or [])[row][:_CONTEXT_CHARACTERS]
+        pieces = textwrap.wrap(context, max(len(data.texts[row]), _SHORTEST_PIECE))
+        found += [pieces[n] for n in rng.permutation(len(pieces))[: config.context_pieces]]
+    return found
+
+
+def _ask(teacher: Earlier, query: Query, multi_label: bool, workspace: Workspace) -> Parts:
+    def answer(rows: np.ndarray) -> Parts:
+        ranking = Ranking.of(teacher.scorer.scores(query.take(rows)), multi_label, _TAUGHT_CLASSES)
+        chances = ranking.probabilities.astype(np.float32)
+        return {
+            "classes": teacher.columns[ranking.classes].astype(np.int32),
+            "chances": chances if multi_label else chances / chances.sum(axis=1, keepdims=True),
+        }
+
+    chunks = list(blocks(np.arange(len(query.texts)), _TEXTS_PER_STAGE))
+    stages = [
+        workspace.stage(f"teacher_{number}_of_{len(chunks)}", functools.partial(answer, rows))
+        for number, rows in enumerate(chunks, 1)
+    ]
+    return {name: np.concatenate([stage[name] for stage in stages]) for name in stages[0]}

@@ -1,0 +1,108 @@
+"""Training a student on its lessons."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+
+from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.layers.dropout import dropout, row_keys
+from shorttext_jax.scorer import Earlier, ScoreBlocks
+from shorttext_jax.student.config import StudentConfig
+from shorttext_jax.student.features import Features
+from shorttext_jax.student.lessons import prepare_lessons
+from shorttext_jax.student.scorer import StudentScorer, classify
+from shorttext_jax.text.vocabulary import PADDING, Ragged
+from shorttext_jax.training import loop
+from shorttext_jax.training.batching import Buckets, repeated
+from shorttext_jax.training.labels import validator
+from shorttext_jax.training.task import Batch, Params, Task, Term
+from shorttext_jax.training.workspace import Workspace
+
+# Every step updates the whole table, so more rows make larger batches and not more steps.
+_LEAST_BATCH, _LEAST_STEPS, _MOST_STEPS = 128, 40, 200
+_MAX_FEATURES = 512  # of a text
+_FIRST_SPREAD, _DECAY_PER_EPOCH = 0.01, 0.75
+
+
+def train_student(
+    config: StudentConfig, data: Dataset, workspace: Workspace, teacher: Earlier | None
+) -> tuple[Features, np.ndarray, Params]:
+    lessons = prepare_lessons(config, data, workspace, teacher)
+    features, rows = Features.fit(lessons.texts), np.arange(len(lessons.texts))
+    spelling = features.spelling()
+    spelt = features.read(lessons.texts).tocsr() @ spelling
+    entries = Ragged(np.arange(spelt.nnz), spelt.indptr)
+    batch_size = max(_LEAST_BATCH, len(rows) // _MOST_STEPS)
+    buckets = Buckets(entries, rows, _MAX_FEATURES, batch_size)
+    plan = repeated(buckets.plan, _LEAST_STEPS)
+
+    def gather(rows: np.ndarray, _: np.random.Generator) -> Batch:
+        places = buckets.tokens(rows)
+        return {
+            "features": spelt.indices[places],
+            "values": spelt.data[places] * (places != PADDING),
+            "classes": lessons.classes[rows],
+            "chances": lessons.chances[rows],
+            "weight": lessons.weights[rows],
+        }
+
+    def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
+        student = StudentScorer(features, spelling @ params["table"], params["head"])
+        return student.scores(data.query(rows))
+
+    steps = len(plan(np.random.default_rng(0)))
+    task = Task(
+        name="student",
+        params=_initial_params(config, len(features), len(data.classes)),
+        constants={},
+        loss=functools.partial(_loss, config.dropout, data.multi_label),
+        weights={"class": 1.0},
+        optimizer=optax.adam(
+            optax.exponential_decay(config.learning_rate, steps, _DECAY_PER_EPOCH)
+        ),
+        batch_size=batch_size,
+        plan=plan,
+        gather=gather,
+        validate=validator(data, score),
+        epochs=config.epochs,
+        patience=config.patience,
+        seed=config.seed,
+    )
+    params = loop.train(task, workspace)
+    return features, spelling @ params["table"], params["head"]
+
+
+def _initial_params(config: StudentConfig, features: int, classes: int) -> Params:
+    rng, width, hidden = (
+        np.random.default_rng(config.seed),
+        config.embedding_size,
+        config.hidden_size,
+    )
+
+    def normal(spread: float, *shape: int) -> np.ndarray:
+        return spread * rng.standard_normal(shape, np.float32)
+
+    head = {
+        "hidden": normal(width**-0.5, width, hidden),
+        "hidden_bias": np.zeros(hidden, np.float32),
+        "back": np.zeros((hidden, width), np.float32),
+        "output": normal(width**-0.5, width, classes),
+        "output_bias": np.zeros(classes, np.float32),
+    }
+    return {"table": normal(_FIRST_SPREAD, features, width), "head": head}
+
+
+def _loss(
+    rate: float, multi_label: bool, params: Params, _: Params, batch: Batch, key: Array
+) -> dict[str, Term]:
+    """Cross-entropy against soft targets. A class that a lesson does not list has a target of 0."""
+    values = dropout(batch["values"], rate, row_keys(key, batch["row"]), site=0)
+    vectors = jnp.einsum("rf,rfw->rw", values, params["table"][batch["features"]])
+    logits = classify(params["head"], vectors)
+    expected = jnp.sum(batch["chances"] * jnp.take_along_axis(logits, batch["classes"], 1), 1)
+    total = jax.nn.softplus(logits).sum(axis=1) if multi_label else jax.nn.logsumexp(logits, 1)
+    return {"class": Term.over(batch["weight"] * (total - expected), batch["mask"])}
