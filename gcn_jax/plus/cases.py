@@ -41,7 +41,8 @@ class TrainingRows:
         """Fitted on the labels at these places, and on no other."""
         config, nodes = self.config, self.nodes[places]
         experts = TextExperts.fit(
-            self.features.take(places),
+            self.features,
+            places,
             self.data.labels[nodes],
             self.weights[places],
             self.setting.knowledge,

@@ -4,7 +4,7 @@ import dataclasses
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy import linalg, sparse, special
 
 from shorttext_jax.storage import Parts, group, matrix_from_parts, matrix_parts, ungroup
@@ -98,14 +98,16 @@ class TextExperts:
     def fit(
         cls,
         texts: Features,
+        rows: Int[np.ndarray, " rows"],
         labels: sparse.csr_array,
         weights: Float[np.ndarray, " rows"],
         knowledge: LabelKnowledge | None,
         cost: float,
         seed: int,
     ) -> Self:
-        spaces = [Space.fit(vectors, labels, weights) for vectors in texts.spaces]
-        ngrams, sizes = texts.ngrams, labels.sum(axis=0, dtype=np.float32)
+        """On these `rows` of `texts`. They are taken here, so that each copy is soon let go."""
+        spaces = [Space.fit(vectors[rows], labels, weights) for vectors in texts.spaces]
+        ngrams, sizes = texts.ngrams[rows], labels.sum(axis=0, dtype=np.float32)
         if knowledge:  # a class's name is one more row of that class
             ngrams = sparse.vstack([ngrams, knowledge.paths.ngrams], format="csr")
             labels = sparse.vstack([labels, sparse.eye_array(len(sizes), dtype=bool)], format="csr")
