@@ -96,14 +96,15 @@ def main() -> None:
             "no_encoder": bind(plus_run, bench, name, encoder="none"),
             "unseen": bind(unseen_run, bench, name),
         }
+        seeds = bench.seeds[:1] if name == "cora" else bench.seeds
         runs = {
-            kind: [bench.cell(f"{kind}/{name}/{seed}", bind(run, seed)) for seed in bench.seeds]
+            kind: [bench.cell(f"{kind}/{name}/{seed}", bind(run, seed)) for seed in seeds]
             for kind, run in seeded.items()
         }
         single = {"no_sharing": no_sharing_run, "shuffled": shuffled_run}
         for kind, run in (single | {"peer": peer_run, "pyg": pyg_run}).items():
             runs[kind] = [bench.cell(f"{kind}/{name}", bind(run, bench, name))]
-        columns.append(runs | {"sharing": runs["no_encoder"][:1]})
+        columns.append(runs | {"sharing": runs["no_encoder"][:1], "first": runs["unseen"][:1]})
 
     def line(title: str, kind: str, *keys: str) -> list[str]:
         return [title, *(percent(mean(runs[kind], *keys)) for runs in columns)]
@@ -119,11 +120,11 @@ def main() -> None:
         line("`--encoder=none`", "no_encoder", *test),
         line("test nodes unseen, given their edges", "unseen", "edges", "accuracy"),
         line("test nodes unseen, no edges", "unseen", "alone", "accuracy"),
-        line("shuffled edges", "shuffled", *test),
+        line("the same, seed 0", "first", "alone", "accuracy"),
+        line("shuffled edges, seed 0", "shuffled", *test),
         line("calibration error", "default", "test", "calibration_error"),
     ]
-    for title, kind in (("minutes", "default"), ("minutes, `--encoder=none`", "no_encoder")):
-        accuracies.append([title, *(cost(runs[kind][0])[0] for runs in columns)])
+    accuracies.append(["minutes", *(cost(runs["default"][0])[0] for runs in columns)])
     print_table(["test accuracy", *_SETS], accuracies)
     rare = [
         line(f"{title}, {setting}", kind, *keys)

@@ -52,12 +52,15 @@ class Bench:
 
 
 def python(folder: Path, *arguments: str, devices: int = 1) -> Result:
-    """Runs Python in a process of its own, and returns its wall time, peak memory and cores."""
-    started, log = time.perf_counter(), folder / "log.txt"
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
+    return command(folder / "log.txt", sys.executable, *arguments, JAX_NUM_CPU_DEVICES=str(devices))
+
+
+def command(log: Path, *arguments: str, **environment: str) -> Result:
+    """Runs a process, and returns its wall time, peak memory and cores."""
+    started = time.perf_counter()
     with log.open("a") as output:
         process = subprocess.Popen(
-            [sys.executable, *arguments], stdout=output, stderr=output, env=environment
+            arguments, stdout=output, stderr=output, env=os.environ | environment
         )
         _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -1,4 +1,7 @@
-"""PACS+ beside its peers on the sets with context, and with that context shuffled or removed."""
+"""PACS+ beside its peers on the sets with context, and with that context shuffled or removed.
+
+The fine-tuned peer needs torch.
+"""
 
 import functools
 from pathlib import Path
@@ -29,6 +32,11 @@ def no_encoder_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
     return plus_run(bench, name, seed, folder, encoder="none", reuse=reuse)
 
 
+def best_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
+    flagfile = "launch/flags/best/text.flags"
+    return train(folder, flagfile=flagfile, seed=seed, data=rows_file(bench, name))
+
+
 def shuffled_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
     rows = pd.read_parquet(rows_file(bench, name))
     contexts = np.random.default_rng(seed).permutation(rows.context.to_numpy())
@@ -52,6 +60,13 @@ def svm_and_encoder_run(bench: Bench, name: str, _: Path) -> Result:
     return rows.best(peers.added(margins, list(peers.logistic_scores(rows, vectors))))
 
 
+def fine_tuned_run(bench: Bench, name: str, _: Path) -> Result:
+    from benchmarks.torch_peers import fine_tuned_scores
+
+    rows = peers.Rows(rows_file(bench, name))
+    return rows.best(fine_tuned_scores(rows, PACSPlusConfig.encoder))
+
+
 def main() -> None:
     bench = Bench.from_command_line("texts", __doc__)
     bind = functools.partial
@@ -68,13 +83,17 @@ def main() -> None:
             kind: [bench.cell(f"{kind}/{name}/{seed}", bind(run, seed)) for seed in seeds]
             for kind, run in seeded.items()
         }
-        for kind, run in (("svm", svm_run), ("svm_and_encoder", svm_and_encoder_run)):
+        runs["best"] = [bench.cell(f"best/{name}", bind(best_run, bench, name, 0))]
+        single = {"svm": svm_run, "svm_and_encoder": svm_and_encoder_run}
+        for kind, run in (single | {"fine_tuned": fine_tuned_run}).items():
             runs[kind] = [bench.cell(f"{kind}/{name}", bind(run, bench, name))]
         columns.append(runs)
 
     titles = {
         "svm": "peer: SVM",
         "svm_and_encoder": "peer: SVM plus frozen MiniLM",
+        "fine_tuned": "peer: MiniLM, fine-tuned in PyTorch",
+        "best": "`best/text.flags`, seed 0",
         "default": "`pacs_plus`",
         "no_encoder": "`--encoder=none`",
         "no_context": "default, without context",

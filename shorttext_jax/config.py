@@ -47,6 +47,7 @@ class ModelConfig:
     """What every model has. A subclass adds its own fields and says where its code is."""
 
     name: ClassVar[str]
+    continues: ClassVar[bool] = True  # whether --init_from may name such a model
 
     seed: int = setting(0, "Seed of the weights, dropout and batch order.", least=0, below=2**31)
     epochs: int = setting(30, "Most passes over the training rows.", least=1)

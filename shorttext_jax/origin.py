@@ -47,6 +47,11 @@ class Origin:
 
     def _check(self, config: ModelConfig) -> None:
         earlier = self.model.config
+        if not earlier.continues:
+            raise InputError(
+                f"--init_from: {self.folder} holds a {earlier.name}, which cannot be continued. "
+                "Start from the model that taught it, and distil the result."
+            )
         if config.name != earlier.name:
             raise InputError(
                 f"--init_from: {self.folder} holds a {earlier.name} model, which cannot start a "

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from launch import evaluate, explain, predict, train
+from launch import distill, evaluate, explain, predict, train
 from shorttext_jax.config import PlusConfig
 from shorttext_jax.models import MODELS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-COMMANDS = {module.COMMAND.name: module.COMMAND for module in (train, predict, evaluate, explain)}
+LAUNCHERS = train, predict, evaluate, explain, distill
+COMMANDS = {module.COMMAND.name: module.COMMAND for module in LAUNCHERS}
 OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")

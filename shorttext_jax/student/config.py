@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True)
 class StudentConfig(ModelConfig):
     name: ClassVar[str] = "student"
+    continues: ClassVar[bool] = False
 
     epochs: int = inherited("epochs", 12)
     learning_rate: float = inherited("learning_rate", 0.01)

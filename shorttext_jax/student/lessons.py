@@ -39,17 +39,21 @@ def prepare_lessons(
     if teacher is None:
         return Lessons(data.query(labelled).texts, labels, certain, targets.weights[labelled])
 
-    rows = np.concatenate([labelled, data.rows(Split.UNLABELLED)])
-    own, pieces = data.query(rows), _context_pieces(config, data, rows)
+    # The teacher would be wrong about every row of a class that it does not have.
+    familiar = (np.isin(labels, teacher.columns) | (certain == 0)).all(axis=1)
+    share = np.where(familiar, _LABEL_SHARE, 1).astype(np.float32)[:, None]
+    unlabelled = data.rows(Split.UNLABELLED)
+    own = data.query(np.concatenate([labelled, unlabelled]))
+    pieces = _context_pieces(config, data, np.concatenate([labelled[familiar], unlabelled]))
     # Ids let a graph model teach what it knows from a row's neighbours.
     query = Query(own.texts + pieces, own.ids and own.ids + [""] * len(pieces))
     taught = _ask(teacher, query, data.multi_label, workspace)
-    taught["chances"][: len(labelled)] *= 1 - _LABEL_SHARE
+    taught["chances"][: len(labelled)] *= 1 - share
     others = (0, len(query.texts) - len(labelled)), (0, 0)
     return Lessons(
         query.texts,
         np.hstack([taught["classes"], np.pad(labels, others)]),
-        np.hstack([taught["chances"], np.pad(_LABEL_SHARE * certain, others)]),
+        np.hstack([taught["chances"], np.pad(share * certain, others)]),
         np.pad(targets.weights[labelled], others[0], constant_values=1),
     )
 
@@ -57,8 +61,10 @@ def prepare_lessons(
 def _context_pieces(config: StudentConfig, data: Dataset, rows: np.ndarray) -> list[str]:
     """Each about as long as its row's text."""
     rng, found = np.random.default_rng(config.seed), list[str]()
-    for row in rows if data.contexts and config.context_pieces else ():
-        context = (data.contexts or [])[row][:_CONTEXT_CHARACTERS]
+    if not (data.contexts and config.context_pieces):
+        return found
+    for row in rows:
+        context = data.contexts[row][:_CONTEXT_CHARACTERS]
         pieces = textwrap.wrap(context, max(len(data.texts[row]), _SHORTEST_PIECE))
         found += [pieces[n] for n in rng.permutation(len(pieces))[: config.context_pieces]]
     return found

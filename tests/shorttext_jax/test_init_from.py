@@ -23,6 +23,7 @@ def next_month(rows):
     return table.assign(id=[f"new{row}" for row in table.index])
 
 
+@pytest.mark.parametrize("name", ["pacs", "gr_gcn", "pacs_plus", "gr_gcn_plus"])
 def test_new_classes_are_learnt_and_absent_ones_are_kept(name, fit, trained, rows, next_month):
     more = {"edges": None} if "gcn" in name else {}
     model = fit(name, next_month, init_from=trained(name), settings={"epochs": 12}, **more)
