@@ -17,9 +17,11 @@ from tests.tiny_bert import TOPICS, write_model
 ROOT = Path(__file__).parents[1]
 
 # Compiling is most of these tests' time. Set before JAX is imported, and inherited by subprocesses.
-_compiled = tempfile.TemporaryDirectory(prefix="shorttext-jax-")
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _compiled = tempfile.TemporaryDirectory(prefix="shorttext-jax-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _compiled.name
 os.environ.update(
-    JAX_COMPILATION_CACHE_DIR=_compiled.name,
+    JAX_COMPILATION_CACHE_MAX_SIZE=str(1 << 32),  # with a limit, JAX locks the cache
     JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
     JAX_DISABLE_MOST_OPTIMIZATIONS="1",
     JAX_DEFAULT_MATMUL_PRECISION="highest",

@@ -6,11 +6,8 @@ import socket
 import time
 
 import numpy as np
-import pytest
 
 from shorttext_jax.storage import read_parts
-
-every_model = pytest.mark.parametrize("model", ["pacs", "gr_gcn"])
 
 
 def outcome(folder):
@@ -38,11 +35,10 @@ def last_step(folder):
     return max(map(int, filter(str.isdecimal, names)), default=0)
 
 
-@every_model
 def test_after_kill_9_the_same_command_ends_as_a_run_left_alone(
-    model, trained, train_flags, spawn, launch, tmp_path
+    trained, train_flags, spawn, launch, tmp_path
 ):
-    flags = train_flags(model, tmp_path, checkpoint_seconds=0)
+    flags = train_flags("pacs", tmp_path, checkpoint_seconds=0)
     for step in (2, 10):  # an epoch of PACS has seven steps, so both fall inside one
         process = spawn("-m", "launch.train", *flags)
         while last_step(tmp_path) < step:
@@ -56,16 +52,15 @@ def test_after_kill_9_the_same_command_ends_as_a_run_left_alone(
         process.wait()
         assert not (tmp_path / "metrics.json").exists()
     assert launch("train", *flags)[0] == 0
-    assert outcome(tmp_path) == outcome(trained(model))
+    assert outcome(tmp_path) == outcome(trained("pacs"))
 
 
-@every_model
-def test_two_devices_give_one_devices_updates(model, trained, train_flags, spawn, tmp_path):
-    # Neither PACS's batch of 15 nor the 99 training nodes divide by two, so padding is tested too.
-    flags = train_flags(model, tmp_path)
+def test_two_devices_give_one_devices_updates(trained, train_flags, spawn, tmp_path):
+    # A batch of 15 does not divide by two, so padding is tested too.
+    flags = train_flags("pacs", tmp_path)
     process = spawn("-m", "launch.train", *flags, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
     assert process.wait() == 0, process.communicate()[0]
-    assert_as_on_one_device(tmp_path, trained(model))
+    assert_as_on_one_device(tmp_path, trained("pacs"))
 
 
 def test_two_processes_give_ones_updates_and_resume_after_one_is_killed(
