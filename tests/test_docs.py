@@ -75,7 +75,7 @@ def test_links_lead_somewhere_and_flags_exist(page):
         assert (page.parent / target).exists(), target
     groups = [group for command in COMMANDS.values() for group in command.groups.values()]
     flags = {flag.name for group in groups for flag in group} | OTHER_FLAGS
-    mentioned = set(re.findall(r"(?<![\w-])--([a-z_]+)", text))
+    mentioned = set(re.findall(r"(?<![\w-])--([a-z]\w*)", text))
     assert {flag for flag in mentioned if not {flag, flag.removeprefix("no")} & flags} == set()
 
 

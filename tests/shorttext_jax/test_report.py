@@ -33,7 +33,7 @@ def test_every_run_writes_one_file_with_its_score(name, trained):
     accuracy = json.loads((trained(name) / "metrics.json").read_text())["test"]["accuracy"]
     assert f'<b id="headline">{accuracy:.1%}</b>' in page
     assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 4
-    assert ("Neighbour," if "gcn" in name else "Generated context") in page
+    assert ("Neighbour," in page, "Generated context" in page) == ("gcn" in name, "pacs" in name)
 
 
 def test_in_a_browser_it_shows_its_charts_and_markup_stays_text(report):
