@@ -115,6 +115,11 @@ def _check_version(manifest: dict[str, Any], folder: Path) -> None:
             f"{folder} holds a {manifest['model']} model in format {manifest['format']}, "
             "from a newer shorttext-jax. Upgrade to open it."
         )
+    if unknown := set(manifest["config"]) - MODELS[manifest["model"]]().__dataclass_fields__.keys():
+        raise InputError(
+            f"{folder} has the setting {min(unknown)!r}, from a newer shorttext-jax. "
+            "Upgrade to open it."
+        )
 
 
 def _damaged(path: Path, reason: str) -> InputError:

@@ -16,6 +16,8 @@ from shorttext_jax.errors import InputError
 
 def as_texts(values: Any, name: str) -> list[str]:
     """A list, array or series as strings. A missing value is "", and the number 7.0 is "7"."""
+    if type(values) is list and all(map(_is_clean, values)):
+        return values.copy()  # Arrow would take a fifth of a student's time on one text
     if isinstance(values, str | bytes):
         raise InputError(f"{name} is a single string. Pass a list of strings, such as [text].")
     if not isinstance(values, Iterable) or isinstance(values, Mapping | Set):
@@ -26,6 +28,10 @@ def as_texts(values: Any, name: str) -> list[str]:
         return cells.texts(column_cells(values), whole=True).to_pylist()
     except cells.CellError as error:
         raise InputError(f"{name}[{error.index}] {error}.") from None
+
+
+def _is_clean(value: Any) -> bool:
+    return type(value) is str and len(value) <= cells.MAX_CELL_LENGTH and value.isprintable()
 
 
 def dataset_from_columns(

@@ -20,7 +20,8 @@ _ASCII_TOKEN = re.compile(f"[a-z0-9]+|[{_ASCII_SYMBOLS}]")
 _TOKEN_BYTES = bytes(
     byte if byte > 127 or _ASCII_TOKEN.match(chr(byte).lower()) else ord(" ") for byte in range(256)
 ).lower()
-_END = "¶"  # of a text; no token holds it
+_END = "¶"  # parts texts, since no token holds it
+_QUOTES_AND_DASHES = re.compile("[\u2010-\u2015\u2018-\u201f\u2026]")
 _WORD = regex.compile(rf"([{_LETTER}--{_UNSPACED}]+|{_UNSPACED}\p{{M}}*|\p{{S}})", regex.VERSION1)
 _UNSPACED_START = regex.compile(_UNSPACED)
 _CHARACTER = regex.compile(r"\X")
@@ -32,26 +33,35 @@ def normalize(text: str) -> str:
 
 def tokenize(text: str) -> list[str]:
     """Case-folded words. Scripts written without spaces give characters and their pairs."""
-    if text.isascii():
-        return _ASCII_TOKEN.findall(text.lower())
+    if (plain := _plain(text)).isascii():
+        return _ASCII_TOKEN.findall(plain.lower())
     return [token for word in _TOKEN.findall(normalize(text)) for token in _pieces(word)]
 
 
 def tokenize_all(texts: list[str]) -> tuple[list[str], Int[np.ndarray, " tokens"]]:
     """What `tokenize` gives, end to end, and the text that each token is from. It is faster."""
-    plain = (text if text.isascii() else " ".join(tokenize(text)) for text in texts)
-    spaced = f" {_END} ".join(plain).encode().translate(_TOKEN_BYTES)
+    plain = [text if text.isascii() else " ".join(tokenize(text)) for text in texts]
+    joined = _END.join(["", *plain]).encode()
+    spaced = joined.translate(_TOKEN_BYTES).replace(_END.encode(), b"\n")
     for symbol in _ASCII_SYMBOLS.encode():
         if symbol in spaced:
             spaced = spaced.replace(b"%c" % symbol, b" %c " % symbol)
-    rows = [row.split() for row in spaced.decode().split(_END)] if texts else []
-    owners = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
-    return list(itertools.chain.from_iterable(rows)), owners
+    codes = np.frombuffer(spaced, np.uint8)
+    blank = codes <= ord(" ")
+    before_tokens = np.flatnonzero(blank[:-1] & ~blank[1:])
+    before_texts = np.flatnonzero(codes == ord("\n"))
+    counts = np.diff(np.searchsorted(before_tokens, before_texts), append=len(before_tokens))
+    return spaced.decode().split(), np.arange(len(texts), dtype=np.int32).repeat(counts)
 
 
 def word_pieces(text: str) -> list[str]:
     """The text as it is written, cut so that every second piece is a word."""
     return _WORD.split(text)
+
+
+def _plain(text: str) -> str:
+    """Without the typographer's marks, which alone keep many texts from being ASCII."""
+    return text if text.isascii() else _QUOTES_AND_DASHES.sub(" ", text)
 
 
 def _pieces(word: str) -> list[str]:

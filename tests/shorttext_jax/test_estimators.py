@@ -147,6 +147,10 @@ def test_a_config_field_that_a_saved_model_lacks_takes_its_default(trained, rows
     (tmp_path / "model/model.json").write_text(json.dumps(manifest))
     expected = shorttext_jax.load(trained("pacs")).predict_proba(rows)
     np.testing.assert_array_equal(shorttext_jax.load(tmp_path).predict_proba(rows), expected)
+    manifest["config"]["novelty"] = 1
+    (tmp_path / "model/model.json").write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match="'novelty', from a newer"):
+        shorttext_jax.load(tmp_path)
 
 
 def test_importing_loads_no_jax_and_every_public_name_exists(spawn):

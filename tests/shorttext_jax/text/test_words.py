@@ -13,6 +13,7 @@ from shorttext_jax.text.vocabulary import Vocabulary
     ("text", "tokens"),
     [
         ("Who's FIRST? (4K_video)", "who s first ? 4k video"),
+        ("Who’s “FIRST”—now…", "who s first now"),
         ("Straße, cafe\u0301 ＡＢＣ", "strasse café abc"),
         ("Новости дня", "новости дня"),
         ("हिन्दी समाचार", "हिन्दी समाचार"),
