@@ -10,6 +10,7 @@ from jaxtyping import Bool
 from gcn_jax.known_graph import KnownGraph, Overlay
 from shorttext_jax.data.carry_over import labelled_or_not
 from shorttext_jax.data.dataset import Dataset, Links, Query
+from shorttext_jax.data.links import as_incidental
 from shorttext_jax.errors import warn
 from shorttext_jax.scorer import Scorer
 
@@ -37,6 +38,8 @@ class GraphScorer(Scorer):
     def placed(self, query: Query, *, quiet: bool = False) -> PlacedQuery:
         if isinstance(query, PlacedQuery):
             return query
+        if quiet and query.links is not None:
+            query = dataclasses.replace(query, links=as_incidental(query.links))
         overlay = Overlay(self.graph, query, self.config.item_neighbours)
         if not quiet:
             warn(*overlay.warnings)
@@ -49,8 +52,7 @@ class GraphScorer(Scorer):
     def neighbours(self, query: Query, count: int) -> Query:
         overlay = self.placed(query).overlay
         edges = overlay.edges(overlay.nodes)
-        nodes = edges.indices[np.argsort(-edges.data, kind="stable")[:count]].tolist()
-        return Query([self.graph.texts[n] for n in nodes], [self.graph.ids[n] for n in nodes])
+        return overlay.rows(edges.indices[np.argsort(-edges.data, kind="stable")[:count]].tolist())
 
     def remembered(self, classes: list[str], multi_label: bool) -> Dataset:
         graph = self.graph

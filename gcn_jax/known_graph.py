@@ -99,6 +99,14 @@ class Overlay:
         """Those rows of the adjacency. An edge that is given again keeps its larger weight."""
         return self._old_edges(nodes).maximum(self._added[nodes])
 
+    def text(self, node: int) -> str:
+        return self.new_texts[node] if node in self.new_texts else self._known.texts[node]
+
+    def rows(self, nodes: list[int]) -> Query:
+        new_ids = {node: name for name, node in self._new_numbers.items()}
+        ids = [new_ids[node] if node in new_ids else self._known.ids[node] for node in nodes]
+        return Query(list(map(self.text, nodes)), ids)
+
     def degrees(self, nodes: Nodes) -> Float[np.ndarray, " nodes"]:
         degrees = np.zeros(len(nodes))
         old = nodes < len(self._known.ids)

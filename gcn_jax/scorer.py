@@ -110,10 +110,7 @@ class GRGCNScorer(GraphScorer):
         nodes = np.unique(overlay.nodes)
         for _ in range(2):
             nodes = np.union1d(nodes, overlay.edges(nodes).indices)
-        texts = [
-            overlay.new_texts[node] if node in overlay.new_texts else self.graph.texts[node]
-            for node in nodes.tolist()
-        ]
+        texts = list(map(overlay.text, nodes.tolist()))
         adjacency = overlay.edges(nodes)[:, nodes]
         graph = normalized_graph(adjacency, self.vectors.embed(texts), overlay.degrees(nodes))
         network = GCN(len(self.params["output"]["bias"]), self.config.hidden_size)

@@ -2,38 +2,73 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from launch import inputs
 from launch.cli import Command, Flag, Given
-from shorttext_jax.errors import InputError
+from shorttext_jax.errors import InputError, warn
+
+if TYPE_CHECKING:
+    from shorttext_jax.classifier import Classifier
+    from shorttext_jax.data.dataset import Query
+
+_READING = ("format", "encoding", "sheet", "text_column", "id_column")
 
 
 def explain(given: Given) -> None:
+    if bool(given.get("text")) == bool(given.get("data")):
+        raise InputError("--text is required, or else --data and --id, but not both.")
+    for flag in ("data", "edges", "interactions"):
+        if given.get(flag) and not given.get("id"):
+            raise InputError(f"--{flag} goes by ids. Name the row to explain with --id.")
     from shorttext_jax import explanation
-    from shorttext_jax.data.dataset import Query
-    from shorttext_jax.data.links import read_links
     from shorttext_jax.model_folder import load_model
 
     model = load_model(Path(given["workdir"]))
-    sources, name = inputs.graph_sources(given, model.config), given.get("id")
-    if sources and not name:
-        raise InputError(f"--{min(sources)} joins ids. Give the text one with --id.")
-    options = inputs.data_options(given, model.options)
-    links = read_links(sources.get("edges"), sources.get("interactions"), options)
-    query = Query([given["text"]], [name] if name else None, links)
+    query = _query(given, model)
+    if query.ids and "graph" in model.config.uses and not model.scorer.connected(query).any():
+        warn(
+            f"Id {query.ids[0]!r} has no neighbours here, so it goes by its text. For a new row, "
+            "pass the --data and --edges or --interactions that predict was given."
+        )
     print(explanation.explain(model, query))
+
+
+def _query(given: Given, model: "Classifier") -> "Query":
+    """One row, placed among the other rows of --data."""
+    import numpy as np
+
+    from shorttext_jax.data.dataset import Query
+    from shorttext_jax.data.links import read_links
+    from shorttext_jax.data.load import load_query
+
+    sources, name = inputs.graph_sources(given, model.config), given.get("id")
+    options, row = inputs.data_options(given, model.options), 0
+    if given.get("data"):
+        query = load_query(given["data"], options, **sources)
+        if not query.ids or name not in query.ids:
+            raise InputError(f"{given['data']} has no id {name!r}. Check --id and --id_column.")
+        row = query.ids.index(name)
+    else:
+        links = read_links(sources.get("edges"), sources.get("interactions"), options)
+        query = Query([given["text"]], [name] if name else None, links)
+    return model.scorer.placed(query, quiet=True).take(np.array([row]))
 
 
 COMMAND = Command(
     "explain",
     "Prints a text's label, the words that decided, the generated context and the neighbours.",
     {
-        "Text": [inputs.SAVED_MODEL, Flag("text", str, "The text to explain.", required=True)],
-        "Graph": [
+        "What to explain": [
+            inputs.SAVED_MODEL,
+            Flag("text", str, "The text."),
+            Flag("data", str, "Or a file that has it, under --id.", is_path=True),
             Flag("id", str, "The text's id: a known row, or a new one that the files below join."),
             *inputs.SOURCES[1:],
-            *inputs.options_as_trained("encoding", "edge_columns", "interaction_columns"),
         ],
+        "Reading, by default as in training": inputs.options_as_trained(
+            *_READING, "edge_columns", "interaction_columns"
+        ),
     },
     explain,
 )

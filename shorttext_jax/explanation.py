@@ -89,8 +89,9 @@ def _neighbours(model: Classifier, query: Query, label: int) -> list[Neighbour]:
     copies = [f"\0{number}" for number in range(len(known.ids))]
     weights = np.ones(len(copies), np.float32)
     links = LinkTables(pa.table({"source": copies, "target": known.ids, "weight": weights}))
-    joined = Query(query.texts * (1 + len(copies)), ["", *copies], links)
-    alone, *rest = _log_odds(model, joined, label).tolist()
+    texts = query.texts * (1 + len(copies))
+    joined = model.scorer.placed(Query(texts + known.texts, ["", *copies, *known.ids], links))
+    alone, *rest = _log_odds(model, joined.take(np.arange(len(texts))), label).tolist()
     found = map(Neighbour, known.ids, known.texts, (odds - alone for odds in rest))
     return sorted(found, key=lambda neighbour: -neighbour.effect)[:_SHOWN]
 

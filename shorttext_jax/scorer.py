@@ -50,14 +50,17 @@ class Scorer(Protocol):
         return []
 
     def placed(self, query: Query, *, quiet: bool = False) -> Query:
-        """The query with its links resolved, so that several uses of it do that once."""
+        """The query with its links resolved, so that several uses of it do that once.
+
+        `quiet` passes over links that lead to absent rows.
+        """
         return query
 
     def connected(self, query: Query) -> Bool[np.ndarray, " rows"]:
         return np.zeros(len(query.texts), bool)
 
     def neighbours(self, query: Query, count: int) -> Query:
-        """The known rows with the heaviest edges to the query's one row."""
+        """The rows with the heaviest edges to the query's one row."""
         return Query([], [])
 
     def remembered(self, classes: list[str], multi_label: bool) -> Dataset | None:

@@ -38,6 +38,17 @@ def listed_edges(ids: pa.ChunkedArray, neighbours: pa.ChunkedArray, origin: str)
     return pa.table(edges, metadata={_ORIGIN: origin.encode(errors="replace"), _INCIDENTAL: b""})
 
 
+def as_incidental(tables: LinkTables) -> LinkTables:
+    """The same links, of which it is no error if none joins known ids."""
+
+    def marked(table: pa.Table | None) -> pa.Table | None:
+        if table is None:
+            return None
+        return table.replace_schema_metadata({**(table.schema.metadata or {}), _INCIDENTAL: b""})
+
+    return LinkTables(marked(tables.edges), marked(tables.interactions))
+
+
 def resolve_links(tables: LinkTables, ids: list[str]) -> tuple[Links, list[str]]:
     """The graph over the rows of `ids`, and a counted warning for whatever was left out."""
     known = pa.array(ids, pa.string())
@@ -67,7 +78,7 @@ def _read(
         return None
     given = options.link_columns(flag)
     names = [*given, *roles[len(given) :]]
-    advice = f"Name its columns with --{flag}={roles[0].upper()},{roles[1].upper()}."
+    advice = "Name its columns with --{}={},{}[,{}].".format(flag, *map(str.upper, roles))
     columns = [Column(roles[i], names[i], Kind.ID, True, advice) for i in (0, 1)]
     if names[2] not in names[:2]:
         columns.append(Column(roles[2], names[2], Kind.WEIGHT, len(given) == 3, advice))

@@ -30,7 +30,10 @@ class Teacher(Origin):
         taught = [names[label] for label in np.unique(data.labels[split == Split.TRAIN].indices)]
         if not taught:
             raise InputError("The teacher held out every labelled row. Give its training rows too.")
-        data = dataclasses.replace(data, split=split, multi_label=self.model.multi_label)
+        # The taxonomy's column comes with the teacher's options, so it deserves no warning.
+        data = dataclasses.replace(
+            data, split=split, paths=None, multi_label=self.model.multi_label
+        )
         return with_classes(data, self.model.classes + taught)
 
     def _split(self, data: Dataset) -> np.ndarray:

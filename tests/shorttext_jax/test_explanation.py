@@ -59,3 +59,20 @@ def test_the_launcher_prints_words_and_neighbours(launch, trained, rows):
     assert output.splitlines()[1].startswith("food (")
     assert f"003  {rows.text[3]}" in output
     assert "Neighbours" not in launch("explain", *flags)[1]
+
+
+def test_a_new_row_is_explained_as_it_was_predicted(launch, trained, tmp_path):
+    (tmp_path / "new.csv").write_text("id,text\na,the\nb,soup bread\nc,goal\nd,new\n")
+    (tmp_path / "edges.csv").write_text("source,target\na,b\nb,000\n")
+    flags = f"--workdir={trained('gr_gcn_plus')}", f"--edges={tmp_path / 'edges.csv'}"
+    whole = *flags, f"--data={tmp_path / 'new.csv'}"
+    *_, label, probability = launch("predict", *whole, "--output=-")[1].splitlines()[1].split(",")
+    output = launch("explain", *whole, "--id=a")[1]
+    assert output.splitlines()[1] == f"{label} ({float(probability):.1%})"
+    assert "b  soup bread" in output
+
+    for alone in ([*whole, "--id=c"], [*flags, "--text=the", "--id=a"]):
+        status, _, messages = launch("explain", *alone)
+        assert (status, "has no neighbours" in messages) == (0, True)
+    for mistake in ([*whole, "--id=z"], whole, flags[:1]):
+        assert launch("explain", *mistake)[0] == 2
