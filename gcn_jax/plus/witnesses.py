@@ -107,6 +107,9 @@ class Hearing(NamedTuple):
 
     def shortlist(self, size: int) -> Shortlist:
         promise = self.text_priors + SHARPNESS * self.graph_promise
+        # A misleading text must not keep the neighbours' favourite from being heard.
+        rows, favourites = np.arange(len(promise)), self.graph_promise.argmax(axis=1)
+        promise[rows, favourites] += np.where(self.graph_promise[rows, favourites] > 0, np.inf, 0)
         return Shortlist.of(self.priors, promise, self.text + self.graph, size)
 
     def without_edges(self) -> "Hearing":

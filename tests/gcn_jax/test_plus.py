@@ -11,7 +11,7 @@ from gcn_jax.plus import graph_evidence
 from gcn_jax.plus.cases import TrainingRows
 from gcn_jax.plus.config import GRGCNPlusConfig
 from gcn_jax.plus.shortlist import Shortlist
-from gcn_jax.plus.witnesses import Setting
+from gcn_jax.plus.witnesses import Hearing, Setting
 from shorttext_jax.data.dataset import Query, Split
 from shorttext_jax.data.load import load_dataset
 from shorttext_jax.data.options import DataOptions
@@ -101,6 +101,13 @@ def test_classes_off_the_shortlist_share_the_rests_probability():
     np.testing.assert_allclose(listed, special.softmax(logits[:, :3], axis=1)[:, :2], atol=1e-6)
     worst = sparse.csr_array(priors == priors.min(axis=1, keepdims=True))
     assert shortlist.truth(worst).tolist() == [[False, False, True]] * 4
+
+
+def test_the_neighbours_favourite_is_shortlisted_whatever_the_text_says():
+    text = np.array([[-30, 0, 1, 2], [-30, 0, 1, 2]], np.float32)
+    votes = np.array([[0.3, 0.1, 0, 0], [0, 0, 0, 0]], np.float32)
+    shortlist = Hearing(text, [text], 0 * votes, votes, [votes]).shortlist(2)
+    assert np.sort(shortlist.classes).tolist() == [[0, 3], [2, 3]]
 
 
 def test_a_new_row_with_an_old_rows_text_and_edges_gets_its_scores(trained, rows, edges):
