@@ -24,7 +24,8 @@ def pyg_results(
     edges = torch.tensor(np.stack([entries.row, entries.col]), dtype=torch.long)
     weights = torch.tensor(entries.data, dtype=torch.float32)
     graph = to_torch_csr_tensor(edges, weights, size=adjacency.shape)
-    features = torch.tensor((vectors - vectors.mean(axis=0)) / vectors.std(axis=0))
+    spread = np.maximum(vectors.std(axis=0), 1e-4)  # a few of MiniLM's dimensions are constant
+    features = torch.tensor((vectors - vectors.mean(axis=0)) / spread)
 
     def trained(kind: Any, **settings: Any) -> Iterator[np.ndarray]:
         for dropout in _DROPOUTS:
