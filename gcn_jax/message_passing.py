@@ -14,6 +14,7 @@ Ends = Int[Array, "chunks edges"]
 
 def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int | None = None) -> Nodes:
     """Â · values: each node's sum of its senders' values, weighted by `graph.edges`."""
+    # At width 128, the messages of 2,048 edges stay in a core's cache.
     chunk = chunk or max(min(by_backend(cpu=2048, accelerator=1 << 20), len(graph.edges)), 1)
 
     def in_chunks(per_edge: Array) -> Array:

@@ -127,10 +127,8 @@ def _queries(given: Given, data: str, spool: "Spool", model: "Classifier") -> Pa
     links = inputs.graph_sources(given, model.config)
     if links or ("graph" in model.config.uses and "id" in spool.roles):
         options = inputs.data_options(given, model.options)
-        yield (
-            model.scorer.placed(load_query(data, options, **links)),
-            pa.concat_tables(spool.parts()),
-        )
+        query = model.scorer.placed(load_query(data, options, **links))
+        yield query, pa.concat_tables(spool.parts())
         return
     for rows in spool.parts():
         ids = rows["id"].to_pylist() if "id" in spool.roles else None

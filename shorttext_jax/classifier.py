@@ -84,7 +84,9 @@ class Classifier:
         return np.concatenate(found) if found else np.zeros((0, len(self.classes)))
 
     def rank(self, query: Query, top_k: int = 1, on_rows: Callable[[int], Any] = int) -> Ranking:
-        return Ranking.of(self.logits(query, on_rows), self.multi_label, top_k)
+        nothing = [np.zeros((0, len(self.classes)))]  # so that no rows still have `top_k` ranks
+        blocks = self.logits(query, on_rows) if query.texts else nothing
+        return Ranking.of(blocks, self.multi_label, top_k)
 
     def least_probability(
         self, threshold: float | None, target_precision: float | None

@@ -36,8 +36,6 @@ class Ranking:
                 order = np.argsort(-logits, axis=1, kind="stable")[:, :depth]
             classes.append(order.astype(np.int32))
             chances.append(np.take_along_axis(probabilities(logits, multi_label), order, axis=1))
-        if not classes:
-            return cls(np.zeros((0, 1), np.int32), np.zeros((0, 1)))
         return cls(np.concatenate(classes), np.concatenate(chances))
 
     def __getitem__(self, rows: np.ndarray) -> "Ranking":

@@ -91,7 +91,7 @@ def _check_same(path: Path, record: dict[str, Any], defaults: Mapping[str, objec
     try:
         earlier = json.loads(path.read_text(encoding="utf-8"))
         version, source = int(earlier["format"]), earlier["source"]
-        settings, data = {**earlier["settings"]}, dict(earlier["data"])
+        settings, data = dict(earlier["settings"]), dict(earlier["data"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Start again with --overwrite.") from error
     if version > FORMAT:

@@ -143,7 +143,7 @@ def test_shards_add_up_to_the_whole(model, count, launch, trained, tmp_path, mon
         (tmp_path / "edges.csv").write_text("source,target\nb,e\nd,a\n")
         flags.append(f"--edges={tmp_path / 'edges.csv'}")
     shards = ("1/1", "1/3", "2/3", "3/3")
-    outputs = (launch("predict", *flags, f"--shard={shard}")[1] for shard in shards)
+    outputs = (launch("predict", *flags, "--top_k=2", f"--shard={shard}")[1] for shard in shards)
     whole, *parts = (pd.read_csv(io.StringIO(output)) for output in outputs)
     assert max(map(len, parts)) - min(map(len, parts)) == 1
     joined = pd.concat([part for part in parts if len(part)], ignore_index=True)
