@@ -15,6 +15,7 @@ from shorttext_jax.text.encoder import Encoder, pooled
 from shorttext_jax.training.batching import Buckets
 from shorttext_jax.training.task import Batch, Params, Task, Term
 
+_BATCHES_PER_BUCKET = 4  # a step is so dear that padding soon costs more than compiling
 _WARM_UP = 0.1  # of the steps; a new head's first gradients would harm the encoder
 _WEIGHT_DECAY, _LONGEST_GRADIENT = 0.01, 1.0
 
@@ -23,7 +24,7 @@ def fine_tuning_task(encoder: Encoder, lessons: Lessons) -> Task:
     """Its parameters are `head` and, of `encoder`, the weights that are trained."""
     config, data = lessons.config, lessons.data
     tokens, training = encoder.tokenize(data.texts), data.rows(Split.TRAIN)
-    buckets = Buckets(tokens, training, config.max_length, config.batch_size)
+    buckets = Buckets(tokens, training, config.max_length, config.batch_size, _BATCHES_PER_BUCKET)
 
     def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
         vectors = encoder.with_weights(params["encoder"]).embed(data.query(rows).texts)

@@ -20,11 +20,16 @@ class Buckets:
     """The padded lengths for one set of training rows."""
 
     def __init__(
-        self, tokens: Ragged, rows: Int[np.ndarray, " rows"], max_length: int, batch_size: int
+        self,
+        tokens: Ragged,
+        rows: Int[np.ndarray, " rows"],
+        max_length: int,
+        batch_size: int,
+        least_batches: int = _BATCHES_PER_BUCKET,
     ) -> None:
         self._tokens, self._rows, self._batch_size = tokens, rows, batch_size
         self._lengths = np.clip(tokens.lengths, 1, max_length)
-        lengths, enough = self._lengths[rows], _BATCHES_PER_BUCKET * batch_size
+        lengths, enough = self._lengths[rows], least_batches * batch_size
         longest = lengths.max()
         bounds = [0]
         for bound in _LENGTHS:
