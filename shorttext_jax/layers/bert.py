@@ -6,11 +6,18 @@ from collections.abc import Callable
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jax.scipy.special import erf
 from jaxtyping import Array, Bool, Float, Int
+
+
+def _gelu(x: Array) -> Array:
+    """`nn.gelu` goes through erfc, which takes a CPU three times as long."""
+    return x * (1 + erf(x * 0.5**0.5)) / 2
+
 
 # Keyed by the names that Hugging Face configs use.
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": functools.partial(nn.gelu, approximate=False),
+    "gelu": _gelu,
     "gelu_new": functools.partial(nn.gelu, approximate=True),
     "gelu_pytorch_tanh": functools.partial(nn.gelu, approximate=True),
     "relu": nn.relu,
