@@ -15,13 +15,9 @@ _MAX_REGULARIZED_CLASSES = 20_000  # the Laplacian is dense: 1.6 GB at this size
 
 
 @dataclasses.dataclass(frozen=True)
-class GRGCNConfig(ModelConfig):
-    name: ClassVar[str] = "gr_gcn"
+class LabelGraphConfig(ModelConfig):
+    """The output graph and its regulariser."""
 
-    epochs: int = inherited("epochs", 1000)
-    patience: int = inherited("patience", 100)
-    learning_rate: float = inherited("learning_rate", 0.1)
-    dropout: float = inherited("dropout", 0.1)
     graph_regularization: float = setting(
         1e-7, "λ, the weight of the output-graph regulariser. 0 is the plain GCN.", least=0
     )
@@ -33,13 +29,10 @@ class GRGCNConfig(ModelConfig):
     label_threshold: float = setting(
         0.7, "The cosine above which two labels are joined.", least=-1, below=1
     )
-    item_neighbours: int = setting(
-        32, "Most rows that one item of --interactions joins a row to.", least=2
-    )
 
     @property
     def uses(self) -> set[SideInput]:
-        return {"graph", "taxonomy"} if self.label_graph == "taxonomy" else {"graph"}
+        return {"taxonomy"} if self.label_graph == "taxonomy" else set()
 
     def check(self, data: "Dataset") -> None:
         if self.label_graph == "taxonomy" and not any(data.paths or ()):
@@ -52,6 +45,24 @@ class GRGCNConfig(ModelConfig):
                 f"The label graph takes at most {_MAX_REGULARIZED_CLASSES:,} classes, and there "
                 f"are {len(data.classes):,}. Pass --graph_regularization=0."
             )
+
+
+@dataclasses.dataclass(frozen=True)
+class GRGCNConfig(LabelGraphConfig):
+    name: ClassVar[str] = "gr_gcn"
+    takes_noise: ClassVar[bool] = True
+
+    epochs: int = inherited("epochs", 1000)
+    patience: int = inherited("patience", 100)
+    learning_rate: float = inherited("learning_rate", 0.1)
+    dropout: float = inherited("dropout", 0.1)
+    item_neighbours: int = setting(
+        32, "Most rows that one item of --interactions joins a row to.", least=2
+    )
+
+    @property
+    def uses(self) -> set[SideInput]:
+        return {"graph", *super().uses}
 
     def scorer_class(self) -> type["Scorer"]:
         from gcn_jax.scorer import GRGCNScorer

@@ -1,10 +1,17 @@
 """The output graph, between labels (the paper's §3.1)."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy import sparse
+
+from gcn_jax.config import LabelGraphConfig
+from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.errors import warn
+
+_log = logging.getLogger(__name__)
 
 LabelGraph = Bool[np.ndarray, "classes classes"]
 
@@ -35,3 +42,20 @@ def taxonomy_label_graph(paths: Sequence[Sequence[str]]) -> LabelGraph:
 def laplacian(graph: LabelGraph) -> Float[np.ndarray, "classes classes"]:
     """L = D − A, with every edge weighing 1."""
     return np.diag(graph.sum(axis=1, dtype=np.float32)) - graph
+
+
+def label_laplacian(
+    config: LabelGraphConfig, data: Dataset, features: Float[np.ndarray, "rows width"]
+) -> Float[np.ndarray, "classes classes"] | None:
+    """Of the graph that the settings ask for; None without the regulariser."""
+    if not config.graph_regularization:
+        return None
+    if config.label_graph == "taxonomy":
+        joined = taxonomy_label_graph(data.paths or ())
+        if not joined.any():
+            warn("No two classes are related in the taxonomy, so the regulariser has no effect.")
+    else:
+        rows = data.rows(Split.TRAIN)
+        joined = cosine_label_graph(features[rows], data.labels[rows], config.label_threshold)
+    _log.info("Label graph: %d edges between %d classes", joined.sum() // 2, len(joined))
+    return laplacian(joined)

@@ -6,20 +6,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from gcn_jax.model import GCN
 from gcn_jax.regularizer import output_graph_penalty
 from shorttext_jax.devices import by_backend
 from shorttext_jax.training.labels import class_loss
 from shorttext_jax.training.task import Batch, Loss, Params, Term
 
 
-def graph_loss(network: GCN, multi_label: bool) -> Loss:
-    """The constants are `graph`, already smoothed, and the label graph's `laplacian` or None."""
+def graph_loss(network: Any, multi_label: bool) -> Loss:
+    """For a network with `GCN`'s `encode` and `output`.
+
+    The constants are the `graph` that it encodes, and the label graph's `laplacian` or None.
+    """
     logits_per_chunk = by_backend(cpu=1 << 20, accelerator=1 << 26)
 
     def loss(params: Params, constants: Params, batch: Batch, key: Array) -> dict[str, Term]:
         # Every device holds the whole graph and draws the same dropout.
-        hidden: Any = network.apply(
+        hidden = network.apply(
             {"params": params},
             constants["graph"],
             train=True,

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 from typing import Self
 
 import jax
@@ -16,21 +15,19 @@ from gcn_jax.config import GRGCNConfig
 from gcn_jax.graph_scorer import GraphScorer
 from gcn_jax.input_graph import normalized_graph
 from gcn_jax.known_graph import KnownGraph
-from gcn_jax.label_graph import cosine_label_graph, laplacian, taxonomy_label_graph
+from gcn_jax.label_graph import label_laplacian
 from gcn_jax.model import GCN, smooth_features
 from gcn_jax.objective import graph_loss
 from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.errors import warn
-from shorttext_jax.scorer import Earlier, ScoreBlocks, blocks
+from shorttext_jax.scorer import Earlier, Noise, ScoreBlocks, blocks
 from shorttext_jax.storage import Parts, group, ungroup
+from shorttext_jax.text.corpus import fasttext_stage
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.text.word_vectors import FastTextVectors
 from shorttext_jax.training import loop
 from shorttext_jax.training.labels import Targets, validator
 from shorttext_jax.training.task import Params, Task
 from shorttext_jax.training.workspace import Workspace
-
-_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +36,7 @@ class GRGCNScorer(GraphScorer):
     graph: KnownGraph
     vectors: FastTextVectors
     params: Params
+    noise: Noise = np.asarray
 
     @classmethod
     def fit(
@@ -48,13 +46,7 @@ class GRGCNScorer(GraphScorer):
         workspace: Workspace,
         earlier: Earlier | None = None,
     ) -> Self:
-        texts = (data.texts[row] for row in data.rows(Split.TRAIN, Split.UNLABELLED))
-        vectors = FastTextVectors(
-            **workspace.stage(
-                "word_vectors",
-                lambda: FastTextVectors.fit(texts, config.embedding_size, config.seed).parts(),
-            )
-        )
+        vectors = fasttext_stage(config, data, workspace)
         known = KnownGraph.of(data, config.item_neighbours)
         features = vectors.embed(data.texts)
         graph = _smooth(jax.device_put(normalized_graph(known.adjacency, features)))
@@ -68,7 +60,7 @@ class GRGCNScorer(GraphScorer):
         task = Task(
             name="network",
             params=_initial_params(network, graph, config.seed),
-            constants={"graph": graph, "laplacian": _label_laplacian(config, data, features)},
+            constants={"graph": graph, "laplacian": label_laplacian(config, data, features)},
             loss=graph_loss(network, data.multi_label),
             weights={"class": 1.0, "output_graph": config.graph_regularization},
             optimizer=optax.adam(config.learning_rate),
@@ -112,24 +104,11 @@ class GRGCNScorer(GraphScorer):
             nodes = np.union1d(nodes, overlay.edges(nodes).indices)
         texts = list(map(overlay.text, nodes.tolist()))
         adjacency = overlay.edges(nodes)[:, nodes]
-        graph = normalized_graph(adjacency, self.vectors.embed(texts), overlay.degrees(nodes))
+        features = self.noise(self.vectors.embed(texts))
+        graph = normalized_graph(adjacency, features, overlay.degrees(nodes))
         network = GCN(len(self.params["output"]["bias"]), self.config.hidden_size)
         hidden = _encode(network, self.params, _smooth(_padded(graph)))
         return np.asarray(hidden)[np.searchsorted(nodes, overlay.nodes)]
-
-
-def _label_laplacian(config: GRGCNConfig, data: Dataset, features: np.ndarray) -> np.ndarray | None:
-    if not config.graph_regularization:
-        return None
-    if config.label_graph == "taxonomy":
-        joined = taxonomy_label_graph(data.paths or ())
-        if not joined.any():
-            warn("No two classes are related in the taxonomy, so the regulariser has no effect.")
-    else:
-        rows = data.rows(Split.TRAIN)
-        joined = cosine_label_graph(features[rows], data.labels[rows], config.label_threshold)
-    _log.info("Label graph: %d edges between %d classes", joined.sum() // 2, len(joined))
-    return laplacian(joined)
 
 
 _smooth = jax.jit(smooth_features)

@@ -25,6 +25,7 @@ _DEFINERS: dict[type, Any] = {
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     bool: flags.DEFINE_boolean,
+    list: flags.DEFINE_multi_string,
 }
 
 
@@ -54,13 +55,15 @@ class Command:
     name: str
     summary: str
     groups: dict[str, list[Flag]]
-    action: Callable[[Given], None]
+    action: Callable[[Given], int | None]
+    # Groups that help shows only beside a certain argument.
+    folded: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def main(self, arguments: list[str] | None = None, program: str = "") -> int:
         """Returns the exit status: 2 for a user's mistake."""
         arguments = sys.argv[1:] if arguments is None else arguments
         if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(arguments):
-            print(self.help(program or f"python -m launch.{self.name}"))
+            print(self.help(program or f"python -m launch.{self.name}", arguments))
             return 0
         # Transformers would report that PyTorch is missing, which nothing here needs.
         os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
@@ -77,7 +80,7 @@ class Command:
                 warnings.showwarning = lambda message, *_: print(
                     "warning:", message, file=sys.stderr
                 )
-                self.action(self.parse(arguments))
+                return self.action(self.parse(arguments)) or 0
         except InputError as error:
             print("error:", error, file=sys.stderr)
             return 2
@@ -90,7 +93,6 @@ class Command:
         finally:
             for logger in loggers:
                 logger.removeHandler(handler)
-        return 0
 
     def parse(self, arguments: list[str]) -> Given:
         known = {flag.name: flag for group in self.groups.values() for flag in group}
@@ -98,7 +100,7 @@ class Command:
         for flag in known.values():
             _DEFINERS[flag.kind](flag.name, None, flag.help, flag_values=values)
         try:
-            _, *positional = values([self.name, *_expanded(arguments)])
+            _, *positional = values([self.name, *expanded(arguments)])
         except flags.UnrecognizedFlagError as error:
             near = difflib.get_close_matches(error.flagname, known, n=1)
             hint = f"Did you mean --{near[0]}?" if near else "See --help."
@@ -115,10 +117,12 @@ class Command:
                 given[flag.name] = os.path.expanduser(given[flag.name])  # noqa: PTH111
         return given
 
-    def help(self, program: str) -> str:
+    def help(self, program: str, arguments: list[str]) -> str:
         lines = [f"usage: {program} [--flagfile=FILE] --name=value ...", ""]
         lines.append(self.summary)
         for title, group in self.groups.items():
+            if title in self.folded and self.folded[title] not in arguments:
+                continue
             lines += ["", f"{title}:"]
             for flag in group:
                 name = f"  --{'[no]' if flag.kind is bool else ''}{flag.name} ".ljust(26)
@@ -128,7 +132,7 @@ class Command:
         return "\n".join(lines)
 
 
-def _expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+def expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, value = argument.partition("=")
@@ -141,4 +145,4 @@ def _expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterat
             path = Path(__file__).parents[1] / path
         if path.resolve() in within:
             raise InputError(f"The flag file {path} includes itself.")
-        yield from _expanded(read_flags(path), (*within, path.resolve()))
+        yield from expanded(read_flags(path), (*within, path.resolve()))

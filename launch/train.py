@@ -4,20 +4,22 @@ import contextlib
 import dataclasses
 import logging
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from launch import inputs
 from launch.cli import Command, Flag, Given, flags_of
 from launch.printing import metrics_lines
 from shorttext_jax.config import ModelConfig
-from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.errors import InputError, warn
-from shorttext_jax.models import MODELS, automatic_model
+from shorttext_jax.models import BASELINES, MODELS, automatic_model
 
 if TYPE_CHECKING:
-    from shorttext_jax.data.dataset import Dataset
+    from shorttext_jax.data.dataset import Dataset, LinkTables
     from shorttext_jax.origin import Origin
+    from shorttext_jax.run import Run
 
 _log = logging.getLogger("launch")
 
@@ -55,29 +57,13 @@ def train(given: Given) -> None:
 
 def _train(given: Given) -> None:
     folder = Path(given["workdir"])
-    origin = _origin(given, folder)
-    if given.get("teacher"):
-        config = _config(given | {"model": "student"}, None)
-    else:
-        config = _config(given, origin.model.config if origin else None)
-    sources = {"data": given["data"], **inputs.graph_sources(given, config)}
-    options = inputs.data_options(given, origin.model.options if origin else DataOptions())
+    run = planned_run(given, _origin(given, folder))
 
-    # Imported late, so that help and a mistyped flag are answered at once.
     from shorttext_jax import devices
-    from shorttext_jax.run import Run
     from shorttext_jax.training import cluster
     from shorttext_jax.training.tensorboard import Curves
     from shorttext_jax.training.workspace import Workspace
 
-    data = _dataset(config, sources, options, origin)
-    sources |= {origin.flag: given[origin.flag]} if origin else {}
-    # Absolute, so that config.flags repeats the run from any folder.
-    sources = {
-        name: source if source.startswith("tfds:") else str(Path(source).absolute())
-        for name, source in sources.items()
-    }
-    run = Run(config, data, options, sources, origin.model.label_type if origin else "str", origin)
     devices.announce()
     with (
         contextlib.closing(Curves(folder / "tensorboard")) as curves,
@@ -88,7 +74,9 @@ def _train(given: Given) -> None:
         workspace.on_history = curves if given.get("tensorboard") and cluster.is_first() else None
         _, metrics = run.execute(workspace, given.get("overwrite", False))
     if cluster.is_first():
-        print(f"Trained {config.name}. The model is in {folder}; open {folder / 'report.html'}.")
+        print(
+            f"Trained {run.config.name}. The model is in {folder}; open {folder / 'report.html'}."
+        )
         print(*metrics_lines(metrics), sep="\n")
 
 
@@ -106,23 +94,58 @@ def _origin(given: Given, folder: Path) -> "Origin | None":
     return None
 
 
-def _dataset(
-    config: ModelConfig, sources: dict[str, str], options: DataOptions, origin: "Origin | None"
-) -> "Dataset":
+def read_dataset(
+    options: DataOptions, linked: bool, **sources: str
+) -> tuple["Dataset", "LinkTables | None"]:
+    """Unless `linked`, the links are left to the caller, who knows more ids."""
     from shorttext_jax.data.assemble import assemble
     from shorttext_jax.data.load import read_training_files
 
     table, links = read_training_files(options=options, **sources)
-    data, summary = assemble(table, options, None if origin else links)
-    if "graph" in config.uses and data.links is None and not origin:
-        raise InputError(f"{config.name} needs a graph. Pass --edges or --interactions.")
+    data, summary = assemble(table, options, links if linked else None)
     _log.info("\n".join(summary.lines()))
     warn(*summary.warnings)
-    return origin.extend(config, data, links) if origin else data
+    return data, links
 
 
-def _config(given: Given, earlier: ModelConfig | None) -> ModelConfig:
-    """The given flags, over the earlier model's settings or else the defaults."""
+def planned_run(
+    given: Given, origin: "Origin | None" = None, read: Callable[..., Any] = read_dataset
+) -> "Run":
+    if given.get("teacher"):
+        config = model_config(given | {"model": "student"}, None)
+    else:
+        config = model_config(given, origin.model.config if origin else None)
+    sources = {"data": given["data"], **inputs.graph_sources(given, config)}
+    options = inputs.data_options(given, origin.model.options if origin else DataOptions())
+    subset = subset_of(given)
+
+    # Imported late, so that help and a mistyped flag are answered at once.
+    from shorttext_jax.data.subset import take_subset
+    from shorttext_jax.run import Run
+
+    data, links = read(options, not origin, **sources)
+    if "graph" in config.uses and data.links is None and not origin:
+        raise InputError(f"{config.name} needs a graph. Pass --edges or --interactions.")
+    data = take_subset(data, subset, options)
+    if subset.flags():
+        _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))
+    if origin:
+        data = origin.extend(config, data, links)
+        sources[origin.flag] = given[origin.flag]
+    # Absolute, so that config.flags repeats the run from any folder.
+    sources = {
+        name: source if source.startswith("tfds:") else str(Path(source).absolute())
+        for name, source in sources.items()
+    }
+    label_type = origin.model.label_type if origin else "str"
+    return Run(config, data, options, sources | subset.flags(), label_type, origin)
+
+
+def subset_of(given: Given) -> Subset:
+    return Subset(**{name: given[name] for name in SUBSET if name in given})
+
+
+def model_name(given: Given, earlier: ModelConfig | None = None) -> str:
     has_graph = (
         any(map(given.get, ("edges", "interactions"))) or given.get("format") == "amazon_meta"
     )
@@ -130,13 +153,18 @@ def _config(given: Given, earlier: ModelConfig | None) -> ModelConfig:
         name = earlier.name if earlier else automatic_model(has_graph)
     if name not in MODELS:
         raise InputError(f"--model must be auto or one of {', '.join(MODELS)}, not {name!r}.")
-    own = _fields(name)
+    return name
+
+
+def model_config(given: Given, earlier: ModelConfig | None) -> ModelConfig:
+    """The given flags, over the earlier model's settings or else the defaults."""
+    name = model_name(given, earlier)
     settings = dataclasses.asdict(earlier) if earlier and earlier.name == name else {}
-    for other in MODELS:
-        for setting in sorted(_fields(other).keys() & given.keys()):
-            if setting not in own:
-                raise InputError(f"--{setting} is a flag of {other}; {name} does not have it.")
-            settings[setting] = given[setting]
+    for setting in sorted(MODEL_SETTINGS.keys() & given.keys()):
+        if setting not in _fields(name):
+            other = next(other for other in MODELS if setting in _fields(other))
+            raise InputError(f"--{setting} is a flag of {other}; {name} does not have it.")
+        settings[setting] = given[setting]
     return MODELS[name]()(**settings)
 
 
@@ -144,16 +172,25 @@ def _fields(model: str) -> dict[str, dataclasses.Field]:
     return {field.name: field for field in dataclasses.fields(MODELS[model]())}
 
 
+_BY_MODEL = {name: flags_of(_fields(name).values()) for name in MODELS}
+MODEL_SETTINGS = {flag.name: flag for flags in _BY_MODEL.values() for flag in flags}
+SUBSET = {flag.name: flag for flag in flags_of(dataclasses.fields(Subset))}
+SETTINGS = [*inputs.SOURCES, _MODEL[0], *inputs.OPTIONS, *SUBSET.values(), *MODEL_SETTINGS.values()]
+"""All that decides a run from scratch."""
+
 COMMAND = Command(
     "train",
-    "Trains a model into a run's folder, or resumes it. Defaults are in brackets.",
+    "Trains a model into a run's folder, or resumes it. Defaults are in brackets.\n"
+    "For a baseline's flags, pass --help --model=NAME.",
     {
         "Run": inputs.SOURCES + _MODEL + RUN,
         "Several machines": _CLUSTER,
         "Reading": inputs.OPTIONS,
-        **{f"With --model={name}": flags_of(_fields(name).values()) for name in MODELS},
+        "A part of the data": list(SUBSET.values()),
+        **{f"With --model={name}": flags for name, flags in _BY_MODEL.items()},
     },
     train,
+    folded={f"With --model={name}": f"--model={name}" for name in BASELINES},
 )
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Self
 
 import flax.linen as nn
@@ -15,16 +16,16 @@ from scipy import special
 
 from pacs_jax.config import PACSConfig
 from pacs_jax.contexts import Contexts
-from pacs_jax.embedding import Embedding, Inputs
+from pacs_jax.embedding import Embedding
 from pacs_jax.model import PACS
 from pacs_jax.objective import forward, frozen_modules, joint_loss
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.errors import warn
 from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer, blocks
 from shorttext_jax.storage import Parts, group, ungroup
-from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.text.vocabulary import PADDING, Vocabulary
 from shorttext_jax.training import loop
-from shorttext_jax.training.batching import Buckets, score_tokens
+from shorttext_jax.training.batching import Buckets, Inputs, score_tokens
 from shorttext_jax.training.labels import Targets, validator
 from shorttext_jax.training.task import Batch, Params, Task
 from shorttext_jax.training.warm_start import with_new_classes
@@ -131,9 +132,28 @@ class PACSScorer(Scorer):
         gain = np.exp(own / 4) * (own - usual)
         return [self.context_vocabulary.words[word] for word in np.argsort(-gain)[:count]]
 
-    def _run(self, output: str, texts: list[str]) -> ScoreBlocks:
+    def attention(
+        self, texts: list[str]
+    ) -> Iterator[tuple[list[str], Float[np.ndarray, "stacks steps steps"]]]:
+        """Each text's known words, and the encoder's and the decoder's weights between them."""
+        vocabulary = self.known_words()
+        read = vocabulary.encode(texts)
+        tokens = read.padded(
+            np.arange(len(texts)), min(read.lengths.max() + 1, self.config.max_length)
+        )
+        output = forward(self._network, self.params, {"tokens": tokens})
+        weights = np.stack([part.attention for part in (output.text, output.context) if part], 1)
+        for row, found in zip(tokens, weights, strict=True):
+            words = [vocabulary.words[token] for token in row[row != PADDING]]
+            yield words, found[:, : len(words), : len(words)]
+
+    @property
+    def _network(self) -> PACS:
         classes = len(self.params["head/output/bias"])
-        network = _network(self.config, self.known_words(), self.context_vocabulary, classes)
+        return _network(self.config, self.known_words(), self.context_vocabulary, classes)
+
+    def _run(self, output: str, texts: list[str]) -> ScoreBlocks:
+        network = self._network
         for rows in blocks(np.arange(len(texts))):
             inputs = self.embedding.read([texts[row] for row in rows], self.config.max_length)
             yield from _run(network, output, self.params, inputs, rows - rows[0], self.config)

@@ -1,4 +1,4 @@
-"""What the models share. `load` opens any saved model."""
+"""What the models share. `create` makes any model by name, and `load` opens any saved one."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,7 @@ from shorttext_jax import lazy
 from shorttext_jax.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
-    from shorttext_jax.estimator import load
+    from shorttext_jax.estimator import create, load
 
-__all__ = ["InputError", "InputWarning", "load"]
+__all__ = ["InputError", "InputWarning", "create", "load"]
 __getattr__ = lazy.exports(__name__, __all__, ["estimator"])

@@ -26,13 +26,14 @@ def setting(
     default: Any,
     help: str,
     *,
-    choices: tuple[str, ...] = (),
+    choices: tuple[str | float, ...] = (),
     least: float | None = None,
+    most: float | None = None,
     above: float | None = None,
     below: float | None = None,
 ) -> Any:
     """A config field, with its help text and the values that it accepts."""
-    bounds = {"least": least, "above": above, "below": below}
+    bounds = {"least": least, "most": most, "above": above, "below": below}
     return dataclasses.field(default=default, metadata={"help": help, "choices": choices, **bounds})
 
 
@@ -47,7 +48,8 @@ class ModelConfig:
     """What every model has. A subclass adds its own fields and says where its code is."""
 
     name: ClassVar[str]
-    continues: ClassVar[bool] = True  # whether --init_from may name such a model
+    instead_of_continuing: ClassVar[str] = ""  # what to do, if --init_from may not name this model
+    takes_noise: ClassVar[bool] = False  # whether its scorer has `with_noise`
 
     seed: int = setting(0, "Seed of the weights, dropout and batch order.", least=0, below=2**31)
     epochs: int = setting(30, "Most passes over the training rows.", least=1)
@@ -64,8 +66,7 @@ class ModelConfig:
     encoder: str = setting("none", "This model has no pretrained encoder.", choices=("none",))
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
+        check_settings(self)
 
     @property
     def uses(self) -> set[SideInput]:
@@ -74,6 +75,10 @@ class ModelConfig:
 
     def check(self, data: "Dataset") -> None:
         """Refuses data that these settings cannot train on, before a folder is touched."""
+
+    def file_contents(self) -> object:
+        """What the tables that these settings name hold, as plain values."""
+        return None
 
     def scorer_class(self) -> type["Scorer"]:
         """Imports the model, and with it JAX."""
@@ -100,6 +105,12 @@ class PlusConfig(ModelConfig):
             read_pretrained(self.encoder)
 
 
+def check_settings(settings: Any) -> None:
+    """For the `__post_init__` of a frozen dataclass of `setting`s."""
+    for field in dataclasses.fields(settings):
+        object.__setattr__(settings, field.name, _checked(field, getattr(settings, field.name)))
+
+
 def _checked(field: dataclasses.Field, value: Any) -> Any:
     """`value` as a plain Python value, such as JSON can hold, if the field accepts it."""
     kind: type = type(field.default)
@@ -114,8 +125,10 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
     accepted, described = _ACCEPTED[kind]
     require(isinstance(value, accepted), described)
     require(kind is not float or math.isfinite(value), "finite")
-    require(not rules["choices"] or value in rules["choices"], " or ".join(rules["choices"]))
+    choices = rules["choices"]
+    require(not choices or value in choices, " or ".join(map(str, choices)))
     require(rules["least"] is None or value >= rules["least"], f"at least {rules['least']}")
+    require(rules["most"] is None or value <= rules["most"], f"at most {rules['most']}")
     require(rules["above"] is None or value > rules["above"], f"above {rules['above']}")
     require(rules["below"] is None or value < rules["below"], f"below {rules['below']}")
     return kind(value)

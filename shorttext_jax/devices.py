@@ -5,8 +5,10 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 import jax
+from jax.experimental.compilation_cache import compilation_cache
 
 from shorttext_jax.errors import InputError, warn
 
@@ -33,6 +35,21 @@ def announce() -> None:
 def multiplying_in(*, bfloat16: bool) -> contextlib.AbstractContextManager[object]:
     """Weights and sums stay in float32, so a checkpoint suits either."""
     return jax.default_matmul_precision("BF16_BF16_F32") if bfloat16 else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def caching_compilations(folder: Path) -> Iterator[None]:
+    """Keeps compiled code in `folder`, unless the user has chosen a place for it."""
+    if jax.config.values["jax_compilation_cache_dir"]:
+        yield
+        return
+    try:
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        compilation_cache.reset_cache()
+        yield
+    finally:
+        jax.config.update("jax_compilation_cache_dir", None)
+        compilation_cache.reset_cache()
 
 
 @contextlib.contextmanager

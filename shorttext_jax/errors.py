@@ -7,8 +7,19 @@ class InputError(ValueError):
     """A file, column or setting that cannot be used. The message says which, and what to do."""
 
 
+class EncoderError(InputError):
+    """A pretrained model that cannot be fetched or run here. It holds the problem, then advice."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
 class InputWarning(UserWarning):
     """Something in the input was left out or looks wrong, and the work goes on."""
+
+
+def no_words() -> InputError:
+    return InputError("The training texts hold no words. Check --text_column.")
 
 
 def warn(*messages: str) -> None:

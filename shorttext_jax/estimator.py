@@ -18,6 +18,7 @@ from shorttext_jax.data.memory import as_texts, dataset_from_columns
 from shorttext_jax.errors import InputError, warn
 from shorttext_jax.explanation import Explanation, explain
 from shorttext_jax.model_folder import load_model, put_together, save_model, taken_apart
+from shorttext_jax.models import MODELS
 from shorttext_jax.origin import Origin
 from shorttext_jax.python_labels import label_names, label_values
 from shorttext_jax.training.run_folder import locked
@@ -200,6 +201,13 @@ def as_query(X: Any, ids: Any = None, links: LinkTables | None = None) -> Query:
     if ids is not None and len(ids) != len(texts):
         raise InputError(f"There are {len(texts):,} texts but {len(ids):,} ids.")
     return Query(texts, ids, links)
+
+
+def create(model: str, **settings: Any) -> Any:
+    """An unfitted estimator of any `--model`, with `launch.train`'s flags for arguments."""
+    if model not in MODELS:
+        raise InputError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
+    return MODELS[model]()().estimator_class()(**settings)
 
 
 def load(folder: Folder) -> Estimator:

@@ -47,10 +47,10 @@ class Origin:
 
     def _check(self, config: ModelConfig) -> None:
         earlier = self.model.config
-        if not earlier.continues:
+        if earlier.instead_of_continuing:
             raise InputError(
                 f"--init_from: {self.folder} holds a {earlier.name}, which cannot be continued. "
-                "Start from the model that taught it, and distil the result."
+                + earlier.instead_of_continuing
             )
         if config.name != earlier.name:
             raise InputError(

@@ -82,7 +82,8 @@ class Run:
         return classifier, outcomes
 
     def _metrics(self, outcomes: list[Outcome], workspace: Workspace) -> dict[str, Any]:
-        metrics = {"model": self.config.name, "devices": workspace.history[-1]["devices"]}
+        devices = workspace.history[-1]["devices"] if workspace.history else 1
+        metrics = {"model": self.config.name, "devices": devices}
         return metrics | {outcome.name: outcome.metrics for outcome in outcomes if len(outcome)}
 
     def _warn_of_unused(self) -> None:

@@ -1,6 +1,7 @@
 """What a model has to provide. Everything above scores is written once, for all models."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 
 ScoreBlocks = Iterator[Float[np.ndarray, "rows classes"]]
 """Logits for consecutive runs of rows, so that rows × classes is never held whole."""
+
+Noise = Callable[[Float[np.ndarray, "rows width"]], Float[np.ndarray, "rows width"]]
+"""Disturbs texts' feature vectors."""
 
 BLOCK_ROWS = 4096
 
@@ -44,7 +48,11 @@ class Scorer(Protocol):
 
     def known_words(self) -> Vocabulary: ...
 
-    # The rest is optional: the first for a model with a decoder, the others for one with a graph.
+    # The rest is optional. From `placed` on, it is for a model with a graph.
+
+    def with_noise(self, noise: Noise) -> Self:
+        """A copy that disturbs its features as it scores, if the config `takes_noise`."""
+        return dataclasses.replace(self, noise=noise)  # type: ignore[type-var]
 
     def generated_context(self, text: str, count: int) -> list[str]:
         return []

@@ -1,9 +1,11 @@
-"""How to read a data file. Every field is a flag, and "" means not given."""
+"""How to read a data file, and which rows to keep. Every field is a flag; "" is not given."""
 
 import dataclasses
 import io
+import re
 from typing import Any
 
+from shorttext_jax.config import check_settings, setting
 from shorttext_jax.errors import InputError
 
 FORMATS = ("huffpost", "arxiv", "amazon_reviews", "amazon_meta", "rotten_tomatoes")
@@ -67,3 +69,30 @@ class DataOptions:
 
     def is_default(self, flag: str) -> bool:
         return getattr(self, flag) == getattr(DataOptions, flag)
+
+
+@dataclasses.dataclass(frozen=True)
+class Subset:
+    """A part of the data. The steps apply in this order, and draw from `--split_seed`."""
+
+    sample_rows: int = setting(0, "Keep this many rows, each in its split. 0 keeps all.", least=0)
+    top_classes: int = setting(
+        0, "Keep the rows of this many classes, the largest in training. 0 keeps all.", least=0
+    )
+    fold: str = setting("", "K/N: pool the labelled rows, and test on fold K of N, from 0.")
+    labelled_share: float = setting(
+        1.0, "Share of the training rows that keep their labels.", above=0, most=1
+    )
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        if self.top_classes == 1:
+            raise InputError("--top_classes must be 0 or at least 2, not 1.")
+        match = re.fullmatch(r"(\d+)/(\d+)", self.fold)
+        if self.fold and not (match and int(match[1]) < int(match[2]) > 1):
+            raise InputError(f"--fold must be K/N, from 0/2 on, with K below N, not {self.fold!r}.")
+
+    def flags(self) -> dict[str, str]:
+        """Those that are not the defaults."""
+        given = dataclasses.asdict(self).items()
+        return {name: str(value) for name, value in given if value != getattr(Subset, name)}

@@ -8,3 +8,8 @@ METRIC_NAMES = {
     "calibration_error": "calibration error",
     "largest_class_share": "largest class",
 }
+STUDY_FIGURES = METRIC_NAMES | {
+    "parameters": "parameters",
+    "seconds": "seconds in epochs",
+    "validation_loss": "lowest validation loss",
+}

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True)
 class StudentConfig(ModelConfig):
     name: ClassVar[str] = "student"
-    continues: ClassVar[bool] = False
+    instead_of_continuing: ClassVar[str] = (
+        "Start from the model that taught it, and distil the result."
+    )
 
     epochs: int = inherited("epochs", 12)
     learning_rate: float = inherited("learning_rate", 0.01)

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Int
 from scipy import sparse
 
-from shorttext_jax.errors import InputError
+from shorttext_jax.errors import no_words
 from shorttext_jax.storage import Parts
 from shorttext_jax.text.tokens import tokenize_all
-from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.text.vocabulary import Vocabulary, pair_hashes
 
 # At the default width, these keep the saved table under 40 MB.
 _MAX_WORDS, _MAX_AFFIXES, _MAX_PAIRS = 100_000, 50_000, 150_000
@@ -33,7 +33,7 @@ class Features:
     def fit(cls, texts: list[str]) -> Self:
         words = Vocabulary.fit(texts, size=_MAX_WORDS)
         if not words.words:
-            raise InputError("The training texts hold no words. Check --text_column.")
+            raise no_words()
         shared = collections.Counter(affix for word in words.words for affix in _affixes(word))
         affixes = [affix for affix, count in shared.most_common(_MAX_AFFIXES) if count > 1]
         tokens, rows = tokenize_all(texts)
@@ -91,6 +91,4 @@ def _affixes(word: str) -> tuple[str, ...]:
 def _pairs(words: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The hash and the row of each pair of known words that stand side by side."""
     (first,) = np.nonzero((rows[:-1] == rows[1:]) & (words[:-1] >= 0) & (words[1:] >= 0))
-    joined = words[first].astype(np.uint64) << 32 | words[first + 1].astype(np.uint64)
-    hashes = joined * np.uint64(0x9E3779B97F4A7C15) >> (64 - _PAIR_BITS)
-    return hashes.astype(np.int32), rows[first]
+    return pair_hashes(words[first], words[first + 1], _PAIR_BITS), rows[first]

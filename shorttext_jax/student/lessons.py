@@ -1,6 +1,5 @@
 """What a student is taught: texts, each with a few classes and their probabilities."""
 
-import functools
 import textwrap
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ from jaxtyping import Float, Int
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.evaluation.ranking import Ranking
-from shorttext_jax.scorer import Earlier, blocks
+from shorttext_jax.scorer import Earlier
 from shorttext_jax.storage import Parts
 from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.text.vocabulary import PADDING
@@ -19,7 +18,7 @@ from shorttext_jax.training.workspace import Workspace
 _TAUGHT_CLASSES = 20
 _LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's
 _SHORTEST_PIECE, _CONTEXT_CHARACTERS = 40, 2000
-_TEXTS_PER_STAGE = 16_384  # the most that a kill loses
+_TEXTS_PER_STAGE = 16_384
 
 
 class Lessons(NamedTuple):
@@ -79,9 +78,5 @@ def _ask(teacher: Earlier, query: Query, multi_label: bool, workspace: Workspace
             "chances": chances if multi_label else chances / chances.sum(axis=1, keepdims=True),
         }
 
-    chunks = list(blocks(np.arange(len(query.texts)), _TEXTS_PER_STAGE))
-    stages = [
-        workspace.stage(f"teacher_{number}_of_{len(chunks)}", functools.partial(answer, rows))
-        for number, rows in enumerate(chunks, 1)
-    ]
+    stages = workspace.stages("teacher", np.arange(len(query.texts)), _TEXTS_PER_STAGE, answer)
     return {name: np.concatenate([stage[name] for stage in stages]) for name in stages[0]}

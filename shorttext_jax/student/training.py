@@ -2,7 +2,6 @@
 
 import functools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -18,7 +17,7 @@ from shorttext_jax.student.scorer import StudentScorer, classify
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.training import loop
 from shorttext_jax.training.batching import Buckets, repeated
-from shorttext_jax.training.labels import validator
+from shorttext_jax.training.labels import log_partition, validator
 from shorttext_jax.training.task import Batch, Params, Task, Term
 from shorttext_jax.training.workspace import Workspace
 
@@ -104,5 +103,5 @@ def _loss(
     vectors = jnp.einsum("rf,rfw->rw", values, params["table"][batch["features"]])
     logits = classify(params["head"], vectors)
     expected = jnp.sum(batch["chances"] * jnp.take_along_axis(logits, batch["classes"], 1), 1)
-    total = jax.nn.softplus(logits).sum(axis=1) if multi_label else jax.nn.logsumexp(logits, 1)
+    total = log_partition(logits, multi_label)
     return {"class": Term.over(batch["weight"] * (total - expected), batch["mask"])}

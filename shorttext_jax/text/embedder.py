@@ -9,18 +9,16 @@ from jaxtyping import Float
 
 from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.scorer import blocks
 from shorttext_jax.storage import Parts, group, ungroup
+from shorttext_jax.text.corpus import corpus, word2vec_stage
 from shorttext_jax.text.encoder import Encoder
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary
-from shorttext_jax.text.word_vectors import train_word2vec
-from shorttext_jax.training.warm_start import with_new_words
 from shorttext_jax.training.workspace import Workspace
 
 Vectors = Float[np.ndarray, "texts width"]
 
 _MAX_CORPUS_ROWS = 250_000
-_TEXTS_PER_STAGE = 16_384  # the most that a kill loses
+_TEXTS_PER_STAGE = 16_384
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,16 +31,11 @@ class WordVectors:
         cls, config: ModelConfig, data: Dataset, workspace: Workspace, earlier: Self | None
     ) -> Self:
         """On each training or unlabelled row's text followed by its context."""
-
-        def compute() -> Parts:
-            rows = data.rows(Split.TRAIN, Split.UNLABELLED)
-            rows = np.random.default_rng(config.seed).permutation(rows)[:_MAX_CORPUS_ROWS]
-            contexts = data.contexts or [""] * len(data.texts)
-            corpus = (f"{data.texts[row]} {contexts[row]}" for row in rows)
-            new = train_word2vec(corpus, config.embedding_size, config.seed)
-            return with_new_words(earlier.words, earlier.vectors, new) if earlier else new
-
-        return cls(**workspace.stage("word_vectors", compute))
+        sentences = corpus(data, with_context=True)
+        drawn = np.random.default_rng(config.seed).permutation(len(sentences))[:_MAX_CORPUS_ROWS]
+        sentences = [sentences[row] for row in drawn]
+        known = earlier.parts() if earlier else None
+        return cls(**word2vec_stage(config, sentences, workspace, known))
 
     def parts(self) -> Parts:
         return {"words": self.words, "vectors": self.vectors}
@@ -75,14 +68,12 @@ class CachedEncoder:
     ) -> tuple[Self, Vectors]:
         """The encoder, and its vectors of the `training` rows."""
         held_out = data.rows(Split.VALIDATION, Split.TEST)
-        chunks = list(blocks(np.concatenate([training, held_out]), _TEXTS_PER_STAGE))
-
-        def embed(rows: np.ndarray) -> Parts:
-            return {"vectors": unit_length(encoder.embed([data.texts[row] for row in rows]))}
-
-        stages = (
-            workspace.stage(f"embeddings_{number}_of_{len(chunks)}", functools.partial(embed, rows))
-            for number, rows in enumerate(chunks, 1)
+        stages = workspace.stages(
+            "embeddings",
+            np.concatenate([training, held_out]),
+            _TEXTS_PER_STAGE,
+            lambda rows: {"vectors": unit_length(encoder.embed(data.query(rows).texts))},
+            [*encoder.parts().values(), data.texts] if workspace.shared else (),
         )
         vectors = np.concatenate([encoder.embed([]), *(stage["vectors"] for stage in stages)])
         known = zip(data.query(held_out).texts, vectors[len(training) :].copy(), strict=True)

@@ -80,10 +80,10 @@ class Encoder:
             for slot, row in enumerate(rows):
                 yield row, hidden[slot, tokens[slot] != PADDING]
 
-    def tokenize(self, texts: list[str]) -> Ragged:
+    def tokenize(self, texts: list[str], contexts: list[str] | None = None) -> Ragged:
         if self.config.lower_case:
-            texts = [text.lower() for text in texts]
-        return subword_tokens(self._tokenizer, texts)
+            texts, contexts = ([text.lower() for text in part or ()] for part in (texts, contexts))
+        return subword_tokens(self._tokenizer, texts, contexts)
 
     def _batches(
         self, texts: list[str]

@@ -12,9 +12,10 @@ from sklearn.feature_extraction import FeatureHasher
 from sklearn.preprocessing import normalize as unit_rows
 from sklearn.utils import murmurhash3_32
 
-from shorttext_jax.errors import InputError
+from shorttext_jax.errors import no_words
 from shorttext_jax.storage import Parts
 from shorttext_jax.text.tokens import normalize, tokenize
+from shorttext_jax.text.vocabulary import pair_hashes
 
 # Each kind of feature has its own range of hashes.
 _WORDS, _PAIRS, _CHARACTERS = range(3)
@@ -38,7 +39,7 @@ class Ngrams:
             frequency += np.bincount(counts.indices, minlength=len(frequency))
         hashes = np.flatnonzero(frequency)
         if not len(hashes) or hashes[0] >= _PAIRS * _RANGE:
-            raise InputError("The training texts hold no words. Check --text_column.")
+            raise no_words()
         if len(hashes) > _MAX_FEATURES:
             cut = np.partition(frequency[hashes], -_MAX_FEATURES)[-_MAX_FEATURES]
             hashes = hashes[frequency[hashes] >= max(cut, 2)]
@@ -104,7 +105,7 @@ def _count_words(texts: list[str]) -> list[sparse.csr_array]:
     word_hashes = np.array([murmurhash3_32(word, positive=True) for word in distinct], np.uint64)
     hashes = word_hashes[numbers]
     adjacent = rows[1:] == rows[:-1]
-    pairs = ((hashes[:-1] << np.uint64(32) | hashes[1:]) * np.uint64(0x9E3779B97F4A7C15)) >> 40
+    pairs = pair_hashes(hashes[:-1], hashes[1:], bits=24)
     shape = len(texts), _RANGE
     return [
         _tally(rows, hashes % _RANGE, shape),

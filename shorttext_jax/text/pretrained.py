@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from flax import traverse_util
 
-from shorttext_jax.errors import InputError
+from shorttext_jax.errors import EncoderError, InputError
 from shorttext_jax.layers.bert import ACTIVATIONS, Bert, BertConfig
 
 _POOLINGS = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean"}
@@ -71,9 +71,10 @@ def reading_encoder(source: str) -> Iterator[None]:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         if not isinstance(error, InputError):
             reason = f"it could not be read ({type(error).__name__}: {reason})"
-        raise InputError(
-            f"Cannot use the encoder {source!r}: {reason}. Give --encoder the name or folder of "
-            "a BERT model, or pass --encoder=none to do without one."
+        raise EncoderError(
+            f"Cannot use the encoder {source!r}: {reason}.",
+            "Give --encoder the name or folder of a BERT model, or pass --encoder=none to do "
+            "without one.",
         ) from error
 
 

@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import tokenizers
 
+from shorttext_jax.scorer import blocks
 from shorttext_jax.text.vocabulary import Ragged
 
 _TEXTS_PER_CHUNK = 16_384  # bounds the memory that the tokenizer's results take
@@ -22,10 +24,23 @@ def build_tokenizer(tokenizer_json: str, max_tokens: int) -> tokenizers.Tokenize
     return tokenizers.Tokenizer.from_str(json.dumps(settings))
 
 
-def subword_tokens(tokenizer: tokenizers.Tokenizer, texts: list[str]) -> Ragged:
-    # The tokenizer rejects a string with a lone surrogate.
-    chunks = (
-        [text.encode(errors="replace").decode() for text in texts[start : start + _TEXTS_PER_CHUNK]]
-        for start in range(0, len(texts), _TEXTS_PER_CHUNK)
-    )
+def subword_tokens(
+    tokenizer: tokenizers.Tokenizer, texts: list[str], contexts: list[str] | None = None
+) -> Ragged:
+    """A text with a context is encoded as the model's publisher encodes a pair."""
+
+    def chunk(rows: np.ndarray) -> list[str | tuple[str, str]]:
+        return [
+            (_valid(texts[row]), _valid(contexts[row]))
+            if contexts and contexts[row]
+            else _valid(texts[row])
+            for row in rows
+        ]
+
+    chunks = map(chunk, blocks(np.arange(len(texts)), _TEXTS_PER_CHUNK))
     return Ragged.of(found.ids for chunk in chunks for found in tokenizer.encode_batch(chunk))
+
+
+def _valid(text: str) -> str:
+    """The tokenizer rejects a string with a lone surrogate."""
+    return text.encode(errors="replace").decode()

@@ -1,34 +1,29 @@
 """A frozen encoder's last layer, as a vector for each token of each text."""
 
 import dataclasses
-import functools
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float
 
-from shorttext_jax.scorer import blocks
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.encoder import Encoder
 from shorttext_jax.text.pretrained import read_settings, reading_encoder
 from shorttext_jax.text.torch_encoder import ARCHITECTURES, TorchEncoder
 from shorttext_jax.text.vocabulary import Ragged
+from shorttext_jax.text.word_vectors import SPREAD
+from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.workspace import Workspace
 
-_TEXTS_PER_STAGE = 4096  # the most that a kill loses
+_TEXTS_PER_STAGE = 4096
 _SAMPLE_TEXTS = 512
-_SPREAD, _FARTHEST = 0.3, 10.0  # the first is that of our word vectors
+_FARTHEST = 10.0
 
 
 def fetch_any(source: str) -> Encoder | TorchEncoder:
     with reading_encoder(source):
         in_torch = read_settings(source).get("model_type") in ARCHITECTURES
     return TorchEncoder.fetch(source) if in_torch else Encoder.fetch(source)
-
-
-class States(NamedTuple):
-    tokens: Ragged  # for each text, rows of `vectors`
-    vectors: Float[np.ndarray, "tokens width"]  # float16, with one more row for padding to name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +40,7 @@ class TokenVectors:
         filled = [text for text in texts if text]
         sample = filled[:: len(filled) // _SAMPLE_TEXTS + 1]
         states = np.concatenate([found for _, found in encoder.states(sample)])
-        return cls(encoder, states.mean(axis=0), _SPREAD / np.maximum(states.std(axis=0), 1e-3))
+        return cls(encoder, states.mean(axis=0), SPREAD / np.maximum(states.std(axis=0), 1e-3))
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
@@ -56,21 +51,20 @@ class TokenVectors:
     def parts(self) -> Parts:
         return group("encoder", self.encoder.parts()) | {"mean": self.mean, "scale": self.scale}
 
-    def read(self, texts: list[str], max_length: int) -> States:
+    def read(self, texts: list[str], max_length: int) -> Inputs:
         return self._joined([self._compute(texts, max_length)], np.arange(len(texts)), len(texts))
 
     def read_in_stages(
         self, texts: list[str], rows: np.ndarray, max_length: int, workspace: Workspace
-    ) -> States:
+    ) -> Inputs:
         """`rows` is sorted. The other texts get no tokens."""
-        chunks = list(blocks(rows, _TEXTS_PER_STAGE))
-        stages = [
-            workspace.stage(
-                f"token_vectors_{number}_of_{len(chunks)}",
-                functools.partial(self._compute, [texts[row] for row in chunk], max_length),
-            )
-            for number, chunk in enumerate(chunks, 1)
-        ]
+        stages = workspace.stages(
+            "token_vectors",
+            rows,
+            _TEXTS_PER_STAGE,
+            lambda chunk: self._compute([texts[row] for row in chunk], max_length),
+            [*self.parts().values(), texts, max_length] if workspace.shared else (),
+        )
         return self._joined(stages, rows, len(texts))
 
     def _compute(self, texts: list[str], max_length: int) -> Parts:
@@ -80,9 +74,12 @@ class TokenVectors:
             found[row] = standardized.clip(-_FARTHEST, _FARTHEST).astype(np.float16)
         return {"lengths": np.array(list(map(len, found))), "vectors": np.concatenate(found)}
 
-    def _joined(self, pieces: list[Parts], rows: np.ndarray, texts: int) -> States:
+    def _joined(self, pieces: list[Parts], rows: np.ndarray, texts: int) -> Inputs:
         lengths = np.zeros(texts + 1, np.int64)
         lengths[rows + 1] = np.concatenate([piece["lengths"] for piece in pieces])
         padding = np.zeros((1, len(self.mean)), np.float16)
         vectors = np.concatenate([*(piece["vectors"] for piece in pieces), padding])
-        return States(Ragged(np.arange(len(vectors) - 1), lengths.cumsum()), vectors)
+        return Inputs(
+            Ragged(np.arange(len(vectors) - 1), lengths.cumsum()),
+            lambda tokens: {"tokens": tokens, "vectors": vectors[tokens].astype(np.float32)},
+        )

@@ -1,4 +1,4 @@
-"""GPT-2, BART and XLNet, which transformers has for PyTorch alone. They are never trained."""
+"""GPT-2, BART and XLNet, which transformers has for PyTorch alone."""
 
 import importlib.util
 import json
@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float
 
-from shorttext_jax.errors import InputError
+from shorttext_jax.errors import EncoderError, InputError
 from shorttext_jax.scorer import blocks
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.pretrained import location, read_tokenizer, reading_encoder
@@ -21,9 +21,9 @@ _MAX_TOKENS, _TOKENS_PER_BATCH = 256, 1024
 
 class TorchEncoder:
     def __init__(self, model: Any, tokenizer_json: str) -> None:
-        self._config, self._tokenizer_json = model.config, tokenizer_json
+        self._config, self.tokenizer_json = model.config, tokenizer_json
         # BART's decoder would only try to repeat the text.
-        self._network = (model.encoder if model.config.is_encoder_decoder else model).eval()
+        self.network = (model.encoder if model.config.is_encoder_decoder else model).eval()
         positions = model.config.max_position_embeddings  # XLNet's -1 is no limit
         limit = min(positions, _MAX_TOKENS) if positions > 0 else _MAX_TOKENS
         self._tokenizer = build_tokenizer(tokenizer_json, limit)
@@ -54,13 +54,13 @@ class TorchEncoder:
         config = transformers.AutoConfig.for_model(**json.loads(parts["torch_config"][0]))
         encoder = cls(transformers.AutoModel.from_config(config), parts["tokenizer"][0])
         weights = ungroup("weights", parts)
-        encoder._network.load_state_dict({name: torch.tensor(weights[name]) for name in weights})
+        encoder.network.load_state_dict({name: torch.tensor(weights[name]) for name in weights})
         return encoder
 
     def parts(self) -> Parts:
-        weights = {name: value.numpy() for name, value in self._network.state_dict().items()}
+        weights = {name: value.numpy() for name, value in self.network.state_dict().items()}
         settings = {"torch_config": [self._config.to_json_string(use_diff=False)]}
-        return settings | {"tokenizer": [self._tokenizer_json]} | group("weights", weights)
+        return settings | {"tokenizer": [self.tokenizer_json]} | group("weights", weights)
 
     @property
     def width(self) -> int:
@@ -78,13 +78,13 @@ class TorchEncoder:
                 if length:
                     tokens = torch.tensor(sequences.padded(rows, length), dtype=torch.long)
                     with torch.inference_mode():
-                        hidden = self._network(tokens).last_hidden_state.numpy()
+                        hidden = self.network(tokens).last_hidden_state.numpy()
                 yield from zip(rows, hidden, strict=True)
 
 
 def _require_torch() -> None:
     if importlib.util.find_spec("torch") is None:
-        raise InputError(
-            "GPT-2, BART and XLNet run on PyTorch. Install it (pip install torch), or train with "
-            "a BERT or --encoder=none."
+        raise EncoderError(
+            "GPT-2, BART and XLNet run on PyTorch. Install it (pip install torch).",
+            "Or train with a BERT or --encoder=none.",
         )

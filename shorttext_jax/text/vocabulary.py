@@ -16,6 +16,14 @@ from shorttext_jax.text.tokens import tokenize
 PADDING = -1
 
 
+def pair_hashes(
+    first: Int[np.ndarray, " pairs"], second: Int[np.ndarray, " pairs"], bits: int
+) -> Int[np.ndarray, " pairs"]:
+    """Of numbers below 2³². Saved models hold these hashes, so they must never change."""
+    joined = first.astype(np.uint64) << 32 | second.astype(np.uint64)
+    return (joined * np.uint64(0x9E3779B97F4A7C15) >> (64 - bits)).astype(np.int32)
+
+
 @dataclasses.dataclass(frozen=True)
 class Ragged:
     """Rows of integers of different lengths, end to end."""
@@ -79,6 +87,12 @@ class Vocabulary:
             for text in texts
         )
         return np.fromiter(found, bool, len(texts))
+
+    def counts(self, texts: Iterable[str]) -> sparse.csr_array:
+        """Texts × words."""
+        counts = self.encode(texts).counts(len(self.words))
+        counts.sum_duplicates()
+        return counts
 
     def encode(self, texts: Iterable[str]) -> Ragged:
         """Each text's token numbers. Unknown tokens are left out."""

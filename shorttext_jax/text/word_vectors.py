@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from shorttext_jax.errors import InputError
+from shorttext_jax.errors import no_words
 from shorttext_jax.storage import Parts
 from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.text.vocabulary import Vocabulary
@@ -23,7 +23,7 @@ _NEVER_SKIPPED = 50  # occurrences; gensim's own rule would skip most of a tiny 
 _MAX_WORDS = 200_000
 _SHORTEST_NGRAM, _LONGEST_NGRAM = 3, 6
 _BUCKETS_PER_WORD, _MAX_BUCKETS = 8, 200_000
-_SPREAD = 0.3
+SPREAD = 0.3
 
 
 def train_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
@@ -87,7 +87,7 @@ def _standardized(words: np.ndarray, *related: np.ndarray) -> list[np.ndarray]:
     every cosine is near 1 and no learning rate suits all data.
     """
     mean = words.mean(axis=0)
-    scale = _SPREAD / max(float((words - mean).std()), 1e-6)
+    scale = SPREAD / max(float((words - mean).std()), 1e-6)
     return [(table - mean) * scale for table in (words, *related)]
 
 
@@ -95,7 +95,7 @@ def _sentences(texts: Iterable[str]) -> list[list[str]]:
     # Interning keeps one copy of each word, however often it occurs.
     sentences = [list(map(sys.intern, tokens)) for tokens in map(tokenize, texts) if tokens]
     if not sentences:
-        raise InputError("The training texts hold no words. Check --text_column.")
+        raise no_words()
     return sentences
 
 

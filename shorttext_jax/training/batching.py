@@ -1,19 +1,33 @@
 """Batches in few enough shapes to compile each once."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from shorttext_jax.scorer import ScoreBlocks, blocks
 from shorttext_jax.text.vocabulary import Ragged
-from shorttext_jax.training.task import Plan
+from shorttext_jax.training.task import Batch, Plan
 
 _LENGTHS = (8, 12, 16, 24, 32, 64, 128, 256)
 # A shape takes seconds to compile, which fewer batches than this do not pay back.
 _BATCHES_PER_BUCKET = 50
 _FEW_ROWS, _MANY_ROWS = 8, 256
+
+
+class Inputs(NamedTuple):
+    """Texts as a network reads them."""
+
+    tokens: Ragged
+    batch: Callable[[Int[np.ndarray, "rows steps"]], Batch] = lambda tokens: {"tokens": tokens}
+    """From padded tokens to the network's arguments."""
+
+    @classmethod
+    def of_vectors(cls, vectors: Float[np.ndarray, "texts width"]) -> Self:
+        """Each text is one token, which stands for its vector."""
+        places = np.arange(len(vectors) + 1)
+        return cls(Ragged(places[:-1], places), lambda tokens: {"vectors": vectors[tokens[:, 0]]})
 
 
 class Buckets:

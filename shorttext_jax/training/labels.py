@@ -43,9 +43,11 @@ def class_loss(
 ) -> Float[Array, " rows"]:
     """Softmax cross-entropy or, for multi-label, the sum of each class's binary cross-entropy."""
     true_logits = jnp.take_along_axis(logits, labels, axis=1).sum(axis=1, where=labels != PADDING)
-    if multi_label:
-        return jax.nn.softplus(logits).sum(axis=1) - true_logits
-    return jax.nn.logsumexp(logits, axis=1) - true_logits
+    return log_partition(logits, multi_label) - true_logits
+
+
+def log_partition(logits: Float[Array, "rows classes"], multi_label: bool) -> Float[Array, " rows"]:
+    return jax.nn.softplus(logits).sum(axis=1) if multi_label else jax.nn.logsumexp(logits, axis=1)
 
 
 def validator(

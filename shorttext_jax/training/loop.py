@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,13 @@ class Progress:
     def epoch(self) -> int:
         return len(self.history)
 
+    def require_within(self, epochs: int) -> None:
+        if (begun := self.epoch + (self.batch > 0)) > epochs:
+            raise InputError(
+                f"--epochs is {epochs}, but this run has reached epoch {begun}. "
+                "Ask for at least that many, or start again with --overwrite."
+            )
+
     def count_step(self, terms: dict[str, Term]) -> None:
         self.step += 1
         self.batch += 1
@@ -48,12 +56,14 @@ class Progress:
             total, rows = self.totals.get(name, (0.0, 0.0))
             self.totals[name] = [total + float(term.total), rows + float(term.rows)]
 
-    def count_epoch(self, task: Task, validation: Metrics | None, devices: int) -> None:
+    def count_epoch(
+        self, stage: str, weights: Mapping[str, float], validation: Metrics | None, devices: int
+    ) -> None:
         losses = {name: total / max(rows, 1) for name, (total, rows) in self.totals.items()}
         record = {
-            "stage": task.name,
+            "stage": stage,
             "epoch": self.epoch + 1,
-            "loss": sum(task.weights[name] * loss for name, loss in losses.items()),
+            "loss": sum(weights[name] * loss for name, loss in losses.items()),
             **{f"{name}_loss": loss for name, loss in losses.items()},
             **{f"validation_{name}": value for name, value in (validation or {}).items()},
             "seconds": round(self.seconds, 3),
@@ -81,11 +91,7 @@ def train(task: Task, workspace: Workspace) -> Params:
         if restored := checkpoints.restore({"state": state, "best": best}):
             arrays, saved_progress = restored
             state, best, progress = arrays["state"], arrays["best"], Progress(**saved_progress)
-        if (begun := progress.epoch + (progress.batch > 0)) > task.epochs:
-            raise InputError(
-                f"--epochs is {task.epochs}, but this run has reached epoch {begun}. "
-                "Ask for at least that many, or start again with --overwrite."
-            )
+        progress.require_within(task.epochs)
         workspace.record(task.name, progress.history)
         stepper = Stepper(task, state)
 
@@ -114,7 +120,7 @@ def train(task: Task, workspace: Workspace) -> Params:
                 # Machines round differently, and all must stop at the same epoch.
                 validation = cluster.from_first(validation)
                 progress.seconds = time.monotonic() - started
-                progress.count_epoch(task, validation, stepper.devices)
+                progress.count_epoch(task.name, task.weights, validation, stepper.devices)
                 if progress.best_epoch == progress.epoch:
                     best = params
                 if not unfinished() or checkpoints.overdue() or checkpoints.affordable():

@@ -1,6 +1,7 @@
 """Claiming a run's folder: for one process at a time, and for one set of data and settings."""
 
 import contextlib
+import functools
 import hashlib
 import importlib.util
 import json
@@ -11,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
-from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.digest import digest
 from shorttext_jax.errors import InputError, warn
 from shorttext_jax.files import write_text, writing
 
@@ -63,8 +63,8 @@ def claim(
     record = {
         "format": FORMAT,
         "settings": {name: value for name, value in settings.items() if name != "epochs"},
-        "data": _fingerprints(data),
-        "source": _source_hash(),
+        "data": fingerprints(data),
+        "source": source_hash(),
     }
     path = folder / _RECORD
     present = [folder / name for name in _OURS if (folder / name).exists()]
@@ -117,44 +117,28 @@ def _check_same(path: Path, record: dict[str, Any], defaults: Mapping[str, objec
         warn(f"{path.parent} was started under other code, so a fresh run may give other results.")
 
 
-def _fingerprints(data: Dataset) -> dict[str, str]:
+def fingerprints(data: Dataset) -> dict[str, str]:
     links = data.links
     return {
-        "texts": _hash(data.texts),
-        "labels": _hash(data.labels, data.classes, data.unseen_classes, data.multi_label),
-        "splits": _hash(data.split),
-        "weights": _hash(data.weights),
-        "ids": _hash(data.ids),
-        "contexts": _hash(data.contexts),
-        "taxonomy paths": _hash(data.paths),
-        "edges": _hash(links and links.edges),
-        "interactions": _hash(links and links.interactions, links and links.items),
+        "texts": digest(data.texts),
+        "labels": digest(data.labels, data.classes, data.unseen_classes, data.multi_label),
+        "splits": digest(data.split),
+        "weights": digest(data.weights),
+        "ids": digest(data.ids),
+        "contexts": digest(data.contexts),
+        "taxonomy paths": digest(data.paths),
+        "edges": digest(links and links.edges),
+        "interactions": digest(links and links.interactions, links and links.items),
     }
 
 
-def _hash(*values: Any) -> str:
-    digest = hashlib.sha256()
-    for value in values:
-        if sparse.issparse(value):
-            for array in (
-                value.indptr.astype(np.int64),
-                value.indices.astype(np.int32),
-                value.data,
-            ):
-                digest.update(array.data)
-        elif isinstance(value, np.ndarray):
-            digest.update(value.data)
-        else:
-            digest.update(json.dumps(value).encode())
-    return digest.hexdigest()
-
-
-def _source_hash() -> str:
-    digest = hashlib.sha256()
+@functools.cache
+def source_hash() -> str:
+    found = hashlib.sha256()
     for spec in filter(None, map(importlib.util.find_spec, _PACKAGES)):
         for path in sorted(Path(str(spec.origin)).parent.rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+            found.update(path.read_bytes())
+    return found.hexdigest()
 
 
 def _delete(path: Path) -> None:

@@ -29,7 +29,7 @@ class Stepper:
             self._state = jax.tree.map(jnp.array, state)
             self._constants = jax.device_put(task.constants)
         else:
-            in_axes = (0, 0, 0, None)
+            in_axes = (0, 0, 0, None, None)
             self._update = jax.pmap(self._pure_update, _AXIS, in_axes=in_axes, donate_argnums=0)
             self._state, self._constants = jax_utils.replicate((state, task.constants))
 
@@ -45,7 +45,9 @@ class Stepper:
             return values.reshape(-1, share, *values.shape[1:])[self._own]
 
         batch = jax.tree.map(spread, batch | {"row": rows, "mask": np.ones(len(rows), bool)})
-        self._state, terms = self._update(self._state, self._constants, batch, number)
+        # The seed is an argument, so that one compiled step serves every seed.
+        seed = self._task.seed
+        self._state, terms = self._update(self._state, self._constants, batch, seed, number)
         return self._to_host(terms)
 
     def params(self) -> Params:
@@ -66,10 +68,15 @@ class Stepper:
         return jax.lax.psum(tree, _AXIS) if self.devices > 1 else tree
 
     def _pure_update(
-        self, state: dict[str, Any], constants: Any, batch: Batch, number: jax.Array
+        self,
+        state: dict[str, Any],
+        constants: Any,
+        batch: Batch,
+        seed: jax.Array,
+        number: jax.Array,
     ) -> tuple[dict[str, Any], dict[str, Term]]:
         task = self._task
-        key = jax.random.fold_in(jax.random.key(task.seed), number)
+        key = jax.random.fold_in(jax.random.key(seed), number)
 
         def own_share_of_loss(params: Params) -> tuple[jax.Array, dict[str, Term]]:
             terms = task.loss(params, constants, batch, key)

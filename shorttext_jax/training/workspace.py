@@ -2,18 +2,23 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
+import numpy as np
 from tqdm import tqdm
 
+from shorttext_jax.digest import digest
 from shorttext_jax.errors import warn
 from shorttext_jax.files import write_text
 from shorttext_jax.progress import progress_bar
+from shorttext_jax.scorer import blocks
 from shorttext_jax.storage import DAMAGE, Parts, read_parts, write_parts
 from shorttext_jax.training import cluster
 from shorttext_jax.training.checkpoints import Checkpoints, NoCheckpoints
@@ -31,27 +36,43 @@ class Workspace:
     show_progress: bool = False
     checkpoint_seconds: float = 30.0
     on_history: Callable[[list[dict[str, Any]]], None] | None = None
+    shared: Path | None = None  # where several runs keep the stages that they have in common
     _histories: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
 
     @property
     def history(self) -> list[dict[str, Any]]:
         return [record for records in self._histories.values() for record in records]
 
-    def stage(self, name: str, compute: Callable[[], Parts]) -> Parts:
-        """The result of `compute`, which runs only if this folder does not hold it already."""
+    def stage(self, name: str, compute: Callable[[], Parts], inputs: Sequence[Any] = ()) -> Parts:
+        """The result of `compute`, which runs only if this folder does not hold it already.
+
+        Given all the `inputs` that decide the result, other runs can share it.
+        """
+        if self.shared and inputs:
+            shared = self.shared / f"{name}-{digest(*inputs)[:16]}.npz"
+            with filelock.FileLock(shared.with_suffix(".lock")):
+                return _kept(shared, name, compute)
         path = self.folder and self.folder / "stages" / f"{name}.npz"
-        if path and not cluster.is_first():
-            return _awaited(path)
-        if path and path.exists():
-            try:
-                return read_parts(path)
-            except DAMAGE:
-                warn(f"{path} is damaged. Computing it again.")
-        _log.info("Computing %s", name.replace("_", " "))
-        parts = compute()
-        if path:
-            write_parts(parts, path)
-        return parts
+        return _awaited(path) if path and not cluster.is_first() else _kept(path, name, compute)
+
+    def stages(
+        self,
+        name: str,
+        rows: np.ndarray,
+        size: int,
+        compute: Callable[[np.ndarray], Parts],
+        inputs: Sequence[Any] = (),
+    ) -> list[Parts]:
+        """A stage for each `size` rows, which is then the most that a kill loses."""
+        chunks = list(blocks(rows, size))
+        return [
+            self.stage(
+                f"{name}_{number}_of_{len(chunks)}",
+                functools.partial(compute, chunk),
+                inputs and (*inputs, chunk),
+            )
+            for number, chunk in enumerate(chunks, 1)
+        ]
 
     def checkpoints(self, stage: str) -> contextlib.closing[NoCheckpoints]:
         if self.folder is None:
@@ -70,6 +91,19 @@ class Workspace:
 
     def progress_bar(self, stage: str, done: int, steps: int) -> tqdm:
         return progress_bar(stage, steps, "step", initial=done, disable=not self.show_progress)
+
+
+def _kept(path: Path | None, name: str, compute: Callable[[], Parts]) -> Parts:
+    if path and path.exists():
+        try:
+            return read_parts(path)
+        except DAMAGE:
+            warn(f"{path} is damaged. Computing it again.")
+    _log.info("Computing %s", name.replace("_", " "))
+    parts = compute()
+    if path:
+        write_parts(parts, path)
+    return parts
 
 
 def _awaited(path: Path) -> Parts:

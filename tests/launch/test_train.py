@@ -215,7 +215,7 @@ def test_the_papers_flag_files_are_the_defaults_from_any_folder(model, tmp_path,
     monkeypatch.chdir(tmp_path)
     flagfile = Path("launch/flags/paper") / f"{model}.flags"
     given = train.COMMAND.parse([f"--flagfile={flagfile}", "--data=x", "--workdir=y"])
-    assert train._config(given, earlier=None) == MODELS[model]()()
+    assert train.model_config(given, earlier=None) == MODELS[model]()()
 
 
 def test_the_quickstart_data_has_summaries_contexts_and_edges():

@@ -30,9 +30,9 @@ def test_pacs_learns_from_berts_last_layer_and_keeps_it(fit, bert, rows, tmp_pat
 
 def test_token_vectors_average_to_the_texts_vector_and_stages_keep_their_rows(bert):
     vectors = TokenVectors.fit(bert, TEXTS)
-    tokens, table = vectors.read_in_stages(TEXTS, np.array([0, 3]), 100, Workspace())
+    tokens, batch = vectors.read_in_stages(TEXTS, np.array([0, 3]), 100, Workspace())
     assert tokens.lengths.tolist() == [6, 0, 0, 5, 0]
-    states = table[tokens.padded(np.array(3), 5)] / vectors.scale + vectors.mean
+    states = batch(tokens.padded(np.array(3), 5))["vectors"] / vectors.scale + vectors.mean
     np.testing.assert_allclose(states.mean(axis=0), vectors.encoder.embed(TEXTS)[3], atol=5e-3)
     assert vectors.read(TEXTS, max_length=4).tokens.lengths.tolist() == [4, 2, 3, 4, 4]
 

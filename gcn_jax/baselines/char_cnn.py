@@ -1,0 +1,60 @@
+"""CharCNN (Zhang et al., 2015): six convolutions over characters, then two dense layers."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from gcn_jax.baselines.config import CharCNNConfig
+from shorttext_jax.baselines.networks import Head, Output
+from shorttext_jax.baselines.scorer import NetworkScorer, training_words
+from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.layers.convolution import windows
+from shorttext_jax.layers.dropout import RowKeys
+from shorttext_jax.layers.embedding import Embedding
+from shorttext_jax.storage import Parts
+from shorttext_jax.text.tokens import normalize
+from shorttext_jax.text.vocabulary import PADDING, Ragged, Vocabulary
+from shorttext_jax.training.batching import Inputs
+from shorttext_jax.training.task import Params
+from shorttext_jax.training.workspace import Workspace
+
+_LAYERS = ((7, 3), (7, 3), (3, 1), (3, 1), (3, 1), (3, 3))  # the kernel, and the pooling after it
+_STRIDE = 27  # of all the pooling together
+
+
+class CharCNN(nn.Module):
+    config: CharCNNConfig
+    characters: int
+    classes: int
+
+    @nn.compact
+    def __call__(self, tokens: Int[Array, "rows steps"], keys: RowKeys | None) -> Output:
+        config = self.config
+        # The dense layers read every position, so all texts have one length.
+        missing = config.max_length + -config.max_length % _STRIDE - tokens.shape[1]
+        tokens = jnp.pad(tokens, ((0, 0), (0, missing)), constant_values=PADDING)
+        hidden, _ = Embedding(self.characters, config.embedding_size, name="characters")(tokens)
+        for number, (kernel, pooling) in enumerate(_LAYERS):
+            hidden = nn.Dense(config.hidden_size, name=f"filters_{number}")(windows(hidden, kernel))
+            hidden = hidden.reshape(len(tokens), -1, pooling, config.hidden_size).max(axis=2)
+            hidden = nn.relu(nn.LayerNorm(name=f"norm_{number}")(hidden))
+        head = Head(self.classes, config.dropout, (4 * config.hidden_size,) * 2, name="head")
+        return head(hidden.reshape(len(tokens), -1), keys)
+
+
+class CharCNNScorer(NetworkScorer):
+    @classmethod
+    def prepare(
+        cls, config: CharCNNConfig, data: Dataset, workspace: Workspace
+    ) -> tuple[Parts, Params]:
+        texts = data.query(data.rows(Split.TRAIN)).texts
+        alphabet = sorted(set(normalize("".join(texts))))
+        return {"words": training_words(data), "alphabet": alphabet}, {}
+
+    def network(self) -> CharCNN:
+        return CharCNN(self.config, len(self.features["alphabet"]), self.classes)
+
+    def read(self, texts: list[str]) -> Inputs:
+        """An unknown character is a zero vector, as in the paper."""
+        alphabet, length = Vocabulary(self.features["alphabet"]), self.config.max_length
+        return Inputs(Ragged.of(alphabet.numbers(list(normalize(t)[:length])) for t in texts))

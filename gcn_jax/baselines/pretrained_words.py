@@ -1,0 +1,18 @@
+"""The start of a network whose word vectors are FastText's, and go on learning."""
+
+from shorttext_jax.baselines.scorer import NetworkScorer
+from shorttext_jax.config import ModelConfig
+from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.storage import Parts
+from shorttext_jax.text.corpus import fasttext_stage
+from shorttext_jax.training.task import Params
+from shorttext_jax.training.workspace import Workspace
+
+
+class PretrainedWordsScorer(NetworkScorer):
+    @classmethod
+    def prepare(
+        cls, config: ModelConfig, data: Dataset, workspace: Workspace
+    ) -> tuple[Parts, Params]:
+        vectors = fasttext_stage(config, data, workspace)
+        return {"words": vectors.words}, {"words/table": vectors.vectors}

@@ -1,0 +1,101 @@
+"""TF-IDF + LR: scikit-learn's logistic regression on a bag of words."""
+
+import dataclasses
+import functools
+import warnings
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+
+from gcn_jax.baselines.config import TfidfLRConfig
+from shorttext_jax.baselines.scorer import training_words
+from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.scorer import Earlier, Noise, ScoreBlocks, Scorer, blocks
+from shorttext_jax.storage import Parts
+from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.training.labels import Targets
+from shorttext_jax.training.workspace import Workspace
+
+_NOISY_ROWS = 256  # noise fills in every zero
+_CERTAIN = 10.0  # the logit of a class that every row has
+
+
+@dataclasses.dataclass(frozen=True)
+class TfidfScorer(Scorer):
+    words: list[str]
+    idf: Float[np.ndarray, " words"]
+    kernel: Float[np.ndarray, "words classes"]
+    bias: Float[np.ndarray, " classes"]
+    noise: Noise | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        config: TfidfLRConfig,
+        data: Dataset,
+        workspace: Workspace,
+        earlier: Earlier | None = None,
+    ) -> Self:
+        # Named by its iterations, so that more --epochs fit again.
+        return cls(**workspace.stage(f"regression_{config.epochs}", lambda: _fit(config, data)))
+
+    @classmethod
+    def from_parts(cls, config: TfidfLRConfig, parts: Parts) -> Self:
+        return cls(parts["words"], parts["idf"], parts["kernel"], parts["bias"])
+
+    def parts(self) -> Parts:
+        return {"words": self.words, "idf": self.idf, "kernel": self.kernel, "bias": self.bias}
+
+    @functools.cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.words)
+
+    def known_words(self) -> Vocabulary:
+        return self._vocabulary
+
+    def scores(self, query: Query) -> ScoreBlocks:
+        features = _tfidf(self._vocabulary.counts(query.texts), self.idf)
+        for rows in blocks(np.arange(len(query.texts)), _NOISY_ROWS):
+            block = self.noise(features[rows].toarray()) if self.noise else features[rows]
+            yield block @ self.kernel + self.bias
+
+    def embeddings(self, query: Query) -> Float[np.ndarray, "rows classes"]:
+        return np.concatenate(list(self.scores(query)))
+
+
+def _tfidf(counts: sparse.csr_array, idf: Float[np.ndarray, " words"]) -> sparse.csr_array:
+    return sparse.csr_array(normalize(counts.multiply(idf)))
+
+
+def _fit(config: TfidfLRConfig, data: Dataset) -> Parts:
+    rows = data.rows(Split.TRAIN)
+    texts, labels = data.query(rows).texts, data.labels[rows]
+    words = Vocabulary.fit(texts, config.min_count).words or training_words(data)
+    counts = Vocabulary(words).counts(texts)
+    idf = (1 + np.log((1 + len(texts)) / (1 + (counts > 0).sum(axis=0)))).astype(np.float32)
+    features, weights = _tfidf(counts, idf), Targets(data, config.class_weight).weights[rows]
+    features.indices, features.indptr = sparse.safely_cast_index_arrays(features, np.int32)
+
+    def regress(target: np.ndarray) -> Float[np.ndarray, "columns words_and_bias"]:
+        if target.min() == target.max():
+            return np.append(np.zeros(len(words)), _CERTAIN)[None]
+        model = LogisticRegression(C=config.inverse_penalty, max_iter=config.epochs)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(features, target, weights)
+        return np.column_stack([model.coef_, model.intercept_])
+
+    if data.multi_label:
+        columns = labels.tocsc()
+        found = np.vstack(
+            [regress(columns[:, [c]].toarray()[:, 0]) for c in range(labels.shape[1])]
+        )
+    else:
+        found = regress(labels.indices)
+        found = np.vstack([0 * found, found]) if len(found) == 1 else found  # two classes
+    found = found.T.astype(np.float32)
+    return {"words": words, "idf": idf, "kernel": found[:-1], "bias": found[-1]}

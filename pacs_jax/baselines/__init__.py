@@ -1,0 +1,1 @@
+"""The PACS paper's baselines (its §4.2.1)."""

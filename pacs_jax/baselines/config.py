@@ -1,0 +1,151 @@
+"""The settings of PACS's baselines. Sizes are its Table 3's, unless docs/baselines.md says."""
+
+import dataclasses
+from typing import TYPE_CHECKING, ClassVar
+
+from shorttext_jax.baselines.config import NetworkConfig
+from shorttext_jax.config import PlusConfig, SideInput, inherited, setting
+from shorttext_jax.errors import EncoderError
+
+if TYPE_CHECKING:
+    from shorttext_jax.data.dataset import Dataset
+    from shorttext_jax.scorer import Scorer
+
+
+@dataclasses.dataclass(frozen=True)
+class _WithContext(NetworkConfig):
+    embedding_size: int = inherited("embedding_size", 300)
+    dense_size: int = setting(64, "Width of the classifier's hidden layer.", least=1)
+
+    @property
+    def uses(self) -> set[SideInput]:
+        return {"context"}
+
+
+@dataclasses.dataclass(frozen=True)
+class LDAConfig(_WithContext):
+    """A dense classifier on the mean of the words' LDA topics."""
+
+    name: ClassVar[str] = "lda"
+
+    topics: int = setting(100, "How many topics there are.", least=1)
+    dense_size: int = inherited("dense_size", 128, _WithContext)
+    dropout: float = inherited("dropout", 0.0)
+    learning_rate: float = inherited("learning_rate", 0.003)
+
+    def scorer_class(self) -> type["Scorer"]:
+        from pacs_jax.baselines.lda import LDAScorer
+
+        return LDAScorer
+
+
+@dataclasses.dataclass(frozen=True)
+class TMNConfig(_WithContext):
+    """Zeng et al.'s Topic Memory Network."""
+
+    name: ClassVar[str] = "tmn"
+
+    topics: int = inherited("topics", 50, LDAConfig)
+
+    def scorer_class(self) -> type["Scorer"]:
+        from pacs_jax.baselines.tmn import TMNScorer
+
+        return TMNScorer
+
+
+@dataclasses.dataclass(frozen=True)
+class STCKAConfig(_WithContext):
+    """Chen et al.'s knowledge-powered attention."""
+
+    name: ClassVar[str] = "stcka"
+
+    concepts: str = setting(
+        "", "A table of word and concept. Without one, they come from the contexts."
+    )
+
+    def check(self, data: "Dataset") -> None:
+        self.file_contents()
+
+    def file_contents(self) -> object:
+        from pacs_jax.baselines.concepts import read_concepts
+
+        return read_concepts(self.concepts) if self.concepts else None
+
+    def scorer_class(self) -> type["Scorer"]:
+        from pacs_jax.baselines.stcka import STCKAScorer
+
+        return STCKAScorer
+
+
+@dataclasses.dataclass(frozen=True)
+class _FineTuned(NetworkConfig):
+    family: ClassVar[str]
+
+    epochs: int = inherited("epochs", 6)
+    patience: int = inherited("patience", 2)
+    dropout: float = inherited("dropout", 0.2)
+    dense_size: int = inherited("dense_size", 64, _WithContext)
+
+    def check(self, data: "Dataset") -> None:
+        try:
+            self.scorer_class().fetch(self.encoder)  # type: ignore[attr-defined]
+        except EncoderError as error:
+            advice = f"{self.name} needs --encoder to be the name or folder of {self.family}."
+            raise EncoderError(error.args[0], advice) from error
+
+
+@dataclasses.dataclass(frozen=True)
+class _AlsoOnContext(_FineTuned):
+    context_share: float = setting(
+        0.5, "Share of the batches in which each text is followed by its context.", least=0, most=1
+    )
+
+    @property
+    def uses(self) -> set[SideInput]:
+        return {"context"}
+
+
+@dataclasses.dataclass(frozen=True)
+class BertSTConfig(_FineTuned):
+    """BERT, fine-tuned on the short text."""
+
+    name: ClassVar[str] = "bert_st"
+    family: ClassVar[str] = "a BERT"
+
+    encoder: str = setting(PlusConfig.encoder, "A BERT's Hugging Face name or folder.")
+    learning_rate: float = inherited("learning_rate", 0.0001)
+
+    def scorer_class(self) -> type["Scorer"]:
+        from pacs_jax.baselines.bert import BertScorer
+
+        return BertScorer
+
+
+@dataclasses.dataclass(frozen=True)
+class BertSTACConfig(BertSTConfig, _AlsoOnContext):
+    """BERT, fine-tuned on the short text and its context."""
+
+    name: ClassVar[str] = "bert_stac"
+
+
+@dataclasses.dataclass(frozen=True)
+class XLNetSTConfig(_FineTuned):
+    """XLNet, fine-tuned in PyTorch on the short text."""
+
+    name: ClassVar[str] = "xlnet_st"
+    family: ClassVar[str] = "an XLNet"
+
+    encoder: str = setting("xlnet/xlnet-base-cased", "An XLNet's Hugging Face name or folder.")
+    learning_rate: float = inherited("learning_rate", 3e-05)
+
+    def scorer_class(self) -> type["Scorer"]:
+        from pacs_jax.baselines.xlnet import XLNetScorer
+
+        return XLNetScorer
+
+
+@dataclasses.dataclass(frozen=True)
+class XLNetSTACConfig(XLNetSTConfig, _AlsoOnContext):
+    """XLNet, fine-tuned in PyTorch on the short text and its context."""
+
+    name: ClassVar[str] = "xlnet_stac"

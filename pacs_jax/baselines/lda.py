@@ -1,0 +1,69 @@
+"""LDA (Blei et al., 2003) on texts and contexts, with a dense classifier on the words' topics."""
+
+import flax.linen as nn
+import numpy as np
+from jaxtyping import Array, Float
+
+from pacs_jax.baselines.config import LDAConfig
+from shorttext_jax.baselines.networks import Head, Output
+from shorttext_jax.baselines.scorer import NetworkScorer
+from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.errors import no_words
+from shorttext_jax.layers.dropout import RowKeys
+from shorttext_jax.storage import Parts
+from shorttext_jax.text.corpus import corpus
+from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.training.batching import Inputs
+from shorttext_jax.training.task import Params
+from shorttext_jax.training.workspace import Workspace
+
+_MAX_WORDS = 30_000
+_STOP_WORDS = 0.01  # the commonest share of the words, which would be in every topic
+_ROWS_TO_READ, _PASSES = 50_000, (2, 10)
+
+
+class TopicClassifier(nn.Module):
+    config: LDAConfig
+    classes: int
+
+    @nn.compact
+    def __call__(self, vectors: Float[Array, "rows topics"], keys: RowKeys | None) -> Output:
+        head = Head(self.classes, self.config.dropout, (self.config.dense_size,), name="head")
+        return head(nn.LayerNorm(name="norm")(vectors), keys)  # shares of many topics are tiny
+
+
+class LDAScorer(NetworkScorer):
+    @classmethod
+    def prepare(
+        cls, config: LDAConfig, data: Dataset, workspace: Workspace
+    ) -> tuple[Parts, Params]:
+        inputs = corpus(data, with_context=True), config.topics, config.seed
+        return workspace.stage("topics", lambda: _word_topics(*inputs), inputs), {}
+
+    def network(self) -> TopicClassifier:
+        return TopicClassifier(self.config, self.classes)
+
+    def read(self, texts: list[str]) -> Inputs:
+        counts = self.vocabulary.counts(texts)
+        lengths = np.maximum(counts.sum(axis=1), 1)[:, None]
+        return Inputs.of_vectors(counts @ self.features["topics"] / lengths)
+
+
+def _word_topics(documents: list[str], topics: int, seed: int) -> Parts:
+    """`words`, and each one's distribution over the `topics`."""
+    from gensim.matutils import Sparse2Corpus
+    from gensim.models import LdaModel
+
+    words = Vocabulary.fit(documents, 2, _MAX_WORDS).words or Vocabulary.fit(documents).words
+    if not (words := words[int(_STOP_WORDS * len(words)) :]):
+        raise no_words()
+    model = LdaModel(
+        Sparse2Corpus(Vocabulary(words).counts(documents), documents_columns=False),
+        topics,
+        dict(enumerate(words)),
+        passes=int(np.clip(_ROWS_TO_READ // len(documents), *_PASSES)),
+        eval_every=None,
+        random_state=seed,
+    )
+    uses = model.state.get_lambda().T  # how often each topic gave each word
+    return {"words": words, "topics": uses / uses.sum(axis=1, keepdims=True)}

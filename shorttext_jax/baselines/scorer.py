@@ -1,0 +1,153 @@
+"""A baseline that is one network over each text alone: its training, saving and scoring."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+import flax.linen as nn
+import jax
+import numpy as np
+import optax
+from flax import traverse_util
+from jaxtyping import Array, Float
+
+from shorttext_jax.baselines.networks import Output
+from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.errors import no_words
+from shorttext_jax.layers.dropout import row_keys
+from shorttext_jax.scorer import Earlier, Noise, ScoreBlocks, Scorer, blocks
+from shorttext_jax.storage import Parts, group, ungroup
+from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.training import loop
+from shorttext_jax.training.batching import Buckets, Inputs, repeated, score_tokens
+from shorttext_jax.training.labels import Targets, class_loss, validator
+from shorttext_jax.training.task import Batch, Params, Task, Term
+from shorttext_jax.training.workspace import Workspace
+
+_LEAST_STEPS = 20  # of an epoch
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkScorer(Scorer):
+    """A subclass gives `network`, and overrides whichever of the three after it differ.
+
+    The network takes a batch of `read` and `keys` for dropout, by name, and returns an `Output`.
+    """
+
+    config: Any
+    classes: int
+    features: Parts  # what `prepare` fitted, `words` among it
+    params: Params  # flat, named by path
+    noise: Noise = np.asarray
+
+    def network(self) -> nn.Module:
+        raise NotImplementedError
+
+    @classmethod
+    def prepare(cls, config: Any, data: Dataset, workspace: Workspace) -> tuple[Parts, Params]:
+        """The features, and those of the network's weights that do not start at random."""
+        return {"words": training_words(data)}, {}
+
+    def read(self, texts: list[str]) -> Inputs:
+        return Inputs(self.vocabulary.encode(texts))
+
+    def adjusted(self, task: Task, data: Dataset) -> Task:
+        """The network also takes, by name, the task's constants and its batches' `inputs`."""
+        return task
+
+    @classmethod
+    def fit(
+        cls, config: Any, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
+    ) -> Self:
+        start = cls(config, len(data.classes), *cls.prepare(config, data, workspace))
+        network, inputs, rows = start.network(), start.read(data.texts), data.rows(Split.TRAIN)
+        buckets = Buckets(inputs.tokens, rows, config.max_length, config.batch_size)
+        targets = Targets(data, config.class_weight)
+        example = inputs.batch(buckets.tokens(rows[:1]))
+
+        def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
+            return start._run("logits", jax.device_put(params), inputs, rows)
+
+        task = Task(
+            name="network",
+            params=_initial_params(network, config.seed, example) | start.params,
+            constants={},
+            loss=functools.partial(_loss, network, data.multi_label),
+            weights={"class": 1.0},
+            optimizer=optax.adam(config.learning_rate),
+            batch_size=config.batch_size,
+            plan=repeated(buckets.plan, _LEAST_STEPS),
+            gather=lambda rows, _: (
+                targets.gather(rows) | {"inputs": inputs.batch(buckets.tokens(rows))}
+            ),
+            validate=validator(data, score),
+            epochs=config.epochs,
+            patience=config.patience,
+            seed=config.seed,
+        )
+        params = loop.train(start.adjusted(task, data), workspace)
+        return dataclasses.replace(start, params=jax.device_put(params))
+
+    @classmethod
+    def from_parts(cls, config: Any, parts: Parts) -> Self:
+        params = jax.device_put(ungroup("network", parts))
+        return cls(config, len(parts["classes"]), ungroup("features", parts), params)
+
+    def parts(self) -> Parts:
+        return group("features", self.features) | group("network", self.params)
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.features["words"])
+
+    def known_words(self) -> Vocabulary:
+        return self.vocabulary
+
+    def scores(self, query: Query) -> ScoreBlocks:
+        return self._of_texts("logits", query.texts)
+
+    def embeddings(self, query: Query) -> Float[np.ndarray, "rows width"]:
+        return np.concatenate(list(self._of_texts("features", query.texts)))
+
+    def _of_texts(self, output: str, texts: list[str]) -> ScoreBlocks:
+        for rows in blocks(np.arange(len(texts))):
+            inputs = self.read([texts[row] for row in rows])
+            yield from self._run(output, self.params, inputs, rows - rows[0])
+
+    def _run(self, output: str, params: Params, inputs: Inputs, rows: np.ndarray) -> ScoreBlocks:
+        network = self.network()
+
+        def forward(tokens: np.ndarray) -> np.ndarray:
+            return getattr(_forward(network, params, inputs.batch(tokens)), output)
+
+        return score_tokens(forward, inputs.tokens, rows, self.config.max_length)
+
+
+def training_words(data: Dataset, size: int | None = None) -> list[str]:
+    """Commonest first."""
+    if not (words := Vocabulary.fit(data.query(data.rows(Split.TRAIN)).texts, size=size).words):
+        raise no_words()
+    return words
+
+
+def _apply(network: nn.Module, params: Params, arguments: Batch, keys: Array | None = None) -> Any:
+    nested = {"params": traverse_util.unflatten_dict(params, sep="/")}
+    return network.apply(nested, **arguments, keys=keys)
+
+
+_forward = jax.jit(_apply, static_argnums=0)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _initial_params(network: nn.Module, seed: int, example: Batch) -> Params:
+    variables = network.init(jax.random.key(seed), **example, keys=None)
+    return traverse_util.flatten_dict(variables["params"], sep="/")
+
+
+def _loss(
+    network: nn.Module, multi_label: bool, params: Params, constants: Any, batch: Batch, key: Array
+) -> dict[str, Term]:
+    keys = row_keys(key, batch["row"])
+    output: Output = _apply(network, params, batch["inputs"] | constants, keys)
+    losses = {"class": batch["weight"] * class_loss(output.logits, batch["labels"], multi_label)}
+    return {name: Term.over(rows, batch["mask"]) for name, rows in (losses | output.losses).items()}

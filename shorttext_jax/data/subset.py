@@ -1,0 +1,94 @@
+"""Training on a part of the data, as experiments do: fewer rows, classes or labels, or a fold."""
+
+import dataclasses
+
+import numpy as np
+from scipy import sparse
+
+from shorttext_jax.data.dataset import Dataset, Links, Split
+from shorttext_jax.data.options import DataOptions, Subset
+from shorttext_jax.data.splits import draw_split
+from shorttext_jax.errors import InputError
+
+
+def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
+    if not subset.flags():
+        return data
+    if 0 < subset.sample_rows < len(data.texts):
+        # The rows that pandas' `sample` draws.
+        order = np.random.RandomState(options.split_seed).permutation(len(data.texts))
+        data = _rows(data, order[: subset.sample_rows])
+    if subset.top_classes:
+        sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)
+        data = _classes(data, np.argsort(-sizes, kind="stable")[: subset.top_classes])
+    if subset.fold:
+        number, folds = map(int, subset.fold.split("/"))
+        data = dataclasses.replace(data, split=_fold(data, number, folds, options))
+    if subset.labelled_share < 1 and len(rows := data.rows(Split.TRAIN)):
+        drawn = draw_split(data.labels[rows], 0, 1 - subset.labelled_share, options.split_seed)
+        data = _without_labels(data, rows[drawn == Split.TEST])
+    return _with_trained_classes(data, subset)
+
+
+def _with_trained_classes(data: Dataset, subset: Subset) -> Dataset:
+    names = np.array(data.classes + data.unseen_classes, object)
+    order = np.argsort(names)
+    trained = data.labels[data.rows(Split.TRAIN)].sum(axis=0)[order] > 0
+    known, unseen = order[trained], order[~trained & (data.labels.sum(axis=0)[order] > 0)]
+    if len(known) < 2:
+        flags = " ".join(f"--{name}={value}" for name, value in subset.flags().items())
+        raise InputError(f"{flags} leaves training rows of under two classes. Keep more rows.")
+    paths = data.paths and data.paths + [()] * len(data.unseen_classes)
+    return dataclasses.replace(
+        data,
+        labels=data.labels[:, np.concatenate([known, unseen])].sorted_indices(),
+        classes=names[known].tolist(),
+        unseen_classes=names[unseen].tolist(),
+        paths=paths and [paths[label] for label in known],
+    )
+
+
+def _rows(data: Dataset, rows: np.ndarray) -> Dataset:
+    query, links = data.query(rows), data.links
+    return dataclasses.replace(
+        data,
+        texts=query.texts,
+        ids=query.ids,
+        labels=data.labels[rows],
+        split=data.split[rows],
+        contexts=data.contexts and [data.contexts[row] for row in rows],
+        weights=None if data.weights is None else data.weights[rows],
+        links=links and Links(links.edges[rows][:, rows], links.interactions[rows], links.items),
+    )
+
+
+def _classes(data: Dataset, kept: np.ndarray) -> Dataset:
+    labels = _masked(data.labels, np.isin(np.arange(data.labels.shape[1]), kept)[None])
+    rows = np.flatnonzero((np.diff(labels.indptr) > 0) | (data.split == Split.UNLABELLED))
+    return _rows(dataclasses.replace(data, labels=labels), rows)
+
+
+def _fold(data: Dataset, number: int, folds: int, options: DataOptions) -> np.ndarray:
+    """Each class's rows are dealt out to the folds in turn."""
+    rows = data.rows(Split.TRAIN, Split.VALIDATION, Split.TEST)
+    if len(rows) < folds:
+        raise InputError(f"{len(rows)} labelled rows are too few for {folds} folds.")
+    rows = np.random.default_rng(options.split_seed).permutation(rows)
+    rows = rows[np.argsort(data.labels.indices[data.labels.indptr[rows]], kind="stable")]
+    rest, split = np.setdiff1d(rows, rows[number::folds]), data.split.copy()
+    split[rows] = Split.TEST
+    split[rest] = draw_split(data.labels[rest], options.validation_share, 0, options.split_seed)
+    return split
+
+
+def _without_labels(data: Dataset, rows: np.ndarray) -> Dataset:
+    split = data.split.copy()
+    split[rows] = Split.UNLABELLED
+    labels = _masked(data.labels, (split != Split.UNLABELLED)[:, None])
+    return dataclasses.replace(data, labels=labels, split=split)
+
+
+def _masked(labels: sparse.csr_array, mask: np.ndarray) -> sparse.csr_array:
+    labels = sparse.csr_array(labels.multiply(mask))
+    labels.eliminate_zeros()
+    return labels

@@ -1,0 +1,22 @@
+"""Looking up padded tokens."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from shorttext_jax.text.vocabulary import PADDING
+
+
+class Embedding(nn.Module):
+    """Vectors that are zero at padding, and the mask of the other steps."""
+
+    size: int
+    width: int
+
+    @nn.compact
+    def __call__(
+        self, tokens: Int[Array, "*shape"]
+    ) -> tuple[Float[Array, "*shape width"], Bool[Array, "*shape"]]:
+        table = self.param("table", nn.initializers.normal(0.1), (self.size, self.width))
+        mask = tokens != PADDING
+        return table[jnp.maximum(tokens, 0)] * mask[..., None], mask
