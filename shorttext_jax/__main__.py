@@ -11,6 +11,7 @@ _COMMANDS = {
     "evaluate": "Score a model on a labelled file.",
     "explain": "Show why a text gets its label.",
     "distill": "Teach a small, fast model from a trained one.",
+    "study": "Compare a grid of settings over seeds or folds.",
     "quickstart": "Train both papers' models on data that is already installed.",
 }
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from launch import distill, evaluate, explain, predict, train
+from launch import distill, evaluate, explain, predict, study, train
 from shorttext_jax.config import PlusConfig
 from shorttext_jax.models import MODELS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAUNCHERS = train, predict, evaluate, explain, distill
+LAUNCHERS = train, predict, evaluate, explain, distill, study
 COMMANDS = {module.COMMAND.name: module.COMMAND for module in LAUNCHERS}
-OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir"}
+OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir", "flag"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 

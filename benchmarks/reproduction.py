@@ -1,0 +1,58 @@
+"""Runs the shipped studies at a size that two cores can bear, and puts their tables in the docs."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.harness import Bench
+from shorttext_jax.files import write_text
+
+_PAGE = Path(__file__).parents[1] / "docs/reproduction.md"
+_TABLE = re.compile(r"(<!-- ([\w/]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+_SMALL = "--embedding_size=100 --hidden_size=64"
+_MAIN = f"{_SMALL} --sample_rows=6000 --top_classes=0"
+_SWEEP = f"{_SMALL} --sample_rows=2000 --top_classes=0"
+# Each study's data sets, and what is changed in its flag file.
+_STUDIES = {
+    "pacs_ablation": ("huffpost", _MAIN),
+    "pacs_comparison": ("huffpost", f"{_MAIN} --seeds=1"),
+    "pacs_inspection": ("huffpost", _MAIN),
+    "pacs_rows": ("huffpost", f"{_MAIN} --vary=sample_rows=1000,2000,6000"),
+    "pacs_losses": ("huffpost", _SWEEP),
+    "pacs_embeddings": ("huffpost", _SWEEP),
+    "pacs_sensitivity": ("huffpost", _SWEEP),
+    "pacs_folds": ("rotten_tomatoes", f"{_SMALL} --sample_rows=800 --folds=3 --only=lda,pacs"),
+    "gr_gcn_ablation": ("toys", ""),
+    "gr_gcn_noise": ("toys", ""),
+    "gr_gcn_regularizer": ("toys", ""),
+    "gr_gcn_labels": ("toys", "--only=gr_gcn,swem,tfidf_lr --vary=labelled_share=0.2,0.5,1"),
+    "gr_gcn_comparison": ("toys", "--seeds=1"),
+}
+
+
+def main() -> None:
+    bench = Bench.from_command_line("reproduction", __doc__)
+    for name, (sets, changes) in _STUDIES.items():
+        if re.search(bench.only, name):
+            flags = [
+                f"--flagfile=launch/flags/studies/{name}.flags",
+                "--vary=data=" + ",".join(str(bench.data / found) for found in sets.split()),
+                f"--workdir={bench.folder / name}",
+                f"--store={bench.folder}",
+                *changes.split(),
+            ]
+            # Status 1 says that a cell is missing, and so does its table.
+            if subprocess.call([sys.executable, "-m", "launch.study", *flags]) not in (0, 1):
+                raise SystemExit(f"{name} could not run.")
+
+    def filled(match: re.Match[str]) -> str:
+        path = bench.folder / f"{match[2]}.md"
+        return match[1] + path.read_text(encoding="utf-8") + match[3] if path.exists() else match[0]
+
+    write_text(_PAGE, _TABLE.sub(filled, _PAGE.read_text(encoding="utf-8")))
+
+
+if __name__ == "__main__":
+    main()

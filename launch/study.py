@@ -1,0 +1,169 @@
+"""Runs a grid of settings over seeds or folds, and compares them."""
+
+import functools
+import logging
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from launch import inputs, train
+from launch.cli import Command, Flag, Given, expanded
+from launch.grid import Entry, grid
+from shorttext_jax.errors import EncoderError, InputError, warn
+from shorttext_jax.evaluation.names import STUDY_FIGURES
+from shorttext_jax.study.trial import Trial
+
+if TYPE_CHECKING:
+    from shorttext_jax.run import Run
+    from shorttext_jax.study.store import Store
+
+_log = logging.getLogger("launch")
+
+_PLOTS, _OF_PACS = ("bars", "lines", "curves"), ("head_weights", "context_words", "attention")
+_GRID = [
+    Flag("case", list, "'NAME: --flag=value ...' is a row of the tables. Repeat it for each."),
+    Flag("vary", list, "NAME=A,B,C makes columns. In a case, or first without cases, rows."),
+    Flag("tune", list, "NAME=A,B,C tries each, and reports the best on validation rows."),
+    Flag("seeds", int, "Repeat each cell with this many seeds, from --seed on. [1]"),
+    Flag("folds", int, "Test on each of this many folds, in place of the data's split."),
+    Flag("feature_noise", float, "Deviation of Gaussian noise on the features at test time."),
+    Flag("only", str, "Keep these rows or cases, joined by commas."),
+]
+_OUTPUT = [
+    Flag("workdir", str, "Where the tables and plots go. The same command resumes.", is_path=True),
+    Flag("store", str, "Where the runs go, if studies are to share them. [workdir]", is_path=True),
+    Flag("dry_run", bool, "Print the runs, without reading any data."),
+    Flag("train", bool, "--notrain makes the tables from the runs that have finished."),
+    Flag("reference", str, "The row that the others are tested against. [the first]"),
+    Flag("figures", str, f"A table for each of: {', '.join(STUDY_FIGURES)}. [accuracy]"),
+    Flag("plots", str, f"Any of {', '.join(_PLOTS + _OF_PACS)}. [bars]"),
+]
+
+
+class _Study(Command):
+    def parse(self, arguments: list[str]) -> Given:
+        """Of `--NAME` and `--vary=NAME=…`, the later holds, so that a file's can be changed."""
+        arguments = list(expanded(arguments))
+        given = super().parse(arguments)
+        mentions = re.findall(r"\0--?(?:(vary|tune)[=\0]\s*-*)?(\w+)", "\0".join(["", *arguments]))
+        last = {
+            name if name in given or how else name.removeprefix("no"): how for how, name in mentions
+        }
+        for how in given.keys() & {"vary", "tune"}:
+            names = [text.partition("=")[0].strip().lstrip("-") for text in given[how]]
+            given[how] = [
+                t for t, n in zip(given[how], names, strict=True) if last.get(n, how) == how
+            ]
+        return {name: value for name, value in given.items() if not last.get(name)}
+
+
+def study(given: Given) -> int:
+    figures = _listed(given, "figures", tuple(STUDY_FIGURES), "accuracy")
+    plots = _listed(given, "plots", _PLOTS + _OF_PACS, "bars")
+    entries = grid(given, COMMAND.parse)
+    if given.get("dry_run"):
+        for place, flags, _ in entries:
+            print(f"{place}\n    {' '.join(f'--{name}={value}' for name, value in flags.items())}")
+        print(f"{len(entries):,} runs.")
+        return 0
+    if not given.get("workdir") or not all(entry.flags.get("data") for entry in entries):
+        raise InputError("--workdir and --data are required, unless you pass --dry_run.")
+
+    from shorttext_jax.study.summary import Summary
+    from shorttext_jax.study.tables import write_results
+
+    folder, trials = Path(given["workdir"]), _trials(entries, given)
+    rows = {trial.place.row for trial in trials}
+    summary = Summary(trials, given["reference"] if given.get("reference") in rows else "")
+    print(write_results(summary, figures, folder))
+    failed = [trial for trial in trials if trial.error]
+    for trial in failed:
+        print(f"{trial.place}: {trial.status}. {trial.error}", file=sys.stderr)
+    for name in plots:
+        _plot(name)(summary, figures, folder)
+    print(f"The tables and plots are in {folder}.")
+    return 1 if failed else 0
+
+
+def _listed(given: Given, flag: str, choices: tuple[str, ...], default: str) -> list[str]:
+    names = [name.strip() for name in (given.get(flag) or default).split(",")]
+    if unknown := [name for name in names if name not in choices]:
+        raise InputError(f"--{flag} takes {', '.join(choices)}, not {unknown[0]!r}.")
+    return names
+
+
+def _plot(name: str) -> Callable[..., None]:
+    if name in _OF_PACS:
+        from pacs_jax import inspection
+
+        return getattr(inspection, name)
+    from shorttext_jax.study import plots
+
+    return getattr(plots, name)
+
+
+def _trials(entries: list[Entry], given: Given) -> list[Trial]:
+    from shorttext_jax import devices
+    from shorttext_jax.study.store import Store
+
+    plan = functools.partial(train.planned_run, read=functools.lru_cache(4)(train.read_dataset))
+    # A wrong file or column stops the study at once: it is no one run's failure.
+    sources = {tuple(map(e.flags.get, ("data", "edges", "interactions"))): e for e in entries}
+    for entry in sources.values():
+        plan({name: value for name, value in entry.flags.items() if name not in train.SUBSET})
+    folder = Path(given.get("store") or given["workdir"])
+    store, found = Store(folder), dict[int, Trial]()
+    devices.announce()
+    with devices.caching_compilations(folder / "compiled"):
+        # The first pass leaves out what another process is training, so several can share a store.
+        for wait in (False, True):
+            for number, entry in enumerate(entries):
+                title = f"[{number + 1}/{len(entries)}] {entry.place}"
+                if number not in found and (
+                    trial := _trial(entry, title, plan, store, given.get("train", True), wait)
+                ):
+                    found[number] = trial
+    if store.under_other_code:
+        warn(f"{len(store.under_other_code)} runs in {folder} were trained under other code.")
+    return [found[number] for number in range(len(entries))]
+
+
+def _trial(
+    entry: Entry,
+    title: str,
+    plan: Callable[[Given], "Run"],
+    store: "Store",
+    may_train: bool,
+    wait: bool,
+) -> Trial | None:
+    place, flags, noise = entry
+    try:
+        run = plan(flags)
+        if (trial := store.finished(place, run, noise)) or not may_train:
+            return trial or Trial(place, "not run")
+        _log.info("\n%s", title)
+        return store.complete(place, run, noise, wait=wait)
+    except EncoderError as error:
+        return Trial(place, "could not be tested", error=str(error))
+    except Exception as error:  # whatever it is, the other runs go on
+        _log.error("failed: %s", error, exc_info=not isinstance(error, InputError))
+        return Trial(place, "failed", error=str(error) or repr(error))
+
+
+COMMAND = _Study(
+    "study",
+    "Trains a grid of settings over seeds or folds, and writes tables and plots. It also takes "
+    "launch.train's flags for data and models: each goes to the models that have it.",
+    {
+        "Grid": [Flag("data", str, "A file, or a folder with rows.parquet.", is_path=True), *_GRID],
+        "Output": _OUTPUT,
+        "As in launch.train": [flag for flag in train.SETTINGS if flag is not inputs.SOURCES[0]],
+    },
+    study,
+    folded={"As in launch.train": ""},
+)
+
+if __name__ == "__main__":
+    sys.exit(COMMAND.main())

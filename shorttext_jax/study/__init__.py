@@ -1,0 +1,1 @@
+"""Many runs, and the tables and plots that compare them."""
