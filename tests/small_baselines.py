@@ -11,7 +11,7 @@ _OWN = {
     "lda": {"topics": 6, "dense_size": 8},
     "tmn": {"topics": 4, "dense_size": 8},
     "stcka": {"dense_size": 8},
-    "char_cnn": {"epochs": 8, "hidden_size": 12, "max_length": 27, "learning_rate": 0.005},
+    "char_cnn": {"epochs": 8, "hidden_size": 24, "max_length": 27, "learning_rate": 0.005},
     "swem_gr_out": {"label_threshold": -1.0},
 }
 

@@ -30,16 +30,19 @@ class CharCNN(nn.Module):
     @nn.compact
     def __call__(self, tokens: Int[Array, "rows steps"], keys: RowKeys | None) -> Output:
         config = self.config
-        # The dense layers read every position, so all texts have one length.
+        # All texts have one length, since padding passes through the layers too.
         missing = config.max_length + -config.max_length % _STRIDE - tokens.shape[1]
         tokens = jnp.pad(tokens, ((0, 0), (0, missing)), constant_values=PADDING)
         hidden, _ = Embedding(self.characters, config.embedding_size, name="characters")(tokens)
         for number, (kernel, pooling) in enumerate(_LAYERS):
-            hidden = nn.Dense(config.hidden_size, name=f"filters_{number}")(windows(hidden, kernel))
+            start = nn.initializers.variance_scaling(0.01 if number else 1, "fan_in", "normal")
+            dense = nn.Dense(config.hidden_size, kernel_init=start, name=f"filters_{number}")
+            found = nn.relu(dense(windows(hidden, kernel)))
+            # Without a way round, six layers learn little from some thousands of rows.
+            hidden = hidden + found if number else found
             hidden = hidden.reshape(len(tokens), -1, pooling, config.hidden_size).max(axis=2)
-            hidden = nn.relu(nn.LayerNorm(name=f"norm_{number}")(hidden))
         head = Head(self.classes, config.dropout, (4 * config.hidden_size,) * 2, name="head")
-        return head(hidden.reshape(len(tokens), -1), keys)
+        return head(nn.LayerNorm(name="norm")(hidden.max(axis=1)), keys)
 
 
 class CharCNNScorer(NetworkScorer):

@@ -63,7 +63,8 @@ class CharCNNConfig(NetworkConfig):
     name: ClassVar[str] = "char_cnn"
 
     embedding_size: int = inherited("embedding_size", 16)
-    dropout: float = inherited("dropout", 0.2)
+    learning_rate: float = inherited("learning_rate", 2e-3)
+    dropout: float = inherited("dropout", 0.1)
     max_length: int = setting(81, "Characters read of a text.", least=1)
 
     def scorer_class(self) -> type["Scorer"]:
