@@ -75,7 +75,8 @@ def command(log: Path, *arguments: str, **environment: str) -> Result:
 def train(folder: Path, *, devices: int = 1, reuse: Iterable[Path] = (), **flags: Any) -> Result:
     """`launch.train` from scratch: its metrics and its cost.
 
-    `reuse` names other runs' stages that this one would compute alike. It then reports no cost.
+    `reuse` names other runs' stages or checkpoints that this one would compute alike. It then
+    reports no cost.
     """
     arguments = [f"--{name}={value}" for name, value in flags.items()] + [f"--workdir={folder}"]
     if stages := list(reuse):
@@ -91,9 +92,12 @@ def _start_from(folder: Path, stages: list[Path], flags: dict[str, Any]) -> None
     record = json.loads((stages[0].parents[1] / "run.json").read_text())
     record |= {"settings": record["settings"] | flags, "data": {}}
     write_text(folder / "run.json", json.dumps(record, default=str))
-    (folder / "stages").mkdir(exist_ok=True)
     for stage in stages:
-        shutil.copy(stage, folder / "stages")
+        (parent := folder / stage.parent.name).mkdir(exist_ok=True)
+        if stage.is_dir():
+            shutil.copytree(stage, parent / stage.name, dirs_exist_ok=True)
+        else:
+            shutil.copy(stage, parent)
 
 
 def mean(results: Iterable[Result | None], *keys: str) -> float | None:

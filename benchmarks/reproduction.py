@@ -1,6 +1,7 @@
 """Runs the shipped studies at a size that two cores can bear, and puts their tables in the docs."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,12 @@ _TABLE = re.compile(r"(<!-- ([\w/]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _SMALL = "--embedding_size=100 --hidden_size=64"
 _MAIN = f"{_SMALL} --sample_rows=6000 --top_classes=0"
 _SWEEP = f"{_SMALL} --sample_rows=2000 --top_classes=0"
+_FEWER_VALUES = """
+    --case='dropout: --vary=dropout=0.1,0.3,0.5'
+    --case='embedding size: --vary=embedding_size=50,100,300'
+    --case='dense size: --vary=dense_size=32,64,128'
+    --case='text length: --vary=max_length=10,100'
+"""
 # Each study's data sets, and what is changed in its flag file.
 _STUDIES = {
     "pacs_ablation": ("huffpost", _MAIN),
@@ -22,7 +29,7 @@ _STUDIES = {
     "pacs_rows": ("huffpost", f"{_MAIN} --vary=sample_rows=1000,2000,6000"),
     "pacs_losses": ("huffpost", _SWEEP),
     "pacs_embeddings": ("huffpost", _SWEEP),
-    "pacs_sensitivity": ("huffpost", _SWEEP),
+    "pacs_sensitivity": ("huffpost", f"{_SWEEP} {_FEWER_VALUES}"),
     "pacs_folds": ("rotten_tomatoes", f"{_SMALL} --sample_rows=800 --folds=3 --only=lda,pacs"),
     "gr_gcn_ablation": ("toys", ""),
     "gr_gcn_noise": ("toys", ""),
@@ -41,7 +48,7 @@ def main() -> None:
                 "--vary=data=" + ",".join(str(bench.data / found) for found in sets.split()),
                 f"--workdir={bench.folder / name}",
                 f"--store={bench.folder}",
-                *changes.split(),
+                *shlex.split(changes),
             ]
             # Status 1 says that a cell is missing, and so does its table.
             if subprocess.call([sys.executable, "-m", "launch.study", *flags]) not in (0, 1):

@@ -14,6 +14,8 @@ from benchmarks import peers
 from benchmarks.datasets import rows_file
 from benchmarks.harness import Bench, Result, cost, mean, percent, print_table, train
 from pacs_jax.plus.config import PACSPlusConfig
+from shorttext_jax.data.load import load_dataset
+from shorttext_jax.data.options import DataOptions
 
 _LARGE = ("huffpost", "huffpost_30k", "arxiv", "movies")
 _SMALL = ("rotten_tomatoes", "amazon_reviews")  # where one seed is not enough
@@ -27,8 +29,9 @@ def plus_run(bench: Bench, name: str, seed: int, folder: Path, **flags: Any) -> 
 
 
 def no_encoder_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
-    stages = bench.folder / "default" / name / str(seed) / "stages"
-    reuse = [*stages.glob("svm.npz"), *stages.glob("word_vectors.npz")]
+    default = bench.folder / "default" / name / str(seed)
+    alike = "stages/svm.npz", "stages/word_vectors.npz", "checkpoints/network_on_words"
+    reuse = [default / path for path in alike if (default / path).exists()]
     return plus_run(bench, name, seed, folder, encoder="none", reuse=reuse)
 
 
@@ -52,10 +55,24 @@ def svm_run(bench: Bench, name: str, folder: Path) -> Result:
 
 
 def svm_and_encoder_run(bench: Bench, name: str, _: Path) -> Result:
+    from shorttext_jax.text.embedder import CachedEncoder
     from shorttext_jax.text.encoder import Encoder
+    from shorttext_jax.training.workspace import Workspace
 
-    rows = peers.Rows(rows_file(bench, name))
-    vectors = Encoder.fetch(PACSPlusConfig.encoder).embed(rows.table.text.tolist())
+    rows = peers.Rows(path := rows_file(bench, name))
+    data, _summary = load_dataset(str(path), DataOptions())
+    assert data.ids == rows.table.id.tolist()
+    # The default run has embedded these texts already, if it has run.
+    first = bench.folder / "default" / name / "0"
+    workspace = Workspace(first if (first / "run.json").exists() else None)
+    start = Encoder.fetch(PACSPlusConfig.encoder)
+    encoder, training = CachedEncoder.fit(start, data, rows.train, workspace)
+    vectors, held_out = (
+        np.empty((len(data.texts), start.width), np.float32),
+        [*rows.validation, *rows.test],
+    )
+    vectors[rows.train] = training
+    vectors[held_out] = encoder.embed([data.texts[row] for row in held_out])
     margins = list(np.load(bench.folder / "svm" / name / "margins.npy"))
     return rows.best(peers.added(margins, list(peers.logistic_scores(rows, vectors))))
 
