@@ -1,5 +1,6 @@
 """From a study's flags to its runs, each as the flags of `launch.train`."""
 
+import collections
 import itertools
 import math
 import shlex
@@ -16,6 +17,8 @@ from shorttext_jax.study.trial import Place, Values
 
 _MAX_RUNS = 10_000
 _GRAPH = ("edges", "interactions")
+_SETTINGS = {flag.name for flag in train.SETTINGS} | {"feature_noise"}
+_VARIABLE = _SETTINGS - {"seed", "fold"}
 
 Axes = dict[str, list[str]]
 Parse = Callable[[list[str]], Given]
@@ -58,10 +61,17 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
                 _require_few(len(entries))
     if unused := sorted({*settings, *columns, *tuned} - used):
         raise InputError(f"No model of this study has --{unused[0]}.")
+    ((place, count),) = collections.Counter(entry.place[1:] for entry in entries).most_common(1)
+    if count > 1:
+        raise InputError(
+            f"Two runs are both called {Place('', *place)}. Rename a case or a folder."
+        )
     return _only(entries, given)
 
 
-_SETTINGS = {flag.name for flag in train.SETTINGS} | {"feature_noise"}
+def axis_name(text: str) -> str:
+    """NAME, of NAME=A,B,C."""
+    return text.partition("=")[0].strip().lstrip("-")
 
 
 def _require_few(runs: int) -> None:
@@ -72,12 +82,11 @@ def _require_few(runs: int) -> None:
 def _axes(given: Given, flag: str, parse: Parse) -> Axes:
     axes = {}
     for text in given.get(flag, ()):
-        name, equals, listed = text.partition("=")
-        name, values = name.strip().lstrip("-"), [value.strip() for value in listed.split(",")]
-        if not (equals and all(values)):
+        name, values = axis_name(text), list(map(str.strip, text.partition("=")[2].split(",")))
+        if not all(values):
             raise InputError(f"Write --{flag}=NAME=A,B,C, not --{flag}={text}.")
         parse([f"--{name}={value}" for value in values])
-        if name not in _SETTINGS or name in ("seed", "fold"):
+        if name not in _VARIABLE:
             raise InputError(f"--{flag} cannot take --{name}. For repeats, use --seeds or --folds.")
         axes[name] = list(dict.fromkeys(values))
     return axes
@@ -93,7 +102,7 @@ def _cases(given: Given, parse: Parse) -> dict[str, Given]:
             cases[name.strip()] = own = parse(shlex.split(flags))
         except ValueError as error:
             raise InputError(f"In the case {name!r}: {error}") from None
-        if other := own.keys() - _SETTINGS - {"vary", "tune"}:
+        if other := own.keys() - _VARIABLE - {"vary", "tune"}:
             raise InputError(f"In the case {name!r}: --{min(other)} is for the whole study.")
     return cases
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from launch import inputs, train
 from launch.cli import Command, Flag, Given, expanded
-from launch.grid import Entry, grid
+from launch.grid import Entry, axis_name, grid
 from shorttext_jax.errors import EncoderError, InputError, warn
 from shorttext_jax.evaluation.names import STUDY_FIGURES
 from shorttext_jax.study.trial import Trial
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("launch")
 
+_MENTION = re.compile(r"\0--?(?:(vary|tune)[=\0]\s*-*)?(\w+)")
 _PLOTS, _OF_PACS = ("bars", "lines", "curves"), ("head_weights", "context_words", "attention")
 _GRID = [
     Flag("case", list, "'NAME: --flag=value ...' is a row of the tables. Repeat it for each."),
@@ -47,15 +48,12 @@ class _Study(Command):
         """Of `--NAME` and `--vary=NAME=…`, the later holds, so that a file's can be changed."""
         arguments = list(expanded(arguments))
         given = super().parse(arguments)
-        mentions = re.findall(r"\0--?(?:(vary|tune)[=\0]\s*-*)?(\w+)", "\0".join(["", *arguments]))
-        last = {
-            name if name in given or how else name.removeprefix("no"): how for how, name in mentions
-        }
+        # How each flag was last given: "vary", "tune", or "" for plainly.
+        last = {}
+        for how, name in _MENTION.findall("\0".join(["", *arguments])):
+            last[name if how or name in given else name.removeprefix("no")] = how
         for how in given.keys() & {"vary", "tune"}:
-            names = [text.partition("=")[0].strip().lstrip("-") for text in given[how]]
-            given[how] = [
-                t for t, n in zip(given[how], names, strict=True) if last.get(n, how) == how
-            ]
+            given[how] = [axis for axis in given[how] if last.get(axis_name(axis), how) == how]
         return {name: value for name, value in given.items() if not last.get(name)}
 
 
@@ -109,9 +107,9 @@ def _trials(entries: list[Entry], given: Given) -> list[Trial]:
     from shorttext_jax.study.store import Store
 
     plan = functools.partial(train.planned_run, read=functools.lru_cache(4)(train.read_dataset))
-    # A wrong file or column stops the study at once: it is no one run's failure.
-    sources = {tuple(map(e.flags.get, ("data", "edges", "interactions"))): e for e in entries}
-    for entry in sources.values():
+    # A wrong file or column, or a missing graph, stops the study at once.
+    kinds = {tuple(map(e.flags.get, ("model", "data", "edges"))): e for e in entries}
+    for entry in kinds.values():
         plan({name: value for name, value in entry.flags.items() if name not in train.SUBSET})
     folder = Path(given.get("store") or given["workdir"])
     store, found = Store(folder), dict[int, Trial]()

@@ -64,10 +64,8 @@ class Store:
     def _model(self, run: Run, folder: Path) -> Classifier:
         if (folder / "metrics.json").exists():
             return load_model(folder)
-        try:
-            model, _ = run.execute(Workspace(folder, True, shared=self._folder / "stages"))
-        finally:
-            jax.clear_caches()  # or the compiled steps of hundreds of runs would pile up
+        jax.clear_caches()  # or the compiled steps of hundreds of runs would pile up
+        model, _ = run.execute(Workspace(folder, True, shared=self._folder / "stages"))
         for name in ("checkpoints", "stages"):  # several times the model's size, and of no more use
             shutil.rmtree(folder / name, ignore_errors=True)
         return model
