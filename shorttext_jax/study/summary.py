@@ -6,7 +6,7 @@ import statistics
 
 from scipy import stats
 
-from shorttext_jax.study.trial import Trial, Values
+from shorttext_jax.study.trial import Trial, Values, named
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +71,11 @@ class Summary:
         self.cells = {
             key: max(map(Cell, found.values()), key=_merit) for key, found in candidates.items()
         }
+
+    def title(self, column: Values) -> str:
+        """Without what every column has, unless there is just one."""
+        common = set(column).intersection(*self.columns) if len(self.columns) > 1 else set()
+        return named(tuple(pair for pair in column if pair not in common))
 
     def p_value(self, row: str, column: Values, figure: str) -> float | None:
         if row == self.reference:

@@ -75,7 +75,7 @@ def _table(summary: Summary, figure: str, *, with_p: bool) -> TextTable:
     title = STUDY_FIGURES[figure]
     title += f"; p against {summary.reference}" if with_p and len(summary.rows) > 1 else ""
     rows = [[row, *(text(row, column) for column in summary.columns)] for row in summary.rows]
-    return TextTable([title, *map(named, summary.columns)], rows)
+    return TextTable([title, *map(summary.title, summary.columns)], rows)
 
 
 def _chosen(summary: Summary) -> TextTable:
@@ -89,7 +89,7 @@ def _chosen(summary: Summary) -> TextTable:
         ]
         for row in summary.rows
     ]
-    header = ["chosen on validation rows", *map(named, summary.columns)]
+    header = ["chosen on validation rows", *map(summary.title, summary.columns)]
     return TextTable(header, [row for row in rows if any(row[1:])])
 
 
