@@ -1,32 +1,27 @@
 """Fitting GR-GCN in stages, and scoring old and new nodes with the result."""
 
 import dataclasses
-import functools
 from typing import Self
 
-import jax
 import jraph
 import numpy as np
-import optax
 from flax import traverse_util
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from gcn_jax.config import GRGCNConfig
 from gcn_jax.graph_scorer import GraphScorer
 from gcn_jax.input_graph import normalized_graph
 from gcn_jax.known_graph import KnownGraph
-from gcn_jax.label_graph import label_laplacian
-from gcn_jax.model import GCN, smooth_features
-from gcn_jax.objective import graph_loss
-from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.scorer import Earlier, Noise, ScoreBlocks, blocks
+from gcn_jax.model import GCN
+from gcn_jax.training import encode, network_task, project, smooth
+from shorttext_jax.data.dataset import Dataset, Query
+from shorttext_jax.scorer import Earlier, Noise, ScoreBlocks
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.corpus import fasttext_stage
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.text.word_vectors import FastTextVectors
 from shorttext_jax.training import loop
-from shorttext_jax.training.labels import Targets, validator
-from shorttext_jax.training.task import Params, Task
+from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
 
 
@@ -48,30 +43,7 @@ class GRGCNScorer(GraphScorer):
     ) -> Self:
         vectors = fasttext_stage(config, data, workspace)
         known = KnownGraph.of(data, config.item_neighbours)
-        features = vectors.embed(data.texts)
-        graph = _smooth(jax.device_put(normalized_graph(known.adjacency, features)))
-        network = GCN(len(data.classes), config.hidden_size, config.dropout)
-        rows = data.rows(Split.TRAIN)
-        targets = Targets(data, config.class_weight)
-
-        def score(params: Params, nodes: np.ndarray) -> ScoreBlocks:
-            return _project(params, _encode(network, params, graph), nodes)
-
-        task = Task(
-            name="network",
-            params=_initial_params(network, graph, config.seed),
-            constants={"graph": graph, "laplacian": label_laplacian(config, data, features)},
-            loss=graph_loss(network, data.multi_label),
-            weights={"class": 1.0, "output_graph": config.graph_regularization},
-            optimizer=optax.adam(config.learning_rate),
-            batch_size=len(rows),
-            plan=lambda _: [rows],
-            gather=lambda rows, _: targets.gather(rows),
-            validate=validator(data, score),
-            epochs=config.epochs,
-            patience=config.patience,
-            seed=config.seed,
-        )
+        task = network_task(config, data, known.adjacency, vectors.embed(data.texts))
         return cls(config, known, vectors, loop.train(task, workspace))
 
     @classmethod
@@ -94,7 +66,7 @@ class GRGCNScorer(GraphScorer):
         return self.vectors.vocabulary
 
     def scores(self, query: Query) -> ScoreBlocks:
-        return _project(self.params, self.embeddings(query), np.arange(len(query.texts)))
+        return project(self.params, self.embeddings(query), np.arange(len(query.texts)))
 
     def embeddings(self, query: Query) -> Float[np.ndarray, "rows hidden"]:
         """Runs the network on the nodes within two hops of the query, which are all that count."""
@@ -107,28 +79,8 @@ class GRGCNScorer(GraphScorer):
         features = self.noise(self.vectors.embed(texts))
         graph = normalized_graph(adjacency, features, overlay.degrees(nodes))
         network = GCN(len(self.params["output"]["bias"]), self.config.hidden_size)
-        hidden = _encode(network, self.params, _smooth(_padded(graph)))
+        hidden = encode(network, self.params, smooth(_padded(graph)))
         return np.asarray(hidden)[np.searchsorted(nodes, overlay.nodes)]
-
-
-_smooth = jax.jit(smooth_features)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _initial_params(network: GCN, graph: jraph.GraphsTuple, seed: int) -> Params:
-    return network.init(jax.random.key(seed), graph)["params"]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _encode(network: GCN, params: Params, graph: jraph.GraphsTuple) -> Float[Array, "nodes hidden"]:
-    return network.apply({"params": params}, graph, method="encode")  # type: ignore[return-value]
-
-
-def _project(
-    params: Params, hidden: Float[Array | np.ndarray, "nodes hidden"], nodes: np.ndarray
-) -> ScoreBlocks:
-    head, features = params["output"], np.asarray(hidden)
-    return (features[block] @ head["kernel"] + head["bias"] for block in blocks(nodes))
 
 
 def _padded(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:

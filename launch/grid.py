@@ -61,11 +61,10 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
                 _require_few(len(entries))
     if unused := sorted({*settings, *columns, *tuned} - used):
         raise InputError(f"No model of this study has --{unused[0]}.")
-    ((place, count),) = collections.Counter(entry.place[1:] for entry in entries).most_common(1)
+    names = collections.Counter(entry.place._replace(case="") for entry in entries)
+    ((place, count),) = names.most_common(1)
     if count > 1:
-        raise InputError(
-            f"Two runs are both called {Place('', *place)}. Rename a case or a folder."
-        )
+        raise InputError(f"Two runs are both called {place}. Rename a case or a folder.")
     return _only(entries, given)
 
 
