@@ -1,5 +1,7 @@
 """LSTMs over padded batches."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -7,6 +9,8 @@ from jaxtyping import Array, Bool, Float
 
 State = tuple[Float[Array, "rows hidden"], Float[Array, "rows hidden"]]
 """The cell and the output."""
+
+_KEEP_PRODUCTS = jax.checkpoint_policies.dots_saveable
 
 
 class LSTM(nn.Module):
@@ -28,6 +32,8 @@ class LSTM(nn.Module):
         # One large product for all steps is faster than a small one inside the scan.
         driven = nn.Dense(4 * size, name="input")(inputs.swapaxes(0, 1))
 
+        # Otherwise the backward pass keeps a dozen arrays a step, which costs more than the gates.
+        @functools.partial(jax.checkpoint, policy=_KEEP_PRODUCTS, prevent_cse=False)
         def step(state: State, now: tuple[Array, Array]) -> tuple[State, Array]:
             (cell, output), (drive, present) = state, now
             write, forget, candidate, read = jnp.split(drive + output @ recurrent, 4, axis=-1)

@@ -19,6 +19,8 @@ from shorttext_jax.text.vocabulary import PADDING, Ragged
 
 # Each padded length is compiled once, so there are few; they are closest where short texts lie.
 _PADDED_LENGTHS = (12, 16, 24, 32, 64, 128, 256)
+# So many texts are mostly a part of more, over which less padding repays more compiling.
+_MANY_TEXTS, _MORE_LENGTHS = 4096, (10, 14, 18, 20, 28, 48)
 _WEIGHTS = "weights/"
 
 
@@ -92,16 +94,16 @@ class Encoder:
         tokens_per_batch = by_backend(cpu=1024, accelerator=16_384)
         # Longest first, so that shorter texts fill up the last batch of each length.
         waiting = np.argsort(-sequences.lengths, kind="stable")
+        lengths = _PADDED_LENGTHS + (_MORE_LENGTHS if len(texts) >= _MANY_TEXTS else ())
         while waiting.size:
-            length = _padded_length(sequences.lengths[waiting[0]], self.config.max_tokens)
+            longest = sequences.lengths[waiting[0]]
+            length = min(
+                [*(bound for bound in lengths if bound >= longest), self.config.max_tokens]
+            )
             # A lone text is the interactive case, which should not pay for a whole batch.
             size = 1 if len(texts) == 1 else max(1, tokens_per_batch // length)
             rows, waiting = waiting[:size], waiting[size:]
             yield rows, sequences.padded(np.resize(rows, size), length)
-
-
-def _padded_length(tokens: int, max_tokens: int) -> int:
-    return min([length for length in _PADDED_LENGTHS if length >= tokens] + [max_tokens])
 
 
 @functools.partial(jax.jit, static_argnums=0)
