@@ -14,10 +14,9 @@ _TABLE = re.compile(r"(<!-- ([\w/]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 _SMALL = "--embedding_size=100 --hidden_size=64"
 _MAIN = f"{_SMALL} --sample_rows=6000 --top_classes=0"
-_SWEEP = f"{_SMALL} --sample_rows=2000 --top_classes=0"
 _FEWER_VALUES = """
     --case='dropout: --vary=dropout=0.1,0.3,0.5'
-    --case='embedding size: --vary=embedding_size=50,100,300'
+    --case='embedding size: --vary=embedding_size=30,100,300'
     --case='dense size: --vary=dense_size=32,64,128'
     --case='text length: --vary=max_length=10,100'
 """
@@ -26,12 +25,12 @@ _STUDIES = {
     "pacs_ablation": ("huffpost", _MAIN),
     "pacs_comparison": ("huffpost", f"{_MAIN} --seeds=1"),
     "pacs_inspection": ("huffpost", _MAIN),
-    "pacs_rows": ("huffpost", f"{_MAIN} --vary=sample_rows=1000,2000,6000"),
-    "pacs_losses": ("huffpost", _SWEEP),
-    "pacs_embeddings": ("huffpost", _SWEEP),
-    "pacs_sensitivity": ("huffpost", f"{_SWEEP} {_FEWER_VALUES}"),
+    "pacs_rows": ("huffpost", f"{_MAIN} --vary=sample_rows=1500,3000,6000"),
+    "pacs_losses": ("huffpost", _MAIN),
+    "pacs_embeddings": ("huffpost", _MAIN),
+    "pacs_sensitivity": ("huffpost", f"{_MAIN} {_FEWER_VALUES}"),
     "pacs_folds": ("rotten_tomatoes", f"{_SMALL} --sample_rows=800 --folds=3 --only=lda,pacs"),
-    "gr_gcn_ablation": ("toys", ""),
+    "gr_gcn_ablation": ("toys beauty", ""),
     "gr_gcn_noise": ("toys", ""),
     "gr_gcn_regularizer": ("toys", ""),
     "gr_gcn_labels": ("toys", "--only=gr_gcn,swem,tfidf_lr --vary=labelled_share=0.2,0.5,1"),

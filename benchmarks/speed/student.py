@@ -1,4 +1,4 @@
-"""The student beside fastText's command: accuracy, size and speed. It needs `fasttext` on PATH."""
+"""Trains the student and fastText, and writes the headlines that both will label."""
 
 import dataclasses
 import functools
@@ -14,19 +14,18 @@ import pandas as pd
 import shorttext_jax
 from benchmarks import texts
 from benchmarks.datasets import rows_file
-from benchmarks.harness import Bench, Result, command, mean, percent, print_table, python, train
+from benchmarks.harness import Bench, Result, train
 from shorttext_jax.text.tokens import tokenize
 
-_SETS = ("huffpost_30k", "huffpost")
 _GRID = {"wordNgrams": (1, 2), "lr": (0.1, 0.3, 1.0), "epoch": (5, 15)}
-_HEADLINES, _REPEATS, _SINGLE_TEXTS = 1_000_000, 3, 2000
+_SINGLE_TEXTS = 2000
 
 
 def student_run(bench: Bench, name: str, folder: Path) -> Result:
-    """The teacher is the default model of `benchmarks.texts`."""
+    """The teacher is `benchmarks.texts`' model without an encoder, which is far quicker to ask."""
     shared = dataclasses.replace(bench, folder=bench.folder.with_name("texts"), only="")
-    shared.cell(f"default/{name}/0", functools.partial(texts.plus_run, shared, name, 0))
-    teacher = shared.folder / "default" / name / "0"
+    shared.cell(f"no_encoder/{name}/0", functools.partial(texts.no_encoder_run, shared, name, 0))
+    teacher = shared.folder / "no_encoder" / name / "0"
     result = train(folder, teacher=teacher, data=rows_file(shared, name))
     return result | {"megabytes": (folder / "model/arrays.npz").stat().st_size / 1e6}
 
@@ -58,33 +57,22 @@ def fasttext_run(bench: Bench, name: str, folder: Path) -> Result:
     return {"settings": best, "test": accuracy("test"), "megabytes": model.stat().st_size / 1e6}
 
 
-def speed_run(bench: Bench, name: str, folder: Path) -> Result:
-    """fastText is handed text that is already cut into words, and does not repeat it."""
+def write_headlines(bench: Bench, folder: Path, count: int) -> None:
+    """fastText is handed text that is already cut into words."""
     headlines = pd.read_parquet(rows_file(bench, "huffpost"), columns=["text"])
     headlines = headlines.assign(spaced=_spaced(headlines.text))
-    headlines = headlines.sample(_HEADLINES, replace=True, random_state=0)
+    headlines = headlines.sample(count, replace=True, random_state=0)
     headlines.text.to_csv(folder / "in.csv", index=False)
     (folder / "in.txt").write_text("\n".join(headlines.spaced) + "\n")
-    student, peer = bench.folder / "student" / name, bench.folder / "fasttext" / name / "model.bin"
-    files = f"--workdir={student}", f"--data={folder}/in.csv", f"--output={folder}/out.csv"
-    runs: dict[str, list[Result]] = {"student": [], "fasttext": []}
-    for _ in range(_REPEATS):
-        runs["student"].append(python(folder, "-m", "launch.predict", *files))
-        (output := folder / "out.txt").unlink(missing_ok=True)
-        arguments = "fasttext", "predict-prob", str(peer), str(folder / "in.txt")
-        runs["fasttext"].append(command(output, *arguments))
-    result = {
-        kind: sorted(found, key=lambda run: run["seconds"])[_REPEATS // 2]
-        for kind, found in runs.items()
-    }
 
+
+def one_text_milliseconds(bench: Bench, student: Path) -> float:
     model, seconds = shorttext_jax.load(student), []
-    for text in headlines.text[:_SINGLE_TEXTS]:
+    for text in pd.read_parquet(rows_file(bench, "huffpost")).text[:_SINGLE_TEXTS]:
         started = time.perf_counter()
         model.predict([text])
         seconds.append(time.perf_counter() - started)
-    result["student"]["one_text_milliseconds"] = 1000 * statistics.median(seconds)
-    return result
+    return 1000 * statistics.median(seconds)
 
 
 def _spaced(column: pd.Series) -> pd.Series:
@@ -93,26 +81,3 @@ def _spaced(column: pd.Series) -> pd.Series:
 
 def _fasttext(*arguments: object) -> str:
     return subprocess.check_output(["fasttext", *map(str, arguments)], text=True)
-
-
-def main() -> None:
-    bench = Bench.from_command_line("student", __doc__)
-    lines = []
-    for name in _SETS:
-        runs = {"student": student_run, "fasttext": fasttext_run, "speed": speed_run}
-        found = {
-            kind: bench.cell(f"{kind}/{name}", functools.partial(run, bench, name))
-            for kind, run in runs.items()
-        }
-        for kind in ("student", "fasttext"):
-            figures = [mean([found[kind]], "megabytes")]
-            figures += [
-                mean([found["speed"]], kind, k) for k in ("seconds", "one_text_milliseconds")
-            ]
-            shown = ["" if figure is None else f"{figure:.1f}" for figure in figures]
-            lines.append([name, kind, percent(mean([found[kind]], "test", "accuracy")), *shown])
-    print_table(["rows", "model", "test accuracy", "MB", "1M headlines, s", "one text, ms"], lines)
-
-
-if __name__ == "__main__":
-    main()

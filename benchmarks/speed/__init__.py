@@ -1,0 +1,1 @@
+"""Our models beside PyTorch, PyG and fastText, on the same work."""

@@ -1,0 +1,85 @@
+"""The GCN in PyG. Neither form has the output-graph regulariser, which ours computes as well."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch_geometric.nn import GCNConv
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import spmm
+
+from benchmarks.speed.exchange import saved
+from benchmarks.speed.race import Lap
+from gcn_jax.config import GRGCNConfig
+from shorttext_jax.data.dataset import Split
+
+_CONFIG = GRGCNConfig()
+
+
+def as_its_users_write_it(folder: Path) -> Lap:
+    adjacency, features, labels, split = _tensors(folder)
+    first = GCNConv(features.shape[1], _CONFIG.hidden_size, cached=True)
+    second = GCNConv(_CONFIG.hidden_size, int(labels.max()) + 1, cached=True)
+    drop = nn.Dropout(_CONFIG.dropout)
+
+    def logits(rows: Tensor) -> Tensor:
+        return second(drop(first(drop(features), adjacency).relu()), adjacency)[rows]
+
+    return _epoch(nn.ModuleList([first, second, drop]), logits, labels, split)
+
+
+def with_our_algebra(folder: Path) -> Lap:
+    adjacency, features, labels, split = _tensors(folder)
+    adjacency = gcn_norm(adjacency)[0]
+    smoothed = spmm(adjacency, features)
+    first = nn.Linear(features.shape[1], _CONFIG.hidden_size)
+    second = nn.Linear(_CONFIG.hidden_size, int(labels.max()) + 1)
+    drop = nn.Dropout(_CONFIG.dropout)
+
+    def logits(rows: Tensor) -> Tensor:
+        return second(_Symmetric.apply(adjacency, drop(first(drop(smoothed)).relu()))[rows])
+
+    return _epoch(nn.ModuleList([first, second, drop]), logits, labels, split)
+
+
+class _Symmetric(torch.autograd.Function):
+    """PyTorch would transpose the adjacency in every backward pass."""
+
+    @staticmethod
+    def forward(saved: Any, adjacency: Tensor, values: Tensor) -> Tensor:
+        saved.adjacency = adjacency
+        return spmm(adjacency, values)
+
+    @staticmethod
+    def backward(saved: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, spmm(saved.adjacency, gradient)
+
+
+def _tensors(folder: Path) -> tuple[Tensor, ...]:
+    inputs = saved(folder)
+    matrix = inputs["adjacency"]
+    places = (torch.from_numpy(part).long() for part in (matrix.indptr, matrix.indices))
+    adjacency = torch.sparse_csr_tensor(*places, torch.from_numpy(matrix.data), matrix.shape)
+    return adjacency, *(torch.tensor(inputs[name]) for name in ("features", "labels", "split"))
+
+
+def _epoch(
+    network: nn.Module, logits: Callable[[Tensor], Tensor], labels: Tensor, split: Tensor
+) -> Lap:
+    optimizer = torch.optim.Adam(network.parameters(), _CONFIG.learning_rate, fused=True)
+    training, validation = (torch.where(split == p)[0] for p in (Split.TRAIN, Split.VALIDATION))
+
+    def lap() -> object:
+        network.train()
+        optimizer.zero_grad()
+        functional.cross_entropy(logits(training), labels[training]).backward()
+        optimizer.step()
+        network.eval()
+        with torch.inference_mode():
+            scores, truth = logits(validation), labels[validation]
+            return functional.cross_entropy(scores, truth), (scores.argmax(1) == truth).sum()
+
+    return lap
