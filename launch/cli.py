@@ -108,7 +108,10 @@ class Command:
         except flags.Error as error:
             raise InputError(f"{error}. See --help.") from None
         if positional:
-            raise InputError(f"Unexpected argument {positional[0]!r}. Write flags as --name=value.")
+            raise InputError(
+                f"Unexpected argument {positional[0]!r}. Write flags as --name=value, "
+                "and quote a value that holds a space."
+            )
         given: Given = {name: values[name].value for name in known if values[name].present}
         for flag in known.values():
             if flag.required and not given.get(flag.name):

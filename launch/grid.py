@@ -38,7 +38,8 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
     if not cases:
         first = next((name for name in columns if name != "data"), None)
         varied = [f"{first}={','.join(columns.pop(first))}"] if first else []
-        cases = {"" if first else given.get("model", "auto"): {"vary": varied}}
+        name = "" if first == "model" else first or given.get("model", "auto")
+        cases = {name: {"vary": varied}}
 
     entries, used = [], set[str]()
     for (repeat, drawn), column, (case, own) in itertools.product(
@@ -59,6 +60,8 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
                 flags = _in_folder(kept | fixed | _parsed(tuning, parse))
                 entries.append(_checked(place, flags | {"model": config.name}))
                 _require_few(len(entries))
+    if settings.get("encoder") == "none":
+        used.add("encoder")  # true of every model that has no encoder
     if unused := sorted({*settings, *columns, *tuned} - used):
         raise InputError(f"No model of this study has --{unused[0]}.")
     names = collections.Counter(entry.place._replace(case="") for entry in entries)
@@ -103,6 +106,11 @@ def _cases(given: Given, parse: Parse) -> dict[str, Given]:
             raise InputError(f"In the case {name!r}: {error}") from None
         if other := own.keys() - _VARIABLE - {"vary", "tune"}:
             raise InputError(f"In the case {name!r}: --{min(other)} is for the whole study.")
+        if len(alike := [other for other, found in cases.items() if found == own]) > 1:
+            raise InputError(
+                f"The cases {alike[0]!r} and {alike[1]!r} have the same flags. "
+                "In a shell, quote each: --case='NAME: --flag=value'."
+            )
     return cases
 
 
@@ -148,7 +156,7 @@ def _has(config: type[ModelConfig], name: str) -> bool:
     if name == "feature_noise" or name not in train.MODEL_SETTINGS:
         return True
     field = config.__dataclass_fields__.get(name)
-    return field is not None and len(field.metadata["choices"]) != 1
+    return field is not None and name not in config.ignores and len(field.metadata["choices"]) != 1
 
 
 def _checked(place: Place, flags: Given) -> Entry:

@@ -64,7 +64,7 @@ def study(given: Given) -> int:
     if given.get("dry_run"):
         for place, flags, _ in entries:
             print(f"{place}\n    {' '.join(f'--{name}={value}' for name, value in flags.items())}")
-        print(f"{len(entries):,} runs.")
+        print(f"Runs: {len(entries):,}")
         return 0
     if not given.get("workdir") or not all(entry.flags.get("data") for entry in entries):
         raise InputError("--workdir and --data are required, unless you pass --dry_run.")
@@ -73,6 +73,8 @@ def study(given: Given) -> int:
     from shorttext_jax.study.tables import write_results
 
     folder, trials = Path(given["workdir"]), _trials(entries, given)
+    if all(trial.status == "not run" for trial in trials):
+        raise InputError("None of these runs has finished. --notrain needs the study's own flags.")
     rows = {trial.place.row for trial in trials}
     summary = Summary(trials, given["reference"] if given.get("reference") in rows else "")
     print(write_results(summary, figures, folder))
@@ -140,6 +142,7 @@ def _trial(
     try:
         run = plan(flags)
         if (trial := store.finished(place, run, noise)) or not may_train:
+            _log.info("%s: %s", title, "finished earlier" if trial else "not run")
             return trial or Trial(place, "not run")
         _log.info("\n%s", title)
         return store.complete(place, run, noise, wait=wait)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import difflib
 import logging
 import sys
 from collections.abc import Callable
@@ -152,7 +153,10 @@ def model_name(given: Given, earlier: ModelConfig | None = None) -> str:
     if (name := given.get("model", "auto")) == "auto":
         name = earlier.name if earlier else automatic_model(has_graph)
     if name not in MODELS:
-        raise InputError(f"--model must be auto or one of {', '.join(MODELS)}, not {name!r}.")
+        near = difflib.get_close_matches(name, MODELS, n=1)
+        hint = f" Did you mean {near[0]}?" if near else ""
+        hint = " To compare several, give `study` --vary=model=A,B." if "," in name else hint
+        raise InputError(f"--model must be auto or one of {', '.join(MODELS)}, not {name!r}.{hint}")
     return name
 
 
@@ -164,6 +168,8 @@ def model_config(given: Given, earlier: ModelConfig | None) -> ModelConfig:
         if setting not in _fields(name):
             other = next(other for other in MODELS if setting in _fields(other))
             raise InputError(f"--{setting} is a flag of {other}; {name} does not have it.")
+        if setting in MODELS[name]().ignores and given[setting] != _fields(name)[setting].default:
+            warn(f"--{setting} has no effect on {name}.")
         settings[setting] = given[setting]
     return MODELS[name]()(**settings)
 
@@ -172,7 +178,10 @@ def _fields(model: str) -> dict[str, dataclasses.Field]:
     return {field.name: field for field in dataclasses.fields(MODELS[model]())}
 
 
-_BY_MODEL = {name: flags_of(_fields(name).values()) for name in MODELS}
+_BY_MODEL = {
+    name: flags_of(field for field in _fields(name).values() if field.name not in config().ignores)
+    for name, config in MODELS.items()
+}
 MODEL_SETTINGS = {flag.name: flag for flags in _BY_MODEL.values() for flag in flags}
 SUBSET = {flag.name: flag for flag in flags_of(dataclasses.fields(Subset))}
 SETTINGS = [*inputs.SOURCES, _MODEL[0], *inputs.OPTIONS, *SUBSET.values(), *MODEL_SETTINGS.values()]

@@ -50,6 +50,7 @@ class ModelConfig:
     name: ClassVar[str]
     instead_of_continuing: ClassVar[str] = ""  # what to do, if --init_from may not name this model
     takes_noise: ClassVar[bool] = False  # whether its scorer has `with_noise`
+    ignores: ClassVar[tuple[str, ...]] = ()  # inherited settings that have no effect
 
     seed: int = setting(0, "Seed of the weights, dropout and batch order.", least=0, below=2**31)
     epochs: int = setting(30, "Most passes over the training rows.", least=1)

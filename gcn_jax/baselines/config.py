@@ -18,8 +18,9 @@ class TfidfLRConfig(BaselineConfig):
 
     name: ClassVar[str] = "tfidf_lr"
     takes_noise: ClassVar[bool] = True
+    ignores = "patience", "learning_rate", "dropout", "hidden_size", "embedding_size"
 
-    epochs: int = inherited("epochs", 200)
+    epochs: int = setting(200, "Most iterations of the solver.", least=1)
     inverse_penalty: float = setting(30.0, "C: larger fits the rows closer.", above=0)
     min_count: int = setting(5, "Words that occur less often are left out.", least=1)
 
@@ -105,6 +106,7 @@ class FastTextConfig(NetworkConfig):
     """Joulin et al.'s linear classifier on the mean vector of words and word pairs."""
 
     name: ClassVar[str] = "fasttext"
+    ignores = ("hidden_size",)
 
     embedding_size: int = inherited("embedding_size", 100)
     learning_rate: float = inherited("learning_rate", 0.01)
@@ -137,6 +139,7 @@ class TextGCNConfig(BaselineConfig):
     """Yao et al.'s GCN over a graph of texts and words."""
 
     name: ClassVar[str] = "text_gcn"
+    ignores = ("embedding_size",)
 
     epochs: int = inherited("epochs", 200)
     patience: int = inherited("patience", 10)

@@ -27,6 +27,7 @@ class LDAConfig(_WithContext):
     """A dense classifier on the mean of the words' LDA topics."""
 
     name: ClassVar[str] = "lda"
+    ignores = "hidden_size", "embedding_size"
 
     topics: int = setting(100, "How many topics there are.", least=1)
     dense_size: int = inherited("dense_size", 128, _WithContext)
@@ -80,6 +81,7 @@ class STCKAConfig(_WithContext):
 @dataclasses.dataclass(frozen=True)
 class _FineTuned(NetworkConfig):
     family: ClassVar[str]
+    ignores = "hidden_size", "embedding_size"
 
     epochs: int = inherited("epochs", 6)
     patience: int = inherited("patience", 2)

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -52,22 +53,42 @@ def bars(summary: Summary, figures: list[str], folder: Path) -> None:
 
 
 def lines(summary: Summary, figures: list[str], folder: Path) -> None:
-    """Each figure along the last `--vary`, with a line for each row."""
+    """Each figure along the last `--vary`."""
+    draw = _lines_along_rows if len(summary.columns) == 1 else _lines_along_columns
+    draw(summary, figures, folder)
+
+
+def _lines_along_columns(summary: Summary, figures: list[str], folder: Path) -> None:
     groups = collections.defaultdict[Values, list[Values]](list)
     for column in summary.columns:
         groups[column[:-1]].append(column)
     shown = [(figure, rest, columns) for rest, columns in groups.items() for figure in figures]
     with panels(folder / "lines", len(shown), max(len(figures), 2)) as found:
         for axes, (figure, rest, columns) in zip(found, shown, strict=True):
-            places: list[Any] = [column[-1][1] if column else "" for column in columns]
-            with contextlib.suppress(ValueError):
-                places = list(map(float, places))
+            places = _numbers([column[-1][1] for column in columns])
             for row in summary.rows:
                 means, spreads = _points([summary.cells[row, column] for column in columns], figure)
                 axes.errorbar(places, means, spreads, marker="o", markersize=4, label=row)
-            across = columns[0][-1][0] if columns[0] else ""
-            axes.set(title=named(rest), xlabel=across, ylabel=_label(figure))
+            axes.set(title=named(rest), xlabel=columns[0][-1][0], ylabel=_label(figure))
             axes.legend()
+
+
+def _lines_along_rows(summary: Summary, figures: list[str], folder: Path) -> None:
+    shown = list(itertools.product(dict.fromkeys(summary.cases.values()), figures))
+    with panels(folder / "lines", len(shown), max(len(figures), 2)) as found:
+        for axes, (case, figure) in zip(found, shown, strict=True):
+            rows = [row for row in summary.rows if summary.cases[row] == case]
+            points = _points([summary.cells[row, summary.columns[0]] for row in rows], figure)
+            places = _numbers([row.removeprefix(case).strip() for row in rows])
+            axes.errorbar(places, *points, marker="o", markersize=4)
+            axes.set(xlabel=case, ylabel=_label(figure))
+
+
+def _numbers(values: list[str]) -> list[str] | list[float]:
+    try:
+        return list(map(float, values))
+    except ValueError:
+        return values
 
 
 def curves(summary: Summary, figures: list[str], folder: Path) -> None:
@@ -83,7 +104,7 @@ def curves(summary: Summary, figures: list[str], folder: Path) -> None:
                 history = trials[0].history if trials else []
                 last = [record for record in history if record["stage"] == history[-1]["stage"]]
                 for name, style, label in (
-                    ("validation_loss", "-", row),
+                    ("validation_loss", "-", row if last else f"{row}: no epochs"),
                     ("class_loss", ":", None),
                 ):
                     losses = [record.get(name, np.nan) for record in last]

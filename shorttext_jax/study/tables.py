@@ -10,7 +10,7 @@ import pyarrow as pa
 from shorttext_jax.data.write import write_table
 from shorttext_jax.evaluation.names import METRIC_NAMES, STUDY_FIGURES
 from shorttext_jax.files import write_text
-from shorttext_jax.study.summary import Summary
+from shorttext_jax.study.summary import Cell, Summary
 from shorttext_jax.study.trial import Values, named
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -80,17 +80,15 @@ def _table(summary: Summary, figure: str, *, with_p: bool) -> TextTable:
 
 def _chosen(summary: Summary) -> TextTable:
     rows = [
-        [
-            row,
-            *(
-                named(summary.cells[row, column].planned[0].place.tuned)
-                for column in summary.columns
-            ),
-        ]
+        [row, *(_tuned(summary.cells[row, column]) for column in summary.columns)]
         for row in summary.rows
     ]
     header = ["chosen on validation rows", *map(summary.title, summary.columns)]
     return TextTable(header, [row for row in rows if any(row[1:])])
+
+
+def _tuned(cell: Cell) -> str:
+    return named(cell.finished[0].place.tuned) if cell.finished else ""
 
 
 def _cells(summary: Summary, figures: list[str]) -> Iterator[dict[str, object]]:
@@ -99,7 +97,7 @@ def _cells(summary: Summary, figures: list[str]) -> Iterator[dict[str, object]]:
             yield {
                 "row": row,
                 **dict(column),
-                "tuned": named(cell.planned[0].place.tuned),
+                "tuned": _tuned(cell),
                 "figure": figure,
                 "runs": len(cell.values(figure)),
                 "mean": cell.mean(figure),

@@ -42,7 +42,7 @@ def test_a_shipped_study_prints_its_grid_without_data(path, launch, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     status, output, _ = launch("study", f"--flagfile={path}", "--dry_run")
     assert (status, list(tmp_path.iterdir())) == (0, [])
-    assert output.endswith(f"\n{output.count('--model=')} runs.\n")
+    assert output.endswith(f"\nRuns: {output.count('--model=')}\n")
     assert {e.flags["data"] for e in entries(f"--flagfile={path}", "--data=x.csv")} == {"x.csv"}
 
 
@@ -70,7 +70,7 @@ def test_it_reports_each_run_and_trains_none_twice(run, executed, launch, tmp_pa
     for line in runs.itertuples():
         metrics = json.loads((Path(line.folder) / "metrics.json").read_text())
         assert line.accuracy == pytest.approx(metrics["test"]["accuracy"])
-    mean = runs.query("row == 20 and sample_rows == '90'").accuracy.mean()
+    mean = runs.query("row == 'min_count 20' and sample_rows == '90'").accuracy.mean()
     assert f"| {100 * mean:.1f} ±" in output
     for name in ("results.md", "results.tex", "bars.png", "lines.pdf", "curves.png"):
         assert (tmp_path / "study" / name).stat().st_size
@@ -80,6 +80,17 @@ def test_it_reports_each_run_and_trains_none_twice(run, executed, launch, tmp_pa
     repeat = f"--flagfile={runs.folder[7]}/config.flags", f"--workdir={tmp_path}/repeat"
     assert launch("train", *repeat)[0] == 0
     assert json.loads((tmp_path / "repeat/metrics.json").read_text()) == metrics
+
+
+def test_notrain_with_other_flags_leaves_the_tables(run):
+    *_, before = run("--model=tfidf_lr", "--encoder=none")
+    status, _, messages, after = run("--notrain")
+    assert (status, "None of these runs" in messages, after.equals(before)) == (2, True, True)
+
+
+def test_a_flag_that_a_model_ignores_is_named(launch):
+    flags = "--case=a: --model=fasttext --hidden_size=3", "--dry_run"
+    assert "--hidden_size has no effect on fasttext" in launch("study", *flags)[2]
 
 
 def test_a_failed_run_stops_no_other_and_is_tried_again(run, executed, monkeypatch):
@@ -148,6 +159,10 @@ def test_it_looks_inside_pacs(run, small, tmp_path):
         (["--vary=data=a/news,b/news"], "Two runs are both called"),
         (["--vary=model=gr_gcn,swem"], "gr_gcn needs a graph"),
         (["--case=a: --seeds=2"], "is for the whole study"),
+        (["--case=a:", "--model=lda", "--case=b:", "--model=tmn"], "quote each"),
+        (["--vary=model=lda,fastext"], "Did you mean fasttext?"),
+        (["--model=lda,tmn"], "--vary=model=A,B"),
+        (["--model=tfidf_lr", "--tune=dropout=0,0.1"], "No model of this study has --dropout"),
         (["--model=swem", "--topics=3"], "No model of this study has --topics"),
         (["--model=lstm", "--feature_noise=0.1"], "applies to gr_gcn"),
         (["--vary=model=lda,tmn", "--only=pacs"], "There are lda, tmn"),

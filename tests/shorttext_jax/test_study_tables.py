@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.axes import Axes
 from scipy import stats
 
+from shorttext_jax.study import plots
 from shorttext_jax.study.summary import Summary
 from shorttext_jax.study.tables import write_results
 from shorttext_jax.study.trial import Place, Trial
@@ -35,6 +37,20 @@ def test_tuning_follows_the_validation_rows():
     lucky = trials("a", [0.9], (("dropout", "0"),), validation=0.5)
     sound = trials("a", [0.6], (("dropout", "0.5"),), validation=0.7)
     assert Summary(lucky + sound).cells["a", ()].mean("accuracy") == 0.6
+
+
+def test_nothing_is_chosen_before_anything_has_run(tmp_path):
+    waiting = trials("a", [0.0], (("dropout", "0"),), status="not run")
+    assert "dropout" not in write_results(Summary(waiting), ["accuracy"], tmp_path)
+
+
+def test_a_simple_sweep_is_one_line_over_its_values(tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(Axes, "errorbar", lambda _, x, y, *__, **___: drawn.append((x, list(y))))
+    places = {n / 100: Place("epochs", f"epochs {n}", (), (), "seed 0") for n in (25, 50)}
+    found = [Trial(place, figures={"accuracy": score}) for score, place in places.items()]
+    plots.lines(Summary(found), ["accuracy"], tmp_path)
+    assert drawn == [([25, 50], [25, 50])]
 
 
 def test_names_stay_text_in_every_format(tmp_path):
