@@ -1,11 +1,12 @@
 import jax
 import numpy as np
 import pytest
+from jax.test_util import check_grads
 from scipy.special import expit, softmax
 
 from shorttext_jax.layers.attention import SelfAttention, masked_mean
 from shorttext_jax.layers.dropout import dropout, row_keys
-from shorttext_jax.layers.lstm import BiLSTM
+from shorttext_jax.layers.lstm import LSTM, BiLSTM
 
 LENGTHS = np.array([5, 2, 0, 1])
 MASK = np.arange(5) < LENGTHS[:, None]
@@ -45,6 +46,13 @@ def test_bilstm_is_the_recurrence_on_the_unpadded_text(given_start):
             np.array(ends)[:, :, row], [forward_end, backward_end], atol=1e-5
         )
     assert not np.asarray(outputs)[~MASK].any()
+
+
+def test_the_lstms_derivatives_are_finite_differences_in_both_modes():
+    layer = LSTM(2)
+    variables = jax.jit(layer.init)(jax.random.key(0), INPUTS, MASK)
+    outputs = jax.jit(lambda variables, inputs: layer.apply(variables, inputs, MASK))
+    check_grads(outputs, (variables, INPUTS), order=1, eps=1e-3)
 
 
 def test_self_attention_is_the_scaled_dot_product_on_the_unpadded_text():

@@ -63,6 +63,7 @@ def test_a_vector_does_not_depend_on_padding_batch_or_chunk(encoder, monkeypatch
     alone = np.concatenate([encoder.embed([text]) for text in TEXTS])
     assert len(np.unique(alone, axis=0)) == len(TEXTS)
     monkeypatch.setattr(subwords, "_TEXTS_PER_CHUNK", 128)
+    monkeypatch.setattr("shorttext_jax.text.encoder._MANY_TEXTS", 100)
     np.testing.assert_allclose(encoder.embed(TEXTS * 40), np.tile(alone, (40, 1)), atol=1e-5)
 
 
