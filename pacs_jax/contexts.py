@@ -27,7 +27,7 @@ class Contexts:
     def gather(self, rows: Int[np.ndarray, " rows"], rng: np.random.Generator) -> Batch:
         if not len(self._pool):
             return {}
-        batch = {"context": self._tokens.padded(rows, self._width)}
+        batch = {"context": self._padded(rows)}
         if self._config.contrastive_weight:
             batch["other_class"] = self._padded(self.of_another_class(rows, rng)[:, None])
         if self._config.context_loss in ("info_nce", "hinge"):
@@ -51,5 +51,4 @@ class Contexts:
         return self._labels.indices[self._labels.indptr[rows]]
 
     def _padded(self, rows: np.ndarray) -> np.ndarray:
-        tokens = self._tokens.padded(rows, self._width)
-        return np.where(rows[..., None] == PADDING, PADDING, tokens)
+        return self._tokens.padded(rows, self._width)

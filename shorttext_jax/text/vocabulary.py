@@ -46,9 +46,12 @@ class Ragged:
     def padded(
         self, rows: Int[np.ndarray, "*rows"], width: int, starts: Int[np.ndarray, "*rows"] | int = 0
     ) -> Int[np.ndarray, "*rows width"]:
-        """The given rows from `starts` on, cut or filled with `PADDING` to `width`."""
+        """The given rows from `starts` on, cut or filled with `PADDING` to `width`.
+
+        The row `PADDING` is an empty one.
+        """
         steps = np.asarray(starts)[..., None] + np.arange(width)
-        present = steps < self.lengths[rows][..., None]
+        present = steps < np.where(rows == PADDING, 0, self.lengths[rows])[..., None]
         result = np.full(present.shape, PADDING, np.int32)
         result[present] = self.values[(self.offsets[rows][..., None] + steps)[present]]
         return result

@@ -128,6 +128,16 @@ def test_there_is_no_negative_when_one_class_has_all_the_contexts():
     assert drawn.tolist() == [-1, 0]
 
 
+def test_a_missing_negative_is_empty_though_the_last_row_has_a_context():
+    data, _ = dataset_from_columns(
+        ["a", "b", "c"], [["y"], ["x"], ["x"]], multi_label=False, contexts=["", "", "p q"],
+        split=["train", "validation", "train"],
+    )  # fmt: skip
+    contexts = Contexts(data, PACSConfig(context_loss="hinge", context_negatives=1))
+    batch = contexts.gather(np.array([0, 2]), np.random.default_rng(0))
+    assert batch["other_class"].tolist() == batch["negatives"].tolist() == [[[0, 1]], [[-1, -1]]]
+
+
 def test_without_contexts_pacs_says_so_and_the_pipeline_is_refused(stages, files):
     bare = load_dataset(str(files / "rows.csv"), DataOptions(context_column=""))[0]
     with pytest.warns(InputWarning, match="No training row has a context"):
