@@ -1,6 +1,7 @@
 """Fitting PACS in stages, and scoring texts with the result."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Self
 
@@ -25,6 +26,8 @@ from shorttext_jax.training import loop
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.warm_start import with_new_classes
 from shorttext_jax.training.workspace import Workspace
+
+_RANDOM_TEXTS = 64, 8  # how many, and their words
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,11 +76,11 @@ class PACSScorer(Scorer):
         return np.concatenate(list(self._run("pooled", query.texts)))
 
     def generated_context(self, text: str, count: int) -> list[str]:
-        """The words that the text makes likelier than an empty text does: not just "the"."""
+        """The words that the text makes likelier than other texts do: not just "the"."""
         if not self.context_vocabulary.words:
             return []
-        own, usual = special.log_softmax(next(self._run("context", [text, ""])), axis=1)
-        gain = np.exp(own / 4) * (own - usual)
+        (own,) = special.log_softmax(next(self._run("context", [text])), axis=1)
+        gain = np.exp(own / 4) * (own - self._usual_context)
         return [self.context_vocabulary.words[word] for word in np.argsort(-gain)[:count]]
 
     def attention(
@@ -94,6 +97,16 @@ class PACSScorer(Scorer):
         for row, found in zip(tokens, weights, strict=True):
             words = [vocabulary.words[token] for token in row[row != PADDING]]
             yield words, found[:, : len(words), : len(words)]
+
+    @functools.cached_property
+    def _usual_context(self) -> Float[np.ndarray, " words"]:
+        """The log of the mean context of random texts. An empty text's is too far from any."""
+        words = self.known_words().words
+        # By Zipf's law, the log of a word's rank is near uniform.
+        ranks = (len(words) + 1) ** np.random.default_rng(0).random(_RANDOM_TEXTS)
+        texts = [" ".join(words[int(rank) - 1] for rank in text) for text in ranks]
+        logs = special.log_softmax(next(self._run("context", texts)), axis=1)
+        return special.logsumexp(logs, axis=0) - np.log(len(texts))
 
     @property
     def _network(self) -> PACS:

@@ -28,6 +28,12 @@ def test_the_generated_context_is_on_the_texts_topic(name, trained, rows):
     assert len(topic.intersection(context[:5])) >= 4
 
 
+def test_words_that_every_context_has_do_not_crowd_out_the_topic(fit, rows):
+    wordy = rows.assign(context=rows.context + " of a to and" * 3)
+    context = fit("pacs", wordy).explain("Rocket orbit, planet").context
+    assert len(set(context[:5]) - {"of", "a", "to", "and"}) >= 4
+
+
 @pytest.mark.parametrize("name", ["gr_gcn", "gr_gcn_plus"])
 def test_the_neighbours_that_agree_come_first(name, trained):
     edges = pd.DataFrame({"source": "new", "target": ["001", "000", "003", "006"]})
