@@ -36,8 +36,9 @@ class Features:
             raise no_words()
         shared = collections.Counter(affix for word in words.words for affix in _affixes(word))
         affixes = [affix for affix, count in shared.most_common(_MAX_AFFIXES) if count > 1]
-        tokens, rows = tokenize_all(texts)
-        pairs, counts = np.unique(_pairs(words.numbers(tokens), rows)[0], return_counts=True)
+        distinct, places, rows = tokenize_all(texts)
+        hashes, _ = _pairs(words.numbers(distinct)[places], rows)
+        pairs, counts = np.unique(hashes, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[: min(_MAX_PAIRS, np.sum(counts > 1))]
         return cls(words, Vocabulary(affixes), pairs[commonest])
 
@@ -53,10 +54,10 @@ class Features:
 
     def read(self, texts: list[str]) -> sparse.coo_array:
         """Texts × features, each occurrence at 1 / √words. Only unknown words are spelt out."""
-        tokens, rows = tokenize_all([text[:_MAX_CHARACTERS] for text in texts])
-        words = self.words.numbers(tokens)
+        distinct, tokens, rows = tokenize_all([text[:_MAX_CHARACTERS] for text in texts])
+        words = self.words.numbers(distinct)[tokens]
         known, unknown = words >= 0, np.flatnonzero(words < 0)
-        affixes, places = self._spelt([tokens[place] for place in unknown.tolist()])
+        affixes, places = self._spelt([distinct[token] for token in tokens[unknown].tolist()])
         hashes, pair_rows = _pairs(words, rows)
         pairs = self._pair_numbers[hashes]
         columns = np.concatenate([words[known], affixes, pairs[pairs > 0]])

@@ -3,8 +3,11 @@
 import itertools
 import re
 import unicodedata
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 from jaxtyping import Int
 
@@ -38,9 +41,17 @@ def tokenize(text: str) -> list[str]:
     return [token for word in _TOKEN.findall(normalize(text)) for token in _pieces(word)]
 
 
-def tokenize_all(texts: list[str]) -> tuple[list[str], Int[np.ndarray, " tokens"]]:
-    """What `tokenize` gives, end to end, and the text that each token is from. It is faster."""
-    plain = [text if text.isascii() else " ".join(tokenize(text)) for text in texts]
+class Tokens(NamedTuple):
+    """Several texts' tokens, end to end."""
+
+    distinct: list[str]
+    places: Int[np.ndarray, " tokens"]  # in `distinct`
+    rows: Int[np.ndarray, " tokens"]
+
+
+def tokenize_all(texts: list[str]) -> Tokens:
+    """What `tokenize` gives, faster: Python meets each distinct token once."""
+    plain = [text if text.isascii() else _spaced(text) for text in texts]
     joined = _END.join(["", *plain]).encode()
     spaced = joined.translate(_TOKEN_BYTES).replace(_END.encode(), b"\n")
     for symbol in _ASCII_SYMBOLS.encode():
@@ -51,7 +62,10 @@ def tokenize_all(texts: list[str]) -> tuple[list[str], Int[np.ndarray, " tokens"
     before_tokens = np.flatnonzero(blank[:-1] & ~blank[1:])
     before_texts = np.flatnonzero(codes == ord("\n"))
     counts = np.diff(np.searchsorted(before_tokens, before_texts), append=len(before_tokens))
-    return spaced.decode().split(), np.arange(len(texts), dtype=np.int32).repeat(counts)
+    rows = np.arange(len(texts), dtype=np.int32).repeat(counts)
+    pieces = pc.ascii_split_whitespace(pa.array([spaced.strip()], pa.large_string())).flatten()
+    tokens = pieces[: len(rows)].dictionary_encode()  # even an empty string splits into one piece
+    return Tokens(tokens.dictionary.to_pylist(), tokens.indices.to_numpy(), rows)
 
 
 def word_pieces(text: str) -> list[str]:
@@ -62,6 +76,10 @@ def word_pieces(text: str) -> list[str]:
 def _plain(text: str) -> str:
     """Without the typographer's marks, which alone keep many texts from being ASCII."""
     return text if text.isascii() else _QUOTES_AND_DASHES.sub(" ", text)
+
+
+def _spaced(text: str) -> str:
+    return plain if (plain := _plain(text)).isascii() else " ".join(tokenize(text))
 
 
 def _pieces(word: str) -> list[str]:

@@ -83,10 +83,12 @@ class Vocabulary:
         return np.fromiter(found, np.int32, len(tokens))
 
     def knows_none(self, texts: list[str]) -> Bool[np.ndarray, " texts"]:
-        """Whether each text is without a known token. Its first word mostly settles that."""
+        """Whether each text is without a known token. The cheap checks mostly settle that."""
         known = self.index.keys()
         found = (
-            text.partition(" ")[0].lower() not in known and known.isdisjoint(tokenize(text))
+            text.partition(" ")[0].lower() not in known
+            and known.isdisjoint(text.lower().split())
+            and known.isdisjoint(tokenize(text))
             for text in texts
         )
         return np.fromiter(found, bool, len(texts))

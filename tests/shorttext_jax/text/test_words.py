@@ -29,9 +29,10 @@ def test_tokens_in_any_script(text, tokens):
 
 
 @settings(derandomize=True, deadline=None, database=None)
-@given(st.lists(st.text(st.characters(max_codepoint=127)) | st.text("aÉİ¶ 猫?\0\x85") | st.text()))
+@given(st.lists(st.text(st.characters(max_codepoint=127)) | st.text("aÉİ¶ 猫?’\0\x85") | st.text()))
 def test_the_bulk_paths_agree_with_one_text_at_a_time(texts):
-    tokens, rows = tokenize_all(texts)
+    distinct, places, rows = tokenize_all(texts)
+    tokens = [distinct[place] for place in places]
     expected = [(token, row) for row, text in enumerate(texts) for token in tokenize(text)]
     assert list(zip(tokens, rows, strict=True)) == expected
     vocabulary = Vocabulary.fit(texts[::2])
