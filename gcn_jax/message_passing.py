@@ -1,7 +1,5 @@
 """Weighted message passing with Jraph, in memory that does not grow with edges × width."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import jraph
@@ -14,14 +12,8 @@ Chunks = Float[Array, "chunks edges"]
 Ends = Int[Array, "chunks edges"]
 
 
-def propagate(
-    graph: jraph.GraphsTuple, values: Nodes, chunk: int | None = None, *, symmetric: bool = False
-) -> Nodes:
-    """Â · values: each node's sum of its senders' values, weighted by `graph.edges`.
-
-    `symmetric` promises that Â is its own transpose. The gradient then writes in the order of the
-    receivers too, which is faster.
-    """
+def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int | None = None) -> Nodes:
+    """Â · values: each node's sum of its senders' values, weighted by `graph.edges`."""
     # At width 128, the messages of 2,048 edges stay in a core's cache.
     chunk = chunk or max(min(by_backend(cpu=2048, accelerator=1 << 20), len(graph.edges)), 1)
 
@@ -30,13 +22,11 @@ def propagate(
         return jnp.pad(per_edge, (0, -len(per_edge) % chunk)).reshape(-1, chunk)
 
     weights, senders, receivers = map(in_chunks, (graph.edges, graph.senders, graph.receivers))
-    return _propagate(symmetric, jnp.asarray(values), weights, senders, receivers)
+    return _propagate(jnp.asarray(values), weights, senders, receivers)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _propagate(
-    symmetric: bool, values: Nodes, weights: Chunks, senders: Ends, receivers: Ends
-) -> Nodes:
+@jax.custom_vjp
+def _propagate(values: Nodes, weights: Chunks, senders: Ends, receivers: Ends) -> Nodes:
     def add_chunk(total: Nodes, edges: tuple[Array, Array, Array]) -> tuple[Nodes, None]:
         weights, senders, receivers = edges
         network = jraph.GraphNetwork(
@@ -52,21 +42,18 @@ def _propagate(
     return jax.lax.scan(add_chunk, jnp.zeros_like(values), (weights, senders, receivers))[0]
 
 
-def _forward(symmetric: bool, *inputs: Array) -> tuple[Nodes, tuple[Array, ...]]:
-    return _propagate(symmetric, *inputs), inputs
+def _forward(*inputs: Array) -> tuple[Nodes, tuple[Array, ...]]:
+    return _propagate(*inputs), inputs
 
 
-def _backward(
-    symmetric: bool, inputs: tuple[Array, ...], gradient: Nodes
-) -> tuple[Nodes, Chunks, None, None]:
+def _backward(inputs: tuple[Array, ...], gradient: Nodes) -> tuple[Nodes, Chunks, None, None]:
     """The same pass along reversed edges. Differentiating the scan would keep every message."""
     values, weights, senders, receivers = inputs
     # Under `jit` this is computed only for someone who learns the edge weights.
     of_weights = jax.lax.map(
         lambda ends: jnp.sum(values[ends[0]] * gradient[ends[1]], axis=-1), (senders, receivers)
     )
-    ends = (senders, receivers) if symmetric else (receivers, senders)
-    return _propagate(symmetric, gradient, weights, *ends), of_weights, None, None
+    return _propagate(gradient, weights, receivers, senders), of_weights, None, None
 
 
 _propagate.defvjp(_forward, _backward)

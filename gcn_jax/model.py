@@ -13,7 +13,6 @@ class GCN(nn.Module):
     classes: int
     hidden_size: int = 128
     dropout: float = 0.1
-    symmetric: bool = False  # as in `propagate`
 
     def setup(self) -> None:
         self.hidden = nn.Dense(self.hidden_size, kernel_init=nn.initializers.glorot_uniform())
@@ -31,8 +30,7 @@ class GCN(nn.Module):
     ) -> Float[Array, "nodes hidden"]:
         """All but the projection to classes, which comes last because classes are many."""
         hidden = nn.relu(self.hidden(self.drop(smoothed.nodes, deterministic=not train)))
-        hidden = self.drop(hidden, deterministic=not train)
-        return propagate(smoothed, hidden, symmetric=self.symmetric)
+        return propagate(smoothed, self.drop(hidden, deterministic=not train))
 
 
 def smooth_features(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:

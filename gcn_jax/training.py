@@ -30,7 +30,7 @@ def network_task(
 ) -> Task:
     """An epoch is one update, on all the training rows."""
     graph = smooth(jax.device_put(normalized_graph(adjacency, features)))
-    network = GCN(len(data.classes), config.hidden_size, config.dropout, symmetric=True)
+    network = GCN(len(data.classes), config.hidden_size, config.dropout)
     rows = data.rows(Split.TRAIN)
     targets = Targets(data, config.class_weight)
     validated = _edges_into(graph, data.split == Split.VALIDATION)

@@ -50,8 +50,8 @@ class TextGCN(nn.Module):
     def encode(
         self, graph: jraph.GraphsTuple, *, train: bool = False
     ) -> Float[Array, "nodes hidden"]:
-        hidden = nn.relu(propagate(graph, self.table, symmetric=True))
-        return propagate(graph, self.drop(hidden, deterministic=not train), symmetric=True)
+        hidden = nn.relu(propagate(graph, self.table))
+        return propagate(graph, self.drop(hidden, deterministic=not train))
 
 
 def positive_pmi(vocabulary: Vocabulary, texts: list[str]) -> sparse.csr_array:

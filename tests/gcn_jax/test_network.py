@@ -59,14 +59,6 @@ def test_propagations_gradient_is_the_dense_products_on_a_directed_graph_too():
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_the_gradient_that_relies_on_symmetry_is_the_dense_products():
-    def total(values):
-        return jnp.sin(gcn_jax.propagate(GRAPH, values, 7, symmetric=True)).sum()
-
-    expected = NORMALIZED.T @ np.cos(NORMALIZED @ FEATURES)
-    np.testing.assert_allclose(jax.jit(jax.grad(total))(FEATURES), expected, atol=1e-5)
-
-
 def test_the_gcn_is_kipf_and_wellings_formula():
     np.testing.assert_allclose(
         NETWORK.apply({"params": PARAMS}, GRAPH), logits_by_hand(), atol=1e-5
