@@ -96,7 +96,7 @@ def _origin(given: Given, folder: Path) -> "Origin | None":
 
 
 def read_dataset(
-    options: DataOptions, linked: bool, **sources: str
+    options: DataOptions, linked: bool, graph_model: str, **sources: str
 ) -> tuple["Dataset", "LinkTables | None"]:
     """Unless `linked`, the links are left to the caller, who knows more ids."""
     from shorttext_jax.data.assemble import assemble
@@ -104,6 +104,8 @@ def read_dataset(
 
     table, links = read_training_files(options=options, **sources)
     data, summary = assemble(table, options, links if linked else None)
+    if graph_model and linked and data.links is None:
+        raise InputError(f"{graph_model} needs a graph. Pass --edges or --interactions.")
     _log.info("\n".join(summary.lines()))
     warn(*summary.warnings)
     return data, links
@@ -124,9 +126,8 @@ def planned_run(
     from shorttext_jax.data.subset import take_subset
     from shorttext_jax.run import Run
 
-    data, links = read(options, not origin, **sources)
-    if "graph" in config.uses and data.links is None and not origin:
-        raise InputError(f"{config.name} needs a graph. Pass --edges or --interactions.")
+    graph_model = config.name if "graph" in config.uses else ""
+    data, links = read(options, not origin, graph_model, **sources)
     data = take_subset(data, subset, options)
     if subset.flags():
         _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))
