@@ -30,10 +30,8 @@ _WIDTH = 128
 
 def pacs(bench: Bench, folder: Path, times: int) -> Result:
     """A lap is the first batches of an epoch."""
-
     data = _headlines(bench)
-    counts = (words := Vocabulary.fit(texts := corpus(data, with_context=True))).counts(texts)
-    kept = [words.words[word] for word in np.flatnonzero(counts.sum(axis=0) > 1)]  # as Word2Vec
+    kept = Vocabulary.fit(corpus(data, with_context=True), min_count=2).words  # as Word2Vec
     rows = np.tile(np.arange(len(data.texts)), times)
     data = dataclasses.replace(
         data,
@@ -92,7 +90,6 @@ def embedding(bench: Bench, folder: Path, times: int) -> Result:
 
 def fine_tuning(bench: Bench, folder: Path, times: int) -> Result:
     """`times` multiplies the batch."""
-
     data = dataclasses.replace(_headlines(bench), contexts=None)
     size = PACSConfig.batch_size * times
     plan = tuning_task(data, size).plan(np.random.default_rng(0))[: _TUNED_ROWS // size]
@@ -115,7 +112,6 @@ def _headlines(bench: Bench) -> Dataset:
 
 def _encoder_products(texts: list[str]) -> tuple[int, int]:
     """The multiplications of one pass without padding, and the number of weights."""
-
     encoder = Encoder.fetch(PACSPlusConfig.encoder)
     sizes = {name: weights.size for name, weights in encoder.weights.items()}
     per_token = sum(size for name, size in sizes.items() if name.startswith("layer_"))
