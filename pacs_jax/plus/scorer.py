@@ -47,9 +47,14 @@ class PACSPlusScorer(Scorer):
         workspace: Workspace,
         earlier: Earlier | None = None,
     ) -> Self:
-        linear = workspace.stage("svm", lambda: fit_svm(config, data, earlier))
+        @functools.cache
+        def svm_stage() -> Parts:
+            return workspace.stage("svm", lambda: fit_svm(config, data, earlier))
+
         before = earlier.scorer.embedder if earlier else None
-        words = WordVectors.fit(config, data, workspace, before.word_vectors if before else None)
+        known = before.word_vectors if before else None
+        words = WordVectors.fit(config, data, workspace, known, meanwhile=svm_stage)
+        linear = svm_stage()
         lessons, encoder = Lessons(config, data, words, earlier), None
         networks = {"words": loop.train(lessons.on_words(), workspace)}
         if config.encoder != "none":

@@ -1,5 +1,8 @@
 """The rows that words are learnt from, and the stages that learn their vectors."""
 
+from collections.abc import Callable
+from multiprocessing.pool import ThreadPool
+
 from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.storage import Parts
@@ -17,13 +20,23 @@ def corpus(data: Dataset, *, with_context: bool) -> list[str]:
 
 
 def word2vec_stage(
-    config: ModelConfig, sentences: list[str], workspace: Workspace, earlier: Parts | None = None
+    config: ModelConfig,
+    sentences: list[str],
+    workspace: Workspace,
+    earlier: Parts | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Parts:
-    """`words` and `vectors`. Those of `earlier` stay as they are."""
+    """`words` and `vectors`. Those of `earlier` stay as they are.
+
+    Training them takes one core, so `meanwhile` runs beside it, if they have to be trained.
+    """
     inputs = sentences, config.embedding_size, config.seed
 
     def compute() -> Parts:
-        new = train_word2vec(*inputs)
+        with ThreadPool(1) as pool:  # unlike an executor's, its thread does not hold up Ctrl-C
+            training = pool.apply_async(train_word2vec, inputs)
+            meanwhile()
+            new = training.get()
         return with_new_words(earlier["words"], earlier["vectors"], new) if earlier else new
 
     return workspace.stage(

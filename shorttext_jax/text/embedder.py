@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -28,14 +29,19 @@ class WordVectors:
 
     @classmethod
     def fit(
-        cls, config: ModelConfig, data: Dataset, workspace: Workspace, earlier: Self | None
+        cls,
+        config: ModelConfig,
+        data: Dataset,
+        workspace: Workspace,
+        earlier: Self | None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> Self:
         """On each training or unlabelled row's text followed by its context."""
         sentences = corpus(data, with_context=True)
         drawn = np.random.default_rng(config.seed).permutation(len(sentences))[:_MAX_CORPUS_ROWS]
         sentences = [sentences[row] for row in drawn]
         known = earlier.parts() if earlier else None
-        return cls(**word2vec_stage(config, sentences, workspace, known))
+        return cls(**word2vec_stage(config, sentences, workspace, known, meanwhile))
 
     def parts(self) -> Parts:
         return {"words": self.words, "vectors": self.vectors}
