@@ -68,7 +68,7 @@ def vote_shares(rows: Rows, adjacency: sparse.csr_array) -> np.ndarray:
 
 def logistic_scores(rows: Rows, vectors: np.ndarray) -> Iterator[np.ndarray]:
     for cost in (1, 10):
-        model = LogisticRegression(C=cost, max_iter=300)
+        model = LogisticRegression(C=cost, max_iter=1000)
         yield model.fit(vectors[rows.train], rows.labels[rows.train]).decision_function(vectors)
 
 

@@ -121,9 +121,12 @@ def main() -> None:
         for kind, title in titles.items()
     ]
     errors = [percent(mean(runs["default"], "test", "calibration_error")) for runs in columns]
-    costs = [" / ".join(filter(None, cost(runs["default"][0])[:2])) for runs in columns]
-    lines += [["calibration error", *errors], ["minutes / GB", *costs]]
-    print_table(["test accuracy", *_LARGE, *_SMALL], lines)
+    print_table(["test accuracy", *_LARGE, *_SMALL], [*lines, ["calibration error", *errors]])
+    costs = [
+        [titles[kind], *(" / ".join(filter(None, cost(runs[kind][0]))) for runs in columns)]
+        for kind in ("no_encoder", "default", "best")
+    ]
+    print_table(["minutes / GB / cores", *_LARGE, *_SMALL], costs)
 
 
 if __name__ == "__main__":
