@@ -1,6 +1,7 @@
 """Runs a grid of settings over seeds or folds, and compares them."""
 
 import functools
+import itertools
 import logging
 import re
 import sys
@@ -13,7 +14,7 @@ from launch.cli import Command, Flag, Given, expanded
 from launch.grid import Entry, axis_name, grid
 from shorttext_jax.errors import EncoderError, InputError, warn
 from shorttext_jax.evaluation.names import STUDY_FIGURES
-from shorttext_jax.study.trial import Trial
+from shorttext_jax.study.trial import Place, Trial
 
 if TYPE_CHECKING:
     from shorttext_jax.run import Run
@@ -27,6 +28,7 @@ _GRID = [
     Flag("case", list, "'NAME: --flag=value ...' is a row of the tables. Repeat it for each."),
     Flag("vary", list, "NAME=A,B,C makes columns. In a case, or first without cases, rows."),
     Flag("tune", list, "NAME=A,B,C tries each, and reports the best on validation rows."),
+    Flag("tune_once", bool, "Tune on the first seed and fold, and repeat only the best."),
     Flag("seeds", int, "Repeat each cell with this many seeds, from --seed on. [1]"),
     Flag("folds", int, "Test on each of this many folds, in place of the data's split."),
     Flag("feature_noise", float, "Deviation of Gaussian noise on the features at test time."),
@@ -64,6 +66,8 @@ def study(given: Given) -> int:
     if given.get("dry_run"):
         for place, flags, _ in entries:
             print(f"{place}\n    {' '.join(f'--{name}={value}' for name, value in flags.items())}")
+        if given.get("tune_once"):
+            print("After the first seed and fold, each cell runs only its best --tune values.")
         print(f"Runs: {len(entries):,}")
         return 0
     if not given.get("workdir") or not all(entry.flags.get("data") for entry in entries):
@@ -107,6 +111,7 @@ def _plot(name: str) -> Callable[..., None]:
 def _trials(entries: list[Entry], given: Given) -> list[Trial]:
     from shorttext_jax import devices
     from shorttext_jax.study.store import Store
+    from shorttext_jax.study.summary import Summary
 
     plan = functools.partial(train.planned_run, read=functools.lru_cache(4)(train.read_dataset))
     # A wrong file or column, or a missing graph, stops the study at once.
@@ -115,19 +120,26 @@ def _trials(entries: list[Entry], given: Given) -> list[Trial]:
         plan({name: value for name, value in entry.flags.items() if name not in train.SUBSET})
     folder = Path(given.get("store") or given["workdir"])
     store, found = Store(folder), dict[int, Trial]()
+
+    def complete(wanted: Callable[[Place], bool]) -> list[Trial]:
+        # The first pass leaves out what another process is training, so several can share a store.
+        for wait, (number, entry) in itertools.product((False, True), enumerate(entries)):
+            if number not in found and wanted(entry.place):
+                title = f"[{number + 1}/{len(entries)}] {entry.place}"
+                if trial := _trial(entry, title, plan, store, given.get("train", True), wait):
+                    found[number] = trial
+        return [found[number] for number in sorted(found)]
+
     devices.announce()
     with devices.caching_compilations(folder / "compiled"):
-        # The first pass leaves out what another process is training, so several can share a store.
-        for wait in (False, True):
-            for number, entry in enumerate(entries):
-                title = f"[{number + 1}/{len(entries)}] {entry.place}"
-                if number not in found and (
-                    trial := _trial(entry, title, plan, store, given.get("train", True), wait)
-                ):
-                    found[number] = trial
+        if given.get("tune_once"):
+            first = Summary(complete(lambda place: place.repeat == entries[0].place.repeat))
+            trials = complete(first.has_chosen)
+        else:
+            trials = complete(lambda _: True)
     if store.under_other_code:
         warn(f"{len(store.under_other_code)} runs in {folder} were trained under other code.")
-    return [found[number] for number in range(len(entries))]
+    return trials
 
 
 def _trial(

@@ -6,7 +6,7 @@ import statistics
 
 from scipy import stats
 
-from shorttext_jax.study.trial import Trial, Values, named
+from shorttext_jax.study.trial import Place, Trial, Values, named
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,6 +76,10 @@ class Summary:
         """Without what every column has, unless there is just one."""
         common = set(column).intersection(*self.columns) if len(self.columns) > 1 else set()
         return named(tuple(pair for pair in column if pair not in common))
+
+    def has_chosen(self, place: Place) -> bool:
+        """Whether its tuned values are the best of its cell."""
+        return place.tuned == self.cells[place.row, place.column].planned[0].place.tuned
 
     def p_value(self, row: str, column: Values, figure: str) -> float | None:
         if row == self.reference:

@@ -82,6 +82,15 @@ def test_it_reports_each_run_and_trains_none_twice(run, executed, launch, tmp_pa
     assert json.loads((tmp_path / "repeat/metrics.json").read_text()) == metrics
 
 
+def test_tune_once_repeats_only_what_the_first_seed_chose(run, executed):
+    flags = "--model=tfidf_lr", "--tune=min_count=30,1", "--seeds=3"
+    status, output, _, runs = run(*flags, "--tune_once")
+    assert runs.validation[0] < runs.validation[1]
+    tried = [(found.config.seed, found.config.min_count) for found in executed]
+    assert (status, tried) == (0, [(0, 30), (0, 1), (1, 1), (2, 1)])
+    assert f"| {100 * runs.accuracy[1:].mean():.1f} ± 0.0 |" in output
+
+
 def test_notrain_with_other_flags_leaves_the_tables(run):
     *_, before = run("--model=tfidf_lr", "--encoder=none")
     status, _, messages, after = run("--notrain")
