@@ -9,10 +9,12 @@ import transformers
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.peers import Rows
+from benchmarks.torch_device import DEVICE
 from shorttext_jax.scorer import blocks
 
 _RATES = (5e-5, 2e-4)
-_BATCH_SIZE, _MAX_TOKENS, _WARM_UP = 32, 100, 0.1
+_MAX_TOKENS, _WARM_UP = 100, 0.1
+_MANY_ROWS, _SCORED_AT_ONCE = 100_000, 256
 _LEAST_EPOCHS, _LEAST_STEPS = 3, 500
 
 
@@ -20,20 +22,20 @@ def fine_tuned_scores(rows: Rows, encoder: str) -> Iterator[np.ndarray]:
     """Rows × classes, after each epoch at each learning rate. Training rows are left at zero."""
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(encoder)
     tokens = tokenizer(rows.table.text.tolist(), truncation=True, max_length=_MAX_TOKENS).input_ids
-    device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
 
     def batch(numbers: np.ndarray) -> Any:
         chosen = {"input_ids": [tokens[row] for row in numbers]}
-        return tokenizer.pad(chosen, return_tensors="pt").to(device)
+        return tokenizer.pad(chosen, return_tensors="pt").to(DEVICE)
 
     lengths = [len(tokens[row]) for row in rows.train]
-    steps = -(-len(lengths) // _BATCH_SIZE)
+    batch_size = 64 if len(lengths) >= _MANY_ROWS else 32
+    steps = -(-len(lengths) // batch_size)
     epochs = max(_LEAST_EPOCHS, _LEAST_STEPS // steps)
     for rate in _RATES:
         torch.manual_seed(0)
         model = transformers.AutoModelForSequenceClassification.from_pretrained(
             encoder, num_labels=len(rows.classes)
-        ).to(device)
+        ).to(DEVICE)
         optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
         schedule = transformers.get_linear_schedule_with_warmup(
             optimizer, int(_WARM_UP * epochs * steps), epochs * steps
@@ -41,9 +43,9 @@ def fine_tuned_scores(rows: Rows, encoder: str) -> Iterator[np.ndarray]:
         for _ in range(epochs):
             model.train()
             for numbers in blocks(
-                rows.train[get_length_grouped_indices(lengths, _BATCH_SIZE)], _BATCH_SIZE
+                rows.train[get_length_grouped_indices(lengths, batch_size)], batch_size
             ):
-                labels = torch.tensor(rows.labels[numbers], device=device)
+                labels = torch.tensor(rows.labels[numbers], device=DEVICE)
                 model(**batch(numbers), labels=labels).loss.backward()
                 torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
                 optimizer.step()
@@ -53,6 +55,6 @@ def fine_tuned_scores(rows: Rows, encoder: str) -> Iterator[np.ndarray]:
             scores = np.zeros((len(tokens), len(rows.classes)), np.float32)
             held_out = sorted([*rows.validation, *rows.test], key=lambda row: len(tokens[row]))
             with torch.inference_mode():
-                for numbers in blocks(np.array(held_out), _BATCH_SIZE):
+                for numbers in blocks(np.array(held_out), _SCORED_AT_ONCE):
                     scores[numbers] = model(**batch(numbers)).logits.cpu().numpy()
             yield scores

@@ -13,6 +13,7 @@ from torch_geometric.utils import spmm
 
 from benchmarks.speed.exchange import saved
 from benchmarks.speed.race import Lap
+from benchmarks.torch_device import DEVICE
 from gcn_jax.config import GRGCNConfig
 from shorttext_jax.data.dataset import Split
 
@@ -63,12 +64,14 @@ def _tensors(folder: Path) -> tuple[Tensor, ...]:
     matrix = inputs["adjacency"]
     places = (torch.from_numpy(part).long() for part in (matrix.indptr, matrix.indices))
     adjacency = torch.sparse_csr_tensor(*places, torch.from_numpy(matrix.data), matrix.shape)
-    return adjacency, *(torch.tensor(inputs[name]) for name in ("features", "labels", "split"))
+    dense = (torch.tensor(inputs[name]) for name in ("features", "labels", "split"))
+    return tuple(tensor.to(DEVICE) for tensor in (adjacency, *dense))
 
 
 def _epoch(
     network: nn.Module, logits: Callable[[Tensor], Tensor], labels: Tensor, split: Tensor
 ) -> Lap:
+    network.to(DEVICE)
     optimizer = torch.optim.Adam(network.parameters(), _CONFIG.learning_rate, fused=True)
     training, validation = (torch.where(split == p)[0] for p in (Split.TRAIN, Split.VALIDATION))
 
@@ -80,6 +83,7 @@ def _epoch(
         network.eval()
         with torch.inference_mode():
             scores, truth = logits(validation), labels[validation]
-            return functional.cross_entropy(scores, truth), (scores.argmax(1) == truth).sum()
+            loss, right = functional.cross_entropy(scores, truth), scores.argmax(1) == truth
+            return float(loss), int(right.sum())
 
     return lap

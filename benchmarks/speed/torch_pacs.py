@@ -11,6 +11,7 @@ from torch.nn.utils import rnn
 
 from benchmarks.speed.exchange import saved
 from benchmarks.speed.race import Lap
+from benchmarks.torch_device import DEVICE, wait_for_device
 
 
 class AttentiveBiLSTM(nn.Module):
@@ -24,7 +25,7 @@ class AttentiveBiLSTM(nn.Module):
     def forward(self, inputs: Tensor, mask: Tensor, start: Any) -> tuple[Tensor, Tensor, Any]:
         lengths = mask.sum(1)
         if self.packs:
-            packed = rnn.pack_padded_sequence(inputs, lengths, True, enforce_sorted=False)
+            packed = rnn.pack_padded_sequence(inputs, lengths.cpu(), True, enforce_sorted=False)
             outputs, state = self.lstm(packed, start)
             outputs = rnn.pad_packed_sequence(outputs, batch_first=True)[0]
         else:
@@ -85,7 +86,7 @@ def _shares(like: Tensor, context: Tensor) -> Tensor:
 def _updates(folder: Path, packs: bool) -> Lap:
     inputs = saved(folder / "peer")
     settings = inputs["settings"]
-    network = PACS(inputs["shapes"], settings["dropout"], packs)
+    network = PACS(inputs["shapes"], settings["dropout"], packs).to(DEVICE)
     optimizer = torch.optim.Adam(network.parameters(), settings["learning_rate"], fused=True)
     batches = [
         {name: torch.tensor(values).long() for name, values in batch.items()}
@@ -95,8 +96,10 @@ def _updates(folder: Path, packs: bool) -> Lap:
     def lap() -> None:
         for batch in batches:
             optimizer.zero_grad()
-            loss(network, batch, settings).backward()
+            moved = {name: values.to(DEVICE) for name, values in batch.items()}
+            loss(network, moved, settings).backward()
             optimizer.step()
+        wait_for_device()
 
     return lap
 
