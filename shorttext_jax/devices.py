@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
@@ -14,8 +15,10 @@ from shorttext_jax.errors import InputError, warn
 
 _log = logging.getLogger(__name__)
 
+Sizes = TypeVar("Sizes", int, tuple[int, ...])
 
-def by_backend(*, cpu: int, accelerator: int) -> int:
+
+def by_backend(*, cpu: Sizes, accelerator: Sizes) -> Sizes:
     """A size of chunk. A CPU wants what stays in its cache, and a GPU what keeps it busy."""
     return cpu if jax.default_backend() == "cpu" else accelerator
 

@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from pacs_jax.plus.training import Lessons
 from shorttext_jax.data.dataset import Split
+from shorttext_jax.devices import by_backend
 from shorttext_jax.scorer import ScoreBlocks
 from shorttext_jax.text.embedder import unit_length
 from shorttext_jax.text.encoder import Encoder, pooled
@@ -30,10 +31,12 @@ def fine_tuning_task(encoder: Encoder, lessons: Lessons) -> Task:
         vectors = encoder.with_weights(params["encoder"]).embed(data.query(rows).texts)
         return lessons.reader.from_vectors(params["head"], unit_length(vectors))
 
+    def inputs(rows: np.ndarray, _: np.random.Generator) -> Batch:
+        # A GPU pads more and compiles less. The rows stay the same, so a run can change devices.
+        return {"tokens": buckets.tokens(rows, least=by_backend(cpu=1, accelerator=64))}
+
     example = np.zeros((1, encoder.width), np.float32)
-    head = lessons.task(
-        "encoder", example, buckets.plan, lambda rows, _: {"tokens": buckets.tokens(rows)}, score
-    )
+    head = lessons.task("encoder", example, buckets.plan, inputs, score)
 
     def loss(params: Params, constants: Params, batch: Batch, key: Array) -> dict[str, Term]:
         vectors = pooled(encoder.config, constants["frozen"] | params["encoder"], batch["tokens"])

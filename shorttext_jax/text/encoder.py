@@ -21,6 +21,7 @@ from shorttext_jax.text.vocabulary import PADDING, Ragged
 _PADDED_LENGTHS = (12, 16, 24, 32, 64, 128, 256)
 # So many texts are mostly a part of more, over which less padding repays more compiling.
 _MANY_TEXTS, _MORE_LENGTHS = 4096, (10, 14, 18, 20, 28, 48)
+_ACCELERATOR_LENGTHS = (32, 128)  # there, compiling costs far more than padding
 _WEIGHTS = "weights/"
 
 
@@ -95,6 +96,7 @@ class Encoder:
         # Longest first, so that shorter texts fill up the last batch of each length.
         waiting = np.argsort(-sequences.lengths, kind="stable")
         lengths = _PADDED_LENGTHS + (_MORE_LENGTHS if len(texts) >= _MANY_TEXTS else ())
+        lengths = by_backend(cpu=lengths, accelerator=_ACCELERATOR_LENGTHS)
         while waiting.size:
             longest = sequences.lengths[waiting[0]]
             length = min(

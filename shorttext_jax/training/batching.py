@@ -58,8 +58,12 @@ class Buckets:
         batches = list(blocks(rows, self._batch_size))
         return [batches[number] for number in rng.permutation(len(batches))]
 
-    def tokens(self, rows: Int[np.ndarray, " rows"]) -> Int[np.ndarray, "rows steps"]:
-        return self._tokens.padded(rows, self.bounds[self._bucket(rows).max()])
+    def tokens(
+        self, rows: Int[np.ndarray, " rows"], least: int = 1
+    ) -> Int[np.ndarray, "rows steps"]:
+        """Buckets that are shorter than `least` share one padded length."""
+        bound = self.bounds[self._bucket(rows).max()]
+        return self._tokens.padded(rows, min(max(bound, least), self.bounds[-1]))
 
     def _bucket(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.bounds, self._lengths[rows])

@@ -1,11 +1,13 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 
 import shorttext_jax
 from shorttext_jax.storage import read_parts, ungroup
 from shorttext_jax.text.encoder import Encoder
+from shorttext_jax.training.batching import Buckets
 
 
 def changed_modules(folder, bert):
@@ -39,6 +41,24 @@ def test_all_layers_take_in_the_embeddings_and_held_out_rows_meet_the_tuned_enco
     assert changed_modules(tmp_path, bert) > {"words", "layer_0", "layer_1"}
     loaded = shorttext_jax.load(tmp_path)
     np.testing.assert_allclose(loaded.transform(rows[120:]), model.transform(rows[120:]), atol=1e-5)
+
+
+def test_a_gpus_longer_padding_trains_the_same_model(fit, bert, rows, monkeypatch):
+    table = rows.assign(text=[" ".join([rows.text[0]] * 5), *rows.text[1:]])
+    settings = {"encoder": bert, "fine_tune_layers": 1, "fine_tune_epochs": 1, "batch_size": 8}
+    found, widths, tokens = {}, {"cpu": set(), "gpu": set()}, Buckets.tokens
+
+    def recorded(*arguments, **named):
+        padded = tokens(*arguments, **named)
+        widths[jax.default_backend()] |= {padded.shape[1]} if named else set()
+        return padded
+
+    monkeypatch.setattr(Buckets, "tokens", recorded)
+    for backend in widths:
+        monkeypatch.setattr(jax, "default_backend", lambda backend=backend: backend)
+        found[backend] = fit("pacs_plus", table, settings=settings).transform(table)
+    assert len(widths["cpu"]) > 1 and widths["gpu"] == {max(widths["cpu"])}
+    np.testing.assert_allclose(found["gpu"], found["cpu"], atol=1e-4)
 
 
 def test_it_needs_an_encoder(fit):
