@@ -26,6 +26,8 @@ os.environ.update(
     JAX_DISABLE_MOST_OPTIMIZATIONS="1",
     JAX_DEFAULT_MATMUL_PRECISION="highest",
     XLA_PYTHON_CLIENT_PREALLOCATE="false",  # several processes share a GPU
+    # Many tests compare two runs exactly, and a GPU would otherwise sum in any order.
+    XLA_FLAGS=f"{os.environ.get('XLA_FLAGS', '')} --xla_gpu_deterministic_ops=true",
 )
 
 SMALL = {

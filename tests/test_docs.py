@@ -16,6 +16,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LAUNCHERS = train, predict, evaluate, explain, distill, study
 COMMANDS = {module.COMMAND.name: module.COMMAND for module in LAUNCHERS}
 OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir", "flag"}
+OTHER_FLAGS |= {"xla_gpu_deterministic_ops"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 

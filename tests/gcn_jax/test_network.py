@@ -89,7 +89,9 @@ def test_the_loss_is_a_mean_over_real_rows_and_a_sum_over_all_nodes(logits_per_c
     assert means["output_graph"] == pytest.approx(penalty_by_hand(logits_by_hand()), 1e-5)
 
 
-def test_no_array_in_a_step_is_edges_by_width_or_nodes_by_classes():
+def test_no_array_in_a_step_is_edges_by_width_or_nodes_by_classes(monkeypatch):
+    # A GPU's chunks are larger than this graph.
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     nodes, edges, width, classes = 50_000, 2_000_000, 64, 2_000
 
     def like(*shape, dtype=np.float32):
