@@ -13,28 +13,32 @@ _PAGE = Path(__file__).parents[1] / "docs/reproduction.md"
 _TABLE = re.compile(r"(<!-- ([\w/]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 _SMALL = "--embedding_size=100 --hidden_size=64"
-_MAIN = f"{_SMALL} --sample_rows=6000 --top_classes=0"
+_SWEEP = f"{_SMALL} --sample_rows=6000 --top_classes=0"
+_ON_CONTEXT = "pacs,without context,context in the word vectors alone"
 _FEWER_VALUES = """
     --case='dropout: --vary=dropout=0.1,0.3,0.5'
     --case='embedding size: --vary=embedding_size=30,100,300'
     --case='dense size: --vary=dense_size=32,64,128'
     --case='text length: --vary=max_length=10,100'
 """
-# Each study's data sets, and what is changed in its flag file.
+# Each study's data sets, and what is changed in its flag file. A long one is run in parts.
 _STUDIES = {
-    "pacs_ablation": ("huffpost", _MAIN),
-    "pacs_comparison": ("huffpost", f"{_MAIN} --seeds=1"),
-    "pacs_inspection": ("huffpost", _MAIN),
-    "pacs_rows": ("huffpost", f"{_MAIN} --vary=sample_rows=1500,3000,6000"),
-    "pacs_losses": ("huffpost", _MAIN),
-    "pacs_embeddings": ("huffpost", _MAIN),
-    "pacs_sensitivity": ("huffpost", f"{_MAIN} {_FEWER_VALUES}"),
+    "pacs_comparison/huffpost": ("huffpost", "--top_classes=0"),
+    "pacs_comparison/huffpost_largest": ("huffpost", "--vary=top_classes=3,10"),
+    "pacs_comparison/rotten_tomatoes": ("rotten_tomatoes", ""),
+    "pacs_ablation/context": ("huffpost", f"--only='{_ON_CONTEXT}'"),
+    "pacs_ablation/all": ("huffpost", _SWEEP),
+    "pacs_inspection": ("huffpost", _SWEEP),
+    "pacs_rows": ("huffpost", f"{_SWEEP} --vary=sample_rows=1500,3000,6000"),
+    "pacs_losses": ("huffpost", _SWEEP),
+    "pacs_embeddings": ("huffpost", _SWEEP),
+    "pacs_sensitivity": ("huffpost", f"{_SWEEP} {_FEWER_VALUES}"),
     "pacs_folds": ("rotten_tomatoes", f"{_SMALL} --sample_rows=800 --folds=3 --only=lda,pacs"),
     "gr_gcn_ablation": ("toys beauty", ""),
     "gr_gcn_noise": ("toys", ""),
     "gr_gcn_regularizer": ("toys", ""),
     "gr_gcn_labels": ("toys", "--only=gr_gcn,swem,tfidf_lr --vary=labelled_share=0.2,0.5,1"),
-    "gr_gcn_comparison": ("toys", "--seeds=1"),
+    "gr_gcn_comparison": ("toys beauty", ""),
 }
 
 
@@ -43,7 +47,7 @@ def main() -> None:
     for name, (sets, changes) in _STUDIES.items():
         if re.search(bench.only, name):
             flags = [
-                f"--flagfile=launch/flags/studies/{name}.flags",
+                f"--flagfile=launch/flags/studies/{name.partition('/')[0]}.flags",
                 "--vary=data=" + ",".join(str(bench.data / found) for found in sets.split()),
                 f"--workdir={bench.folder / name}",
                 f"--store={bench.folder}",
