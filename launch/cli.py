@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import io
 import logging
 import os
@@ -77,9 +78,9 @@ class Command:
             logger.propagate = False
         try:
             with warnings.catch_warnings(action="always", category=InputWarning):
-                warnings.showwarning = lambda message, *_: print(
-                    "warning:", message, file=sys.stderr
-                )
+                # Once each, though a study reads the same data for many runs.
+                show = functools.cache(lambda text: print("warning:", text, file=sys.stderr))
+                warnings.showwarning = lambda message, *_: show(str(message))
                 return self.action(self.parse(arguments)) or 0
         except InputError as error:
             print("error:", error, file=sys.stderr)

@@ -91,6 +91,11 @@ def test_tune_once_repeats_only_what_the_first_seed_chose(run, executed):
     assert f"| {100 * runs.accuracy[1:].mean():.1f} ± 0.0 |" in output
 
 
+def test_a_warning_that_every_run_gives_is_shown_once(run):
+    _, _, messages, runs = run("--model=tfidf_lr", "--seeds=3")
+    assert (len(runs), messages.count("does not use the contexts")) == (3, 1)
+
+
 def test_notrain_with_other_flags_leaves_the_tables(run):
     *_, before = run("--model=tfidf_lr", "--encoder=none")
     status, _, messages, after = run("--notrain")
