@@ -18,8 +18,10 @@ from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
 
 _MAX_WORDS = 30_000
-_STOP_WORDS = 0.01  # the commonest share of the words, which would be in every topic
-_ROWS_TO_READ, _PASSES = 50_000, (2, 10)
+_STOP_WORDS = 0.0025  # the commonest share of the words, which would be in every topic
+_ROWS_TO_READ, _PASSES = 50_000, (3, 10)
+# gensim's sparser priors, and its first update, which replaces all, give short texts poor topics.
+_PRIORS, _SMALL_STEPS = {"alpha": 0.05, "eta": 0.1}, {"offset": 10, "decay": 0.7}
 
 
 class TopicClassifier(nn.Module):
@@ -64,6 +66,8 @@ def _word_topics(documents: list[str], topics: int, seed: int) -> Parts:
         passes=int(np.clip(_ROWS_TO_READ // len(documents), *_PASSES)),
         eval_every=None,
         random_state=seed,
+        **_PRIORS,
+        **_SMALL_STEPS,
     )
     uses = model.state.get_lambda().T  # how often each topic gave each word
     return {"words": words, "topics": uses / uses.sum(axis=1, keepdims=True)}
