@@ -1,8 +1,11 @@
 """LDA (Blei et al., 2003) on texts and contexts, with a dense classifier on the words' topics."""
 
+import warnings
+
 import flax.linen as nn
 import numpy as np
 from jaxtyping import Array, Float
+from scipy import sparse
 
 from pacs_jax.baselines.config import LDAConfig
 from shorttext_jax.baselines.networks import Head, Output
@@ -59,15 +62,34 @@ def _word_topics(documents: list[str], topics: int, seed: int) -> Parts:
     words = Vocabulary.fit(documents, 2, _MAX_WORDS).words or Vocabulary.fit(documents).words
     if not (words := words[int(_STOP_WORDS * len(words)) :]):
         raise no_words()
+    counts = Vocabulary(words).counts(documents)
     model = LdaModel(
-        Sparse2Corpus(Vocabulary(words).counts(documents), documents_columns=False),
-        topics,
-        dict(enumerate(words)),
+        num_topics=topics,
+        id2word=dict(enumerate(words)),
         passes=int(np.clip(_ROWS_TO_READ // len(documents), *_PASSES)),
         eval_every=None,
         random_state=seed,
         **_PRIORS,
         **_SMALL_STEPS,
     )
+    model.state.sstats[:] = _first_topics(counts, topics, seed)
+    model.sync_state()
+    model.update(Sparse2Corpus(counts, documents_columns=False))
     uses = model.state.get_lambda().T  # how often each topic gave each word
     return {"words": words, "topics": uses / uses.sum(axis=1, keepdims=True)}
+
+
+def _first_topics(
+    counts: sparse.csr_array, topics: int, seed: int
+) -> Float[np.ndarray, "topics words"]:
+    """Each word's count, shared out by NMF. From a random start, LDA settles on poor topics."""
+    from sklearn.decomposition import NMF
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    weights = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
+    # A rough fit is enough, and an exact one rounds its error to below zero.
+    rough = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+    with rough, np.errstate(invalid="ignore"):
+        parts = NMF(topics, max_iter=30, random_state=seed).fit(weights).components_ + 1e-6
+    return parts / parts.sum(axis=0) * counts.sum(axis=0)

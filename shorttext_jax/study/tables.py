@@ -67,6 +67,8 @@ def _table(summary: Summary, figure: str, *, with_p: bool) -> TextTable:
         if (mean := cell.mean(figure)) is None:
             return "n/a" if cell.finished else cell.planned[0].status
         spread, p = cell.spread(figure), summary.p_value(row, column, figure) if with_p else None
+        if figure == "parameters":
+            spread = spread or None  # a count that no seed changes has no spread to show
         found = shown(mean) + ("" if spread is None else f" ± {shown(spread)}")
         if len(cell.finished) < len(cell.planned):
             found += f", {len(cell.finished)} of {len(cell.planned)} runs"

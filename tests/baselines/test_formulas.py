@@ -40,6 +40,20 @@ def test_tfidf_lr_is_scikit_learns_pipeline(classes, rows):
     np.testing.assert_allclose(found if len(classes) > 2 else found[:, 1], margins, atol=0.02)
 
 
+def test_lda_finds_the_topics_that_short_texts_were_drawn_from():
+    rng, labels = np.random.default_rng(0), np.arange(600) % 20
+    texts = [
+        " ".join(
+            f"t{label}w{own} any{common}" for own, common in rng.integers((15, 60), size=(4, 2))
+        )
+        for label in labels
+    ]
+    model = shorttext_jax.create("lda", topics=20, epochs=10, learning_rate=0.02).fit(texts, labels)
+    # A lone word tells its class only if its topic is that class's alone.
+    words = [f"t{label}w{own}" for label in range(20) for own in range(15)]
+    assert model.score(words, np.arange(300) // 15) > 0.9
+
+
 def test_a_product_with_windows_is_a_convolution():
     inputs = np.random.default_rng(0).normal(size=(2, 5, 3)).astype(np.float32)
     layer = nn.Conv(4, (3,), padding=[(0, 2)], use_bias=False)

@@ -33,6 +33,13 @@ def test_one_run_is_tested_by_the_rows_that_only_one_model_gets(rows, expected):
     assert summary.p_value("b", (), "accuracy") == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("counts", "expected"), [([9, 9], "9"), ([8, 10], "9 ± 1")])
+def test_a_count_of_parameters_has_a_spread_only_if_it_varies(counts, expected, tmp_path):
+    places = [Place("a", "a", (), (), f"seed {seed}") for seed in range(2)]
+    found = [Trial(p, figures={"parameters": n}) for p, n in zip(places, counts, strict=True)]
+    assert f"| a | {expected} |" in write_results(Summary(found), ["parameters"], tmp_path)
+
+
 def test_tuning_follows_the_validation_rows():
     lucky = trials("a", [0.9], (("dropout", "0"),), validation=0.5)
     sound = trials("a", [0.6], (("dropout", "0.5"),), validation=0.7)
