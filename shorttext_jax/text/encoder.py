@@ -95,8 +95,8 @@ class Encoder:
         tokens_per_batch = by_backend(cpu=1024, accelerator=16_384)
         # Longest first, so that shorter texts fill up the last batch of each length.
         waiting = np.argsort(-sequences.lengths, kind="stable")
-        lengths = _PADDED_LENGTHS + (_MORE_LENGTHS if len(texts) >= _MANY_TEXTS else ())
-        lengths = by_backend(cpu=lengths, accelerator=_ACCELERATOR_LENGTHS)
+        more = _MORE_LENGTHS if len(texts) >= _MANY_TEXTS else ()
+        lengths = by_backend(cpu=_PADDED_LENGTHS + more, accelerator=_ACCELERATOR_LENGTHS)
         while waiting.size:
             longest = sequences.lengths[waiting[0]]
             length = min(
