@@ -4,6 +4,7 @@ The fine-tuned peer needs torch.
 """
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,9 @@ def no_encoder_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
     return plus_run(bench, name, seed, folder, encoder="none", reuse=reuse)
 
 
-def best_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
+def best_run(bench: Bench, name: str, folder: Path, **flags: Any) -> Result:
     flagfile = "launch/flags/best/text.flags"
-    return train(folder, flagfile=flagfile, seed=seed, data=rows_file(bench, name))
+    return train(folder, flagfile=flagfile, seed=0, data=rows_file(bench, name), **flags)
 
 
 def shuffled_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
@@ -100,9 +101,14 @@ def main() -> None:
             kind: [bench.cell(f"{kind}/{name}/{seed}", bind(run, seed)) for seed in seeds]
             for kind, run in seeded.items()
         }
-        runs["best"] = [bench.cell(f"best/{name}", bind(best_run, bench, name, 0))]
-        single = {"svm": svm_run, "svm_and_encoder": svm_and_encoder_run}
-        for kind, run in (single | {"fine_tuned": fine_tuned_run}).items():
+        single: dict[str, Callable[..., Result]] = {
+            "best": best_run,
+            "best_bfloat16": bind(best_run, bfloat16=True),
+            "svm": svm_run,
+            "svm_and_encoder": svm_and_encoder_run,
+            "fine_tuned": fine_tuned_run,
+        }
+        for kind, run in single.items():
             runs[kind] = [bench.cell(f"{kind}/{name}", bind(run, bench, name))]
         columns.append(runs)
 
@@ -111,6 +117,7 @@ def main() -> None:
         "svm_and_encoder": "peer: SVM plus frozen MiniLM",
         "fine_tuned": "peer: MiniLM, fine-tuned in PyTorch",
         "best": "`best/text.flags`, seed 0",
+        "best_bfloat16": "the same with `--bfloat16`",
         "default": "`pacs_plus`",
         "no_encoder": "`--encoder=none`",
         "no_context": "default, without context",
@@ -124,7 +131,7 @@ def main() -> None:
     print_table(["test accuracy", *_LARGE, *_SMALL], [*lines, ["calibration error", *errors]])
     costs = [
         [titles[kind], *(" / ".join(filter(None, cost(runs[kind][0]))) for runs in columns)]
-        for kind in ("no_encoder", "default", "best")
+        for kind in ("no_encoder", "default", "best", "best_bfloat16")
     ]
     print_table(["minutes / GB / cores", *_LARGE, *_SMALL], costs)
 

@@ -35,7 +35,9 @@ RUN = [
     Flag("tensorboard", bool, "Write the learning curves to the folder's tensorboard/ too."),
     Flag("overwrite", bool, "Replace the run that the folder holds."),
     Flag("checkpoint_seconds", float, "The longest time between checkpoints. [30]"),
-    Flag("bfloat16", bool, "Multiply matrices in bfloat16 while training. A CPU ignores it."),
+    Flag(
+        "bfloat16", bool, "Multiply matrices in bfloat16 while training; on a CPU, only a BERT's."
+    ),
 ]
 _CLUSTER = [
     Flag("distributed", bool, "Join the job's other processes, as Slurm or Open MPI lists them."),

@@ -15,11 +15,13 @@ from shorttext_jax.errors import InputError, warn
 
 _log = logging.getLogger(__name__)
 
+_BFLOAT16 = "BF16_BF16_F32"
+
 Sizes = TypeVar("Sizes", int, tuple[int, ...])
 
 
 def by_backend(*, cpu: Sizes, accelerator: Sizes) -> Sizes:
-    """A size of chunk. A CPU wants what stays in its cache, and a GPU what keeps it busy."""
+    """Sizes of chunks or of padding. A CPU wants little waste, and a GPU few, large shapes."""
     return cpu if jax.default_backend() == "cpu" else accelerator
 
 
@@ -37,7 +39,11 @@ def announce() -> None:
 
 def multiplying_in(*, bfloat16: bool) -> contextlib.AbstractContextManager[object]:
     """Weights and sums stay in float32, so a checkpoint suits either."""
-    return jax.default_matmul_precision("BF16_BF16_F32") if bfloat16 else contextlib.nullcontext()
+    return jax.default_matmul_precision(_BFLOAT16) if bfloat16 else contextlib.nullcontext()
+
+
+def multiplies_in_bfloat16() -> bool:
+    return bool(jax.config.jax_default_matmul_precision == _BFLOAT16)
 
 
 @contextlib.contextmanager

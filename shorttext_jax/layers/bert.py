@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax.scipy.special import erf
 from jaxtyping import Array, Bool, Float, Int
 
+from shorttext_jax.layers.dense import dense
+
 
 def _gelu(x: Array) -> Array:
     """`nn.gelu` goes through erfc, which takes a CPU three times as long."""
@@ -52,18 +54,18 @@ class BertLayer(nn.Module):
     ) -> Float[Array, "rows tokens width"]:
         config = self.config
         query, key, value = (
-            nn.Dense(config.width, name=name)(hidden).reshape(*mask.shape, config.heads, -1)
+            dense(config.width, name)(hidden).reshape(*mask.shape, config.heads, -1)
             for name in ("query", "key", "value")
         )
         logits = jnp.einsum("rqhd,rkhd->rhqk", query, key) * query.shape[-1] ** -0.5
         # A finite floor keeps a row with no tokens free of NaN.
         logits = jnp.where(mask[:, None, None, :], logits, jnp.finfo(logits.dtype).min)
         attended = jnp.einsum("rhqk,rkhd->rqhd", nn.softmax(logits), value).reshape(hidden.shape)
-        attended = nn.Dense(config.width, name="attention_output")(attended)
+        attended = dense(config.width, "attention_output")(attended)
         hidden = _layer_norm(config, "attention_norm")(hidden + attended)
 
-        expanded = nn.Dense(config.feed_forward_width, name="expand")(hidden)
-        update = nn.Dense(config.width, name="contract")(ACTIVATIONS[config.activation](expanded))
+        expanded = dense(config.feed_forward_width, "expand")(hidden)
+        update = dense(config.width, "contract")(ACTIVATIONS[config.activation](expanded))
         return _layer_norm(config, "output_norm")(hidden + update)
 
 
