@@ -59,6 +59,7 @@ class Command:
     action: Callable[[Given], int | None]
     # Groups that help shows only beside a certain argument.
     folded: dict[str, str] = dataclasses.field(default_factory=dict)
+    on_interrupt: str = "Interrupted."
 
     def main(self, arguments: list[str] | None = None, program: str = "") -> int:
         """Returns the exit status: 2 for a user's mistake."""
@@ -89,7 +90,7 @@ class Command:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except KeyboardInterrupt:
-            print("\nInterrupted.", file=sys.stderr)
+            print(f"\n{self.on_interrupt}", file=sys.stderr)
             return 130
         finally:
             for logger in loggers:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from launch import train
 from launch.cli import Given
 from shorttext_jax.config import ModelConfig
-from shorttext_jax.errors import InputError
+from shorttext_jax.errors import InputError, warn
 from shorttext_jax.models import MODELS
 from shorttext_jax.study.trial import Place, Values
 
@@ -41,7 +41,7 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
         name = "" if first == "model" else first or given.get("model", "auto")
         cases = {name: {"vary": varied}}
 
-    entries, used = [], set[str]()
+    entries, used, overruled = [], set[str](), dict[Place, set[str]]()
     for (repeat, drawn), column, (case, own) in itertools.product(
         _repeats(given), _product(columns), cases.items()
     ):
@@ -59,6 +59,7 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
                 )
                 flags = _in_folder(kept | fixed | _parsed(tuning, parse))
                 entries.append(_checked(place, flags | {"model": config.name}))
+                overruled[place] = kept.keys() & {*fixed, *dict(tuning)}
                 _require_few(len(entries))
     if settings.get("encoder") == "none":
         used.add("encoder")  # true of every model that has no encoder
@@ -68,7 +69,15 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
     ((place, count),) = names.most_common(1)
     if count > 1:
         raise InputError(f"Two runs are both called {place}. Rename a case or a folder.")
-    return _only(entries, given)
+    entries = _only(entries, given)
+    for name in settings:
+        having = [place for place, flags, _ in entries if name in flags]
+        if having and all(name in overruled[place] for place in having):
+            warn(
+                f"--{name} has no effect, since each case sets its own. To change a case, give "
+                f"it again, whole: --case='{having[0].case}: --flag=value ...'."
+            )
+    return entries
 
 
 def axis_name(text: str) -> str:
@@ -176,7 +185,7 @@ def _checked(place: Place, flags: Given) -> Entry:
 
 def _only(entries: list[Entry], given: Given) -> list[Entry]:
     names = dict.fromkeys(name for place, *_ in entries for name in (place.case, place.row) if name)
-    wanted = [name.strip() for name in given.get("only", "").split(",") if name.strip()]
+    wanted = [name.strip() for name in ",".join(given.get("only", ())).split(",") if name.strip()]
     if unknown := [name for name in wanted if name not in names]:
         raise InputError(f"--only: there is no row {unknown[0]!r}. There are {', '.join(names)}.")
     reference, rows = given.get("reference"), dict.fromkeys(place.row for place, *_ in entries)

@@ -32,7 +32,7 @@ _GRID = [
     Flag("seeds", int, "Repeat each cell with this many seeds, from --seed on. [1]"),
     Flag("folds", int, "Test on each of this many folds, in place of the data's split."),
     Flag("feature_noise", float, "Deviation of Gaussian noise on the features at test time."),
-    Flag("only", str, "Keep these rows or cases, joined by commas."),
+    Flag("only", list, "Keep these rows or cases. Join them by commas, or repeat it."),
 ]
 _OUTPUT = [
     Flag("workdir", str, "Where the tables and plots go. The same command resumes.", is_path=True),
@@ -63,6 +63,10 @@ def study(given: Given) -> int:
     figures = _listed(given, "figures", tuple(STUDY_FIGURES), "accuracy")
     plots = _listed(given, "plots", _PLOTS + _OF_PACS, "bars")
     entries = grid(given, COMMAND.parse)
+    if set(plots) & set(_OF_PACS):
+        from pacs_jax.inspection import require_inspectable
+
+        require_inspectable(train.model_config(entries[0].flags, None))
     if given.get("dry_run"):
         for place, flags, _ in entries:
             print(f"{place}\n    {' '.join(f'--{name}={value}' for name, value in flags.items())}")
@@ -176,6 +180,7 @@ COMMAND = _Study(
     },
     study,
     folded={"As in launch.train": ""},
+    on_interrupt="Interrupted. The same command resumes.",
 )
 
 if __name__ == "__main__":

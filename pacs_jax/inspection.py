@@ -1,12 +1,15 @@
 """Looking inside a study's trained PACS: the paper's Fig. 4, Table 5 and Fig. 5."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pyarrow.parquet as pq
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from pacs_jax.config import PACSConfig
 from pacs_jax.scorer import PACSScorer
+from shorttext_jax.config import ModelConfig
 from shorttext_jax.errors import InputError
 from shorttext_jax.files import write_text
 from shorttext_jax.model_folder import load_model
@@ -15,6 +18,19 @@ from shorttext_jax.study.summary import Summary
 from shorttext_jax.study.tables import TextTable
 
 _EXAMPLES, _WORDS_SHOWN, _TEXTS_MEASURED = 4, 4, 256
+
+
+def require_inspectable(config: ModelConfig) -> None:
+    if not (
+        isinstance(config, PACSConfig)
+        and config.encoder == "none"
+        and config.has_decoder
+        and config.ablation != "no_short_text"
+    ):
+        raise InputError(
+            "The plots head_weights, context_words and attention need the first row to be "
+            "--model=pacs with --encoder=none, and with both its decoder and its short text."
+        )
 
 
 def head_weights(summary: Summary, figures: list[str], folder: Path) -> None:
@@ -99,11 +115,6 @@ def _tested(summary: Summary, row: int) -> list[dict[str, str]]:
 
 
 def _pacs(summary: Summary) -> PACSScorer:
-    scorer = load_model(_folder(summary, 0)).scorer
-    if (
-        not isinstance(scorer, PACSScorer)
-        or scorer.embedding.pretrained
-        or (not scorer.config.has_decoder or scorer.config.ablation == "no_short_text")
-    ):
-        raise InputError("This plot needs the first case to be a whole pacs, with --encoder=none.")
-    return scorer
+    model = load_model(_folder(summary, 0))
+    require_inspectable(model.config)
+    return cast(PACSScorer, model.scorer)

@@ -15,6 +15,7 @@ from sklearn.preprocessing import normalize
 from gcn_jax.baselines.config import TfidfLRConfig
 from shorttext_jax.baselines.scorer import training_words
 from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.errors import warn
 from shorttext_jax.scorer import Earlier, Noise, ScoreBlocks, Scorer, blocks
 from shorttext_jax.storage import Parts
 from shorttext_jax.text.vocabulary import Vocabulary
@@ -87,6 +88,8 @@ def _fit(config: TfidfLRConfig, data: Dataset) -> Parts:
         model = LogisticRegression(C=config.inverse_penalty, max_iter=config.epochs)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(features, target, weights)
+        if model.n_iter_.max() >= config.epochs:
+            warn(f"tfidf_lr has not converged in --epochs={config.epochs} steps of its solver.")
         return np.column_stack([model.coef_, model.intercept_])
 
     if data.multi_label:

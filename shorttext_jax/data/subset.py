@@ -8,7 +8,7 @@ from scipy import sparse
 from shorttext_jax.data.dataset import Dataset, Links, Split
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.data.splits import draw_split
-from shorttext_jax.errors import InputError
+from shorttext_jax.errors import InputError, warn
 
 
 def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
@@ -18,7 +18,13 @@ def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
         # The rows that pandas' `sample` draws.
         order = np.random.RandomState(options.split_seed).permutation(len(data.texts))
         data = _rows(data, order[: subset.sample_rows])
+    elif subset.sample_rows > len(data.texts):
+        warn(
+            f"--sample_rows={subset.sample_rows} keeps all the rows: there are {len(data.texts):,}."
+        )
     if subset.top_classes:
+        if subset.top_classes > len(data.classes):
+            warn(f"--top_classes={subset.top_classes} keeps all {len(data.classes):,} classes.")
         sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)
         data = _classes(data, np.argsort(-sizes, kind="stable")[: subset.top_classes])
     if subset.fold:

@@ -75,9 +75,10 @@ def _table(summary: Summary, figure: str, *, with_p: bool) -> TextTable:
         return found if p is None else f"{found} ({'p < 0.001' if p < 0.001 else f'p {p:.3f}'})"
 
     title = STUDY_FIGURES[figure]
-    title += f"; p against {summary.reference}" if with_p and len(summary.rows) > 1 else ""
+    if with_p and any(summary.p_value(*cell, figure) is not None for cell in summary.cells):
+        title += f"; p against {summary.reference}"
     rows = [[row, *(text(row, column) for column in summary.columns)] for row in summary.rows]
-    return TextTable([title, *map(summary.title, summary.columns)], rows)
+    return TextTable([title, *(summary.title(c) or "test rows" for c in summary.columns)], rows)
 
 
 def _chosen(summary: Summary) -> TextTable:
@@ -85,7 +86,7 @@ def _chosen(summary: Summary) -> TextTable:
         [row, *(_tuned(summary.cells[row, column]) for column in summary.columns)]
         for row in summary.rows
     ]
-    header = ["chosen on validation rows", *map(summary.title, summary.columns)]
+    header = ["chosen on validation rows", *(summary.title(c) or "value" for c in summary.columns)]
     return TextTable(header, [row for row in rows if any(row[1:])])
 
 

@@ -107,6 +107,30 @@ def test_a_flag_that_a_model_ignores_is_named(launch):
     assert "--hidden_size has no effect on fasttext" in launch("study", *flags)[2]
 
 
+@pytest.mark.parametrize(
+    ("flags", "warned"),
+    [
+        (["--only=bert_st", "--encoder=mine"], ["encoder"]),
+        (["--only=lda", "--topics=5", "--epochs=2"], ["topics"]),
+        (["--only=tmn", "--only=lda", "--topics=5"], []),
+        (["--only=lda", "--encoder=mine"], []),
+    ],
+)
+def test_a_flag_that_every_case_overrules_is_named(launch, flags, warned):
+    flagfile = "--flagfile=launch/flags/studies/pacs_comparison.flags"
+    status, _, messages = launch("study", flagfile, *flags, "--dry_run")
+    assert (status, re.findall(r"--(\w+) has no effect, since", messages)) == (0, warned)
+
+
+def test_a_figure_that_is_not_what_was_asked_for_comes_with_a_warning(run):
+    flags = "--model=tfidf_lr", "--sample_rows=151", "--top_classes=4", "--epochs=2"
+    expected = "all the rows: there are 150", "keeps all 3 classes", "has not converged"
+    messages = run(*flags)[2]
+    assert all(part in messages for part in expected)
+    messages = run("--model=tfidf_lr", "--sample_rows=150", "--top_classes=3")[2]
+    assert not any(part in messages for part in expected)
+
+
 def test_a_failed_run_stops_no_other_and_is_tried_again(run, executed, monkeypatch):
     flags = ["--case=bert: --model=bert_st --encoder=./absent", "--case=lr: --model=tfidf_lr"]
     flags += ["--case=broken: --model=tfidf_lr --min_count=1"]
@@ -181,6 +205,8 @@ def test_it_looks_inside_pacs(run, small, tmp_path):
         (["--model=lstm", "--feature_noise=0.1"], "applies to gr_gcn"),
         (["--vary=model=lda,tmn", "--only=pacs"], "There are lda, tmn"),
         (["--seeds=100000"], "at most 10,000 runs"),
+        (["--model=tfidf_lr", "--plots=attention"], "need the first row to be --model=pacs"),
+        (["--model=pacs", "--nodecoder", "--plots=head_weights"], "both its decoder"),
         (["--plots=pie"], "--plots takes bars"),
         (["--model=tfidf_lr", "--text_column=title"], "has no column 'title'"),
     ],

@@ -40,6 +40,11 @@ def test_a_count_of_parameters_has_a_spread_only_if_it_varies(counts, expected, 
     assert f"| a | {expected} |" in write_results(Summary(found), ["parameters"], tmp_path)
 
 
+def test_the_header_speaks_of_p_only_where_a_cell_has_one(tmp_path):
+    summary = Summary(trials("a", [0.3], test_rows="some") + trials("b", [0.7], test_rows="other"))
+    assert write_results(summary, ["accuracy"], tmp_path).startswith("| accuracy | test rows |")
+
+
 def test_tuning_follows_the_validation_rows():
     lucky = trials("a", [0.9], (("dropout", "0"),), validation=0.5)
     sound = trials("a", [0.6], (("dropout", "0.5"),), validation=0.7)
