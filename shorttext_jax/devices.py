@@ -43,7 +43,7 @@ def multiplying_in(*, bfloat16: bool) -> contextlib.AbstractContextManager[objec
 
 
 def multiplies_in_bfloat16() -> bool:
-    return bool(jax.config.jax_default_matmul_precision == _BFLOAT16)
+    return bool(jax.config.values["jax_default_matmul_precision"] == _BFLOAT16)
 
 
 @contextlib.contextmanager
