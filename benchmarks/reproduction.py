@@ -14,6 +14,7 @@ _TABLE = re.compile(r"(<!-- ([\w/]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 _SMALL = "--embedding_size=100 --hidden_size=64"
 _SWEEP = f"{_SMALL} --sample_rows=6000 --top_classes=0"
+_NETWORKS = "--only=tmn,stcka,bert_st,bert_stac,xlnet_st,xlnet_stac,pacs,pacs_plus"
 _ON_CONTEXT = "pacs,without context,context in the word vectors alone"
 _FEWER_VALUES = """
     --case='dropout: --vary=dropout=0.1,0.3,0.5'
@@ -23,9 +24,10 @@ _FEWER_VALUES = """
 """
 # Each study's data sets, and what is changed in its flag file. A long one is run in parts.
 _STUDIES = {
-    "pacs_comparison/huffpost": ("huffpost", "--top_classes=0"),
-    "pacs_comparison/huffpost_largest": ("huffpost", "--vary=top_classes=3,10"),
-    "pacs_comparison/rotten_tomatoes": ("rotten_tomatoes", ""),
+    "pacs_comparison/huffpost": ("huffpost", f"{_NETWORKS} --top_classes=0"),
+    "pacs_comparison/huffpost_largest": ("huffpost", f"{_NETWORKS} --vary=top_classes=3,10"),
+    "pacs_comparison/rotten_tomatoes": ("rotten_tomatoes", _NETWORKS),
+    "pacs_comparison/lda": ("huffpost rotten_tomatoes", "--only=lda"),
     "pacs_ablation/context": ("huffpost", f"--only='{_ON_CONTEXT}'"),
     "pacs_ablation/all": ("huffpost", _SWEEP),
     "pacs_inspection": ("huffpost", _SWEEP),
