@@ -21,10 +21,26 @@ from shorttext_jax.flagfile import read_flags
 Given = dict[str, Any]
 """The flags that the user set."""
 
+
+class _NumberParser(flags.ArgumentParser[float]):
+    """Says what a flag takes, where absl would pass on Python's own message."""
+
+    def __init__(self, parser: flags.ArgumentParser[Any], wanted: str) -> None:
+        self._parser, self._wanted = parser, wanted
+
+    def parse(self, argument: str) -> float | None:
+        try:
+            return self._parser.parse(argument)
+        except ValueError:
+            raise ValueError(f"it takes {self._wanted}") from None
+
+
 _DEFINERS: dict[type, Any] = {
     str: flags.DEFINE_string,
-    int: flags.DEFINE_integer,
-    float: flags.DEFINE_float,
+    int: functools.partial(flags.DEFINE, _NumberParser(flags.IntegerParser(), "one whole number")),
+    float: functools.partial(
+        flags.DEFINE, _NumberParser(flags.FloatParser(), "one number, such as 0.5")
+    ),
     bool: flags.DEFINE_boolean,
     list: flags.DEFINE_multi_string,
 }

@@ -90,7 +90,10 @@ class Subset:
             raise InputError("--top_classes must be 0 or at least 2, not 1.")
         match = re.fullmatch(r"(\d+)/(\d+)", self.fold)
         if self.fold and not (match and int(match[1]) < int(match[2]) > 1):
-            raise InputError(f"--fold must be K/N, from 0/2 on, with K below N, not {self.fold!r}.")
+            raise InputError(
+                f"--fold must be K/N, with K below N, not {self.fold!r}: 0/5 tests on the first of "
+                "five folds. A study's --folds=5 tests on each."
+            )
 
     def flags(self) -> dict[str, str]:
         """Those that are not the defaults."""
