@@ -91,8 +91,8 @@ class Subset:
         match = re.fullmatch(r"(\d+)/(\d+)", self.fold)
         if self.fold and not (match and int(match[1]) < int(match[2]) > 1):
             raise InputError(
-                f"--fold must be K/N, with K below N, not {self.fold!r}: 0/5 tests on the first of "
-                "five folds. A study's --folds=5 tests on each."
+                f"--fold must be K/N, with N at least 2 and K below N, not {self.fold!r}: "
+                "0/5 tests on the first of five folds. A study's --folds=5 tests on each."
             )
 
     def flags(self) -> dict[str, str]:

@@ -155,6 +155,7 @@ def test_edges_to_unknown_ids_are_counted_and_none_left_is_an_error(
         (["--epochs=many"], "--epochs=many: it takes one whole number"),
         (["--learning_rate=0,01"], "--learning_rate=0,01: it takes one number"),
         (["--fold=5"], "0/5 tests on the first of five"),
+        (["--fold=0/1"], "N at least 2"),
         (["--epochs=0"], "--epochs must be at least 1"),
         (["--learning_rate=nan"], "must be finite"),
         (["--overwrite", "false"], "Unexpected argument 'false'"),
