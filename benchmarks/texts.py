@@ -4,6 +4,7 @@ The fine-tuned peer needs torch.
 """
 
 import functools
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from shorttext_jax.data.options import DataOptions
 
 _LARGE = ("huffpost", "huffpost_30k", "arxiv", "movies")
 _SMALL = ("rotten_tomatoes", "amazon_reviews")  # where one seed is not enough
+_PEER_RATES = (2e-4, 5e-5)
 
 
 def plus_run(bench: Bench, name: str, seed: int, folder: Path, **flags: Any) -> Result:
@@ -78,11 +80,21 @@ def svm_and_encoder_run(bench: Bench, name: str, _: Path) -> Result:
     return rows.best(peers.added(margins, list(peers.logistic_scores(rows, vectors))))
 
 
-def fine_tuned_run(bench: Bench, name: str, _: Path) -> Result:
+def fine_tuned_run(bench: Bench, name: str, rate: float, _: Path, *, bfloat16: bool) -> Result:
     from benchmarks.torch_peers import fine_tuned_scores
 
     rows = peers.Rows(rows_file(bench, name))
-    return rows.best(fine_tuned_scores(rows, PACSPlusConfig.encoder))
+    started = time.perf_counter()
+    result = rows.best(fine_tuned_scores(rows, PACSPlusConfig.encoder, rate, bfloat16=bfloat16))
+    return result | {"seconds": time.perf_counter() - started}
+
+
+def best_on_validation(results: list[Result | None]) -> Result | None:
+    """None until every setting has run, so that a peer is never shown half tuned."""
+    finished = [result for result in results if result]
+    if len(finished) < len(results):
+        return None
+    return max(finished, key=lambda result: result["validation"]["accuracy"])
 
 
 def main() -> None:
@@ -106,16 +118,20 @@ def main() -> None:
             "best_bfloat16": bind(best_run, bfloat16=True),
             "svm": svm_run,
             "svm_and_encoder": svm_and_encoder_run,
-            "fine_tuned": fine_tuned_run,
         }
         for kind, run in single.items():
             runs[kind] = [bench.cell(f"{kind}/{name}", bind(run, bench, name))]
+        for kind, bfloat16 in {"fine_tuned": False, "fine_tuned_bfloat16": True}.items():
+            peer = bind(fine_tuned_run, bench, name, bfloat16=bfloat16)
+            rates = [bench.cell(f"{kind}/{name}/{rate}", bind(peer, rate)) for rate in _PEER_RATES]
+            runs[kind] = [best_on_validation(rates)]
         columns.append(runs)
 
     titles = {
         "svm": "peer: SVM",
         "svm_and_encoder": "peer: SVM plus frozen MiniLM",
         "fine_tuned": "peer: MiniLM, fine-tuned in PyTorch",
+        "fine_tuned_bfloat16": "peer: the same in bfloat16",
         "best": "`best/text.flags`, seed 0",
         "best_bfloat16": "the same with `--bfloat16`",
         "default": "`pacs_plus`",

@@ -12,14 +12,15 @@ from benchmarks.peers import Rows
 from benchmarks.torch_device import DEVICE
 from shorttext_jax.scorer import blocks
 
-_RATES = (5e-5, 2e-4)
 _MAX_TOKENS, _WARM_UP = 100, 0.1
 _MANY_ROWS, _SCORED_AT_ONCE = 100_000, 256
 _LEAST_EPOCHS, _LEAST_STEPS = 3, 500
 
 
-def fine_tuned_scores(rows: Rows, encoder: str) -> Iterator[np.ndarray]:
-    """Rows × classes, after each epoch at each learning rate. Training rows are left at zero."""
+def fine_tuned_scores(
+    rows: Rows, encoder: str, rate: float, *, bfloat16: bool
+) -> Iterator[np.ndarray]:
+    """Rows × classes, after each epoch. Training rows are left at zero."""
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(encoder)
     tokens = tokenizer(rows.table.text.tolist(), truncation=True, max_length=_MAX_TOKENS).input_ids
 
@@ -31,30 +32,34 @@ def fine_tuned_scores(rows: Rows, encoder: str) -> Iterator[np.ndarray]:
     batch_size = 64 if len(lengths) >= _MANY_ROWS else 32
     steps = -(-len(lengths) // batch_size)
     epochs = max(_LEAST_EPOCHS, _LEAST_STEPS // steps)
-    for rate in _RATES:
-        torch.manual_seed(0)
-        model = transformers.AutoModelForSequenceClassification.from_pretrained(
-            encoder, num_labels=len(rows.classes)
-        ).to(DEVICE)
-        optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
-        schedule = transformers.get_linear_schedule_with_warmup(
-            optimizer, int(_WARM_UP * epochs * steps), epochs * steps
-        )
-        for _ in range(epochs):
-            model.train()
-            for numbers in blocks(
-                rows.train[get_length_grouped_indices(lengths, batch_size)], batch_size
-            ):
-                labels = torch.tensor(rows.labels[numbers], device=DEVICE)
-                model(**batch(numbers), labels=labels).loss.backward()
-                torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-                optimizer.step()
-                schedule.step()
-                optimizer.zero_grad()
-            model.eval()
-            scores = np.zeros((len(tokens), len(rows.classes)), np.float32)
-            held_out = sorted([*rows.validation, *rows.test], key=lambda row: len(tokens[row]))
-            with torch.inference_mode():
-                for numbers in blocks(np.array(held_out), _SCORED_AT_ONCE):
-                    scores[numbers] = model(**batch(numbers)).logits.cpu().numpy()
-            yield scores
+    torch.manual_seed(0)
+    # In bfloat16 on a CPU, plain attention takes a sixth less time than the default kernel.
+    attention = "eager" if bfloat16 and DEVICE.type == "cpu" else None
+    precision = torch.autocast(DEVICE.type, torch.bfloat16, enabled=bfloat16)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        encoder, num_labels=len(rows.classes), attn_implementation=attention
+    ).to(DEVICE)
+    optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
+    schedule = transformers.get_linear_schedule_with_warmup(
+        optimizer, int(_WARM_UP * epochs * steps), epochs * steps
+    )
+    for _ in range(epochs):
+        model.train()
+        for numbers in blocks(
+            rows.train[get_length_grouped_indices(lengths, batch_size)], batch_size
+        ):
+            labels = torch.tensor(rows.labels[numbers], device=DEVICE)
+            with precision:
+                loss = model(**batch(numbers), labels=labels).loss
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+        model.eval()
+        scores = np.zeros((len(tokens), len(rows.classes)), np.float32)
+        held_out = sorted([*rows.validation, *rows.test], key=lambda row: len(tokens[row]))
+        with torch.inference_mode():
+            for numbers in blocks(np.array(held_out), _SCORED_AT_ONCE):
+                scores[numbers] = model(**batch(numbers)).logits.cpu().numpy()
+        yield scores
