@@ -72,19 +72,27 @@ def command(log: Path, *arguments: str, **environment: str) -> Result:
     }
 
 
-def train(folder: Path, *, devices: int = 1, reuse: Iterable[Path] = (), **flags: Any) -> Result:
-    """`launch.train` from scratch: its metrics and its cost.
+def train(
+    folder: Path,
+    *,
+    devices: int = 1,
+    reuse: Iterable[Path] = (),
+    resume: bool = False,
+    **flags: Any,
+) -> Result:
+    """`launch.train`: its metrics and, if it ran from scratch, its cost.
 
-    `reuse` names other runs' stages or checkpoints that this one would compute alike. It then
-    reports no cost.
+    `reuse` names other runs' stages or checkpoints that this one would compute alike. `resume`
+    continues a run that was cut short, where starting again would take hours.
     """
     arguments = [f"--{name}={value}" for name, value in flags.items()] + [f"--workdir={folder}"]
+    cut_short = (folder / "run.json").exists() and not (folder / "metrics.json").exists()
     if stages := list(reuse):
         _start_from(folder, stages, flags)
-    else:
+    if from_scratch := not (stages or (resume and cut_short)):
         arguments.append("--overwrite")
     cost = python(folder, "-m", "launch.train", *arguments, devices=devices)
-    return json.loads((folder / "metrics.json").read_text()) | ({} if stages else cost)
+    return json.loads((folder / "metrics.json").read_text()) | (cost if from_scratch else {})
 
 
 def _start_from(folder: Path, stages: list[Path], flags: dict[str, Any]) -> None:

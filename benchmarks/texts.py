@@ -40,7 +40,8 @@ def no_encoder_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
 
 def best_run(bench: Bench, name: str, folder: Path, **flags: Any) -> Result:
     flagfile = "launch/flags/best/text.flags"
-    return train(folder, flagfile=flagfile, seed=0, data=rows_file(bench, name), **flags)
+    data = rows_file(bench, name)
+    return train(folder, resume=True, flagfile=flagfile, seed=0, data=data, **flags)
 
 
 def shuffled_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
