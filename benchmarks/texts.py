@@ -117,7 +117,6 @@ def main() -> None:
         single: dict[str, Callable[..., Result]] = {
             "best": best_run,
             "best_bfloat16": bind(best_run, bfloat16=True),
-            "best_one_epoch": bind(best_run, fine_tune_epochs=1),
             "svm": svm_run,
             "svm_and_encoder": svm_and_encoder_run,
         }
@@ -136,7 +135,6 @@ def main() -> None:
         "fine_tuned_bfloat16": "peer: the same in bfloat16",
         "best": "`best/text.flags`, seed 0",
         "best_bfloat16": "the same with `--bfloat16`",
-        "best_one_epoch": "or with `--fine_tune_epochs=1`",
         "default": "`pacs_plus`",
         "no_encoder": "`--encoder=none`",
         "no_context": "default, without context",
@@ -150,7 +148,7 @@ def main() -> None:
     print_table(["test accuracy", *_LARGE, *_SMALL], [*lines, ["calibration error", *errors]])
     costs = [
         [titles[kind], *(" / ".join(filter(None, cost(runs[kind][0]))) for runs in columns)]
-        for kind in ("no_encoder", "default", "best", "best_bfloat16", "best_one_epoch")
+        for kind in ("no_encoder", "default", "best", "best_bfloat16")
     ]
     print_table(["minutes / GB / cores", *_LARGE, *_SMALL], costs)
 
