@@ -62,8 +62,9 @@ class _Symmetric(torch.autograd.Function):
 def _tensors(folder: Path) -> tuple[Tensor, ...]:
     inputs = saved(folder)
     matrix = inputs["adjacency"]
-    places = (torch.from_numpy(part).long() for part in (matrix.indptr, matrix.indices))
-    adjacency = torch.sparse_csr_tensor(*places, torch.from_numpy(matrix.data), matrix.shape)
+    starts, columns = (torch.from_numpy(part).long() for part in (matrix.indptr, matrix.indices))
+    weights = torch.from_numpy(matrix.data)
+    adjacency = torch.sparse_csr_tensor(starts, columns, weights, matrix.shape)
     dense = (torch.tensor(inputs[name]) for name in ("features", "labels", "split"))
     return tuple(tensor.to(DEVICE) for tensor in (adjacency, *dense))
 

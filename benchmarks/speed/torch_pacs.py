@@ -30,8 +30,9 @@ class AttentiveBiLSTM(nn.Module):
             outputs = rnn.pad_packed_sequence(outputs, batch_first=True)[0]
         else:
             outputs, state = self.lstm(inputs, start)
-        parts = self.attention(self.merge(outputs).relu())[:, None].chunk(3, -1)
-        steps = functional.scaled_dot_product_attention(*parts, mask[:, None, None])[:, 0]
+        query, key, value = self.attention(self.merge(outputs).relu())[:, None].chunk(3, -1)
+        visible = mask[:, None, None]
+        steps = functional.scaled_dot_product_attention(query, key, value, visible)[:, 0]
         steps = steps * mask[..., None]
         return steps, steps.sum(1) / lengths[:, None], state
 
