@@ -4,14 +4,15 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from gcn_jax.config import GRGCNConfig
+from gcn_jax.fit_params import unsliced
 from gcn_jax.plus.config import GRGCNPlusConfig
-from shorttext_jax.data.dataset import LinkTables
-from shorttext_jax.data.links import read_links
-from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.dataset import Query
 from shorttext_jax.estimator import Estimator, Folder, as_query
 from shorttext_jax.explanation import Explanation
+from shorttext_jax.python_messages import naming_arguments
 
 
 class GraphEstimator(Estimator):
@@ -19,7 +20,7 @@ class GraphEstimator(Estimator):
     `interactions` (id, item, count) are tables or paths, and their last column is optional.
     """
 
-    _training_links: LinkTables | None = None
+    _reading = (*Estimator._reading, "edge_columns", "interaction_columns")
 
     def fit(
         self,
@@ -35,20 +36,21 @@ class GraphEstimator(Estimator):
         split: Any = None,
         init_from: Folder | None = None,
         workdir: Folder | None = None,
+        overwrite: bool = False,
     ) -> Self:
         """Learns from texts, their labels `y` (None: unlabelled) and the graph between their ids.
 
         `taxonomy` is each row's path, such as "A > B > C". `split` says train, validation or test
         for each row; without it, a tenth of the labelled rows is held out for validation.
         `init_from` is an earlier model's folder. With a `workdir`, the run is kept there and
-        resumes.
+        resumes, unless `overwrite` replaces it.
         """
-        links = _links(edges, interactions)
+        edges, interactions = unsliced("edges", edges), unsliced("interactions", interactions)
         columns = {"ids": ids, "taxonomy": taxonomy, "context": context, "split": split}
         run = {"sample_weight": sample_weight, "init_from": init_from, "workdir": workdir}
-        self._fit(X, y, links=links, **columns, **run)
-        self._training_links = links
-        return self
+        return self._fit(
+            X, y, edges=edges, interactions=interactions, overwrite=overwrite, **columns, **run
+        )
 
     def predict(
         self,
@@ -64,14 +66,14 @@ class GraphEstimator(Estimator):
 
         With a `threshold`, or one chosen for a `target_precision`, a doubtful row gets None.
         """
-        query = as_query(X, ids, _links(edges, interactions))
+        query = self._query(X, ids, edges, interactions)
         return self._predict(query, threshold, target_precision)
 
     def predict_proba(
         self, X: Any, *, ids: Any = None, edges: Any = None, interactions: Any = None
     ) -> np.ndarray:
         """Calibrated probabilities, rows × `classes_`."""
-        return self._predict_proba(as_query(X, ids, _links(edges, interactions)))
+        return self._predict_proba(self._query(X, ids, edges, interactions))
 
     def score(
         self,
@@ -83,27 +85,34 @@ class GraphEstimator(Estimator):
         edges: Any = None,
         interactions: Any = None,
     ) -> float:
-        """The share of the labelled rows that get exactly their labels.
-
-        Without links of its own it uses those given to `fit`, so that the rows which
-        cross-validation holds out meet the graph.
-        """
-        query = as_query(X, ids, _links(edges, interactions))
-        if query.links is None and query.ids:
-            query = dataclasses.replace(query, links=self._training_links)
-        return self._score(query, y, sample_weight)
+        """The share of the labelled rows that get exactly their labels."""
+        return self._score(self._query(X, ids, edges, interactions), y, sample_weight)
 
     def transform(
         self, X: Any, *, ids: Any = None, edges: Any = None, interactions: Any = None
     ) -> np.ndarray:
         """A vector for each row."""
-        return self._transform(as_query(X, ids, _links(edges, interactions)))
+        return self._transform(self._query(X, ids, edges, interactions))
 
     def explain(
         self, text: str, *, id: Any = None, edges: Any = None, interactions: Any = None
     ) -> Explanation:
         """The label, the words that decided it and, given an `id`, the neighbours that counted."""
-        return self._explain(text, id, _links(edges, interactions))
+        ids = None if id is None else [id]
+        return self._explain(text, id, self._query([""], ids, edges, interactions).links)
+
+    @naming_arguments()
+    def _query(self, X: Any, ids: Any, edges: Any, interactions: Any) -> Query:
+        """Without links of their own, new ids take those that `fit` was given for them.
+
+        So the rows that cross-validation holds out meet the graph, whatever scores them.
+        """
+        check_is_fitted(self)
+        query = as_query(X, ids, self._read_links(edges, interactions))
+        if query.links is not None or not query.ids or self._model.later_links is None:
+            return query
+        query = dataclasses.replace(query, links=self._model.later_links)
+        return self._model.scorer.placed(query, quiet=True)
 
 
 class GRGCNClassifier(GraphEstimator, config=GRGCNConfig):
@@ -112,7 +121,3 @@ class GRGCNClassifier(GraphEstimator, config=GRGCNConfig):
 
 class GRGCNPlusClassifier(GraphEstimator, config=GRGCNPlusConfig):
     """The most accurate graph model. Its arguments are `launch.train`'s flags, and `verbose`."""
-
-
-def _links(edges: Any, interactions: Any) -> LinkTables | None:
-    return read_links(edges, interactions, DataOptions())

@@ -8,8 +8,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from gcn_jax.known_graph import KnownGraph, Overlay
-from shorttext_jax.data.carry_over import labelled_or_not
-from shorttext_jax.data.dataset import Dataset, Links, Query
+from shorttext_jax.data.dataset import Dataset, Links, Query, Split
 from shorttext_jax.data.links import as_incidental
 from shorttext_jax.errors import warn
 from shorttext_jax.scorer import Scorer
@@ -61,7 +60,7 @@ class GraphScorer(Scorer):
             labels=graph.labels,
             classes=classes,
             unseen_classes=[],
-            split=labelled_or_not(graph.labels),
+            split=np.where(graph.trained, Split.TRAIN, Split.UNLABELLED).astype(np.int8),
             multi_label=multi_label,
             ids=graph.ids,
             paths=[tuple(filter(None, path.split(">"))) for path in graph.paths],

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow.compute as pc
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from gcn_jax.input_graph import interaction_graph
@@ -17,7 +17,8 @@ from shorttext_jax.storage import Parts, group, matrix_from_parts, matrix_parts,
 
 Nodes = Int[np.ndarray, " nodes"]
 
-_LISTS, _MATRICES = ("ids", "texts", "items", "paths"), ("adjacency", "interactions", "labels")
+_PLAIN = "ids", "texts", "items", "paths", "trained"
+_MATRICES = "adjacency", "interactions", "labels"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +29,7 @@ class KnownGraph:
     interactions: sparse.csr_array  # kept so that a new row can meet old ones through an item
     items: list[str]
     labels: sparse.csr_array  # of the training rows
+    trained: Bool[np.ndarray, " nodes"]  # the training rows, of which some may have no label
     paths: list[str]  # each class's steps, joined by ">"
 
     @classmethod
@@ -47,16 +49,17 @@ class KnownGraph:
             links.interactions,
             links.items,
             sparse.csr_array(training @ data.labels),
+            data.split == Split.TRAIN,
             [">".join(path) for path in data.paths or ()],
         )
 
     @classmethod
     def from_parts(cls, parts: Parts) -> "KnownGraph":
         matrices = {name: matrix_from_parts(ungroup(name, parts)) for name in _MATRICES}
-        return cls(**matrices, **{name: parts[name] for name in _LISTS})
+        return cls(**matrices, **{name: parts[name] for name in _PLAIN})
 
     def parts(self) -> Parts:
-        parts = {name: getattr(self, name) for name in _LISTS}
+        parts = {name: getattr(self, name) for name in _PLAIN}
         for name in _MATRICES:
             parts |= group(name, matrix_parts(getattr(self, name)))
         return parts

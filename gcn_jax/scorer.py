@@ -65,6 +65,9 @@ class GRGCNScorer(GraphScorer):
     def known_words(self) -> Vocabulary:
         return self.vectors.vocabulary
 
+    def reads(self, word: str) -> bool:
+        return self.known_words().spells(word)
+
     def scores(self, query: Query) -> ScoreBlocks:
         return project(self.params, self.embeddings(query), np.arange(len(query.texts)))
 

@@ -4,12 +4,13 @@ import dataclasses
 import difflib
 import functools
 import io
+import itertools
 import logging
 import os
 import sys
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from shorttext_jax.flagfile import read_flags
 
 Given = dict[str, Any]
 """The flags that the user set."""
+
+_ONE_FILE = ("data", "validation_data", "test_data", "edges", "interactions")
 
 
 class _NumberParser(flags.ArgumentParser[float]):
@@ -153,12 +156,16 @@ class Command:
         return "\n".join(lines)
 
 
-def expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+def expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> list[str]:
+    """With each flag file's flags in its place, but before all typed flags, which so prevail."""
+    own: list[str] = []
+    found: list[str] = []
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, value = argument.partition("=")
         if name not in ("--flagfile", "-flagfile"):
-            yield argument
+            own.append(argument)
+            found += [argument] if within else []
             continue
         path = Path(value if equals else next(remaining, "")).expanduser()
         # The shipped files are found from any folder, as they are from the checkout's.
@@ -166,4 +173,22 @@ def expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterato
             path = Path(__file__).parents[1] / path
         if path.resolve() in within:
             raise InputError(f"The flag file {path} includes itself.")
-        yield from expanded(read_flags(path), (*within, path.resolve()))
+        found += expanded(read_flags(path), (*within, path.resolve()))
+    _refuse_repeated_files(own)
+    return found if within else found + own
+
+
+def _refuse_repeated_files(arguments: list[str]) -> None:
+    """A second file would replace the first, where the user means both."""
+    files: dict[str, str] = {}
+    for argument, following in itertools.zip_longest(arguments, arguments[1:], fillvalue=""):
+        name, equals, value = argument.lstrip("-").partition("=")
+        value = value if equals else following
+        if not (argument.startswith("-") and name in _ONE_FILE and value):
+            continue
+        if files.setdefault(name, value) != value:
+            advice = ", or name held-out rows with --test_data or --validation_data"
+            raise InputError(
+                f"--{name} is given twice: {files[name]} and {value}. Join files with a quoted "
+                f"glob, as in --{name}='parts/*.csv'{advice * (name == 'data')}."
+            )

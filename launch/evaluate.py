@@ -1,5 +1,6 @@
 """Scores a trained model on a labelled file."""
 
+import dataclasses
 import json
 import sys
 from pathlib import Path
@@ -8,12 +9,14 @@ from launch import inputs
 from launch.cli import Command, Flag, Given
 from shorttext_jax.errors import InputError, warn
 
-_READING = ("format", "encoding", "sheet", "text_column", "label_column", "id_column")
+_LABELS = ("label_column", "label_separator", "label_columns", "multi_label", "exact_labels")
 
 
 def evaluate(given: Given) -> None:
+    from shorttext_jax.data.columns import counted
     from shorttext_jax.data.load import load_labelled
     from shorttext_jax.files import write_text
+    from shorttext_jax.model_folder import with_trained_rows
     from shorttext_jax.outcome import Outcome
     from shorttext_jax.report.page import render_report
 
@@ -22,30 +25,43 @@ def evaluate(given: Given) -> None:
         if output.suffix and not output.is_dir():
             raise InputError(f"--output is for the report: name an .html file, not {output}.")
         output = output / "report.html"
+    if output:
+        inputs.check_output(given, str(output))
     model, least = inputs.model_and_threshold(given)
-    options = inputs.data_options(given, model.options)
+    model = with_trained_rows(model, Path(given["workdir"]))
+    options = inputs.options_for(given, model, given["data"])
+    options = dataclasses.replace(options, multi_label=options.multi_label or model.multi_label)
     links = inputs.graph_sources(given, model.config)
-    query, labels, warnings = load_labelled(given["data"], options, **links)
+    query, labels, warnings = load_labelled(given["data"], options, model.classes, **links)
     warn(*warnings)
+    trained = model.trained_on(query) & [row is not None for row in labels]
+    labels = [None if seen else row for row, seen in zip(labels, trained, strict=True)]
+    left_out = {"trained_rows_left_out": count} if (count := int(trained.sum())) else {}
+    if all(row is None for row in labels):
+        raise InputError(
+            f"The model trained on all {count:,} labelled rows of {given['data']}, so they cannot "
+            "score it. Give rows that it has not seen."
+        )
+    if count:
+        print(f"Left out {counted(count, 'row')} that the model trained on.", file=sys.stderr)
     outcome = Outcome.of("evaluation", model, query, labels)
     if output:
         write_text(output, render_report(model, [outcome], history=[]))
         print(f"Wrote the report to {output}.", file=sys.stderr)
-    print(json.dumps(outcome.metrics | ({} if least is None else outcome.above(least)), indent=2))
+    above = {} if least is None else outcome.above(least)
+    print(json.dumps(outcome.metrics | left_out | above, indent=2))
 
 
 COMMAND = Command(
     "evaluate",
-    "Prints, as JSON, a model's metrics on every labelled row of --data.",
+    "Prints, as JSON, a model's metrics on the labelled rows of --data that it did not train on.",
     {
         "Files": [inputs.SAVED_MODEL, *inputs.SOURCES],
         "What to report": [
             Flag("output", str, "Also write a report: an .html file, or a folder.", is_path=True),
             *inputs.THRESHOLDS,
         ],
-        "Reading, by default as in training": inputs.options_as_trained(
-            *_READING, "label_separator", "edge_columns", "interaction_columns"
-        ),
+        "Reading, by default as in training": inputs.options_as_trained(*inputs.READING, *_LABELS),
     },
     evaluate,
 )

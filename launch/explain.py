@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from shorttext_jax.classifier import Classifier
     from shorttext_jax.data.dataset import Query
 
-_READING = ("format", "encoding", "sheet", "text_column", "id_column")
-
 
 def explain(given: Given) -> None:
     if bool(given.get("text")) == bool(given.get("data")):
@@ -45,7 +43,9 @@ def _query(given: Given, model: "Classifier") -> "Query":
     sources, name = inputs.graph_sources(given, model.config), given.get("id")
     options, row = inputs.data_options(given, model.options), 0
     if given.get("data"):
-        query = load_query(given["data"], options, **sources)
+        query = load_query(
+            given["data"], inputs.options_for(given, model, given["data"]), **sources
+        )
         if not query.ids or name not in query.ids:
             raise InputError(f"{given['data']} has no id {name!r}. Check --id and --id_column.")
         row = query.ids.index(name)
@@ -66,9 +66,7 @@ COMMAND = Command(
             Flag("id", str, "The text's id: a known row, or a new one that the files below join."),
             *inputs.SOURCES[1:],
         ],
-        "Reading, by default as in training": inputs.options_as_trained(
-            *_READING, "edge_columns", "interaction_columns"
-        ),
+        "Reading, by default as in training": inputs.options_as_trained(*inputs.READING),
     },
     explain,
 )

@@ -96,7 +96,8 @@ def _axes(given: Given, flag: str, parse: Parse) -> Axes:
         name, values = axis_name(text), list(map(str.strip, text.partition("=")[2].split(",")))
         if not all(values):
             raise InputError(f"Write --{flag}=NAME=A,B,C, not --{flag}={text}.")
-        parse([f"--{name}={value}" for value in values])
+        for value in values:
+            parse([f"--{name}={value}"])
         if name not in _VARIABLE:
             raise InputError(f"--{flag} cannot take --{name}. For repeats, use --seeds or --folds.")
         axes[name] = list(dict.fromkeys(values))

@@ -14,9 +14,13 @@ if TYPE_CHECKING:
     from shorttext_jax.classifier import Classifier
 
 SOURCES = [
-    Flag("data", str, "A file, a glob, or tfds:NAME.", required=True, is_path=True),
+    Flag("data", str, "A file, a folder, a glob, or tfds:NAME.", required=True, is_path=True),
     Flag("edges", str, "A table of source, target and optional weight, by id.", is_path=True),
     Flag("interactions", str, "A log of id, item and optional count.", is_path=True),
+]
+HELD_OUT = [
+    Flag("validation_data", str, "The validation rows, as a file of their own.", is_path=True),
+    Flag("test_data", str, "The test rows, as a file of their own.", is_path=True),
 ]
 SAVED_MODEL = Flag("workdir", str, "The folder of a run or a saved model.", True, is_path=True)
 THRESHOLDS = [
@@ -28,6 +32,16 @@ THRESHOLDS = [
         "given is right, such as 0.95.",
     ),
 ]
+READING: tuple[str, ...] = (
+    "format",
+    "encoding",
+    "sheet",
+    "columns",
+    "separator",
+    "text_column",
+    "id_column",
+)
+READING += ("edge_columns", "interaction_columns")
 OPTIONS = flags_of(dataclasses.fields(DataOptions))
 
 
@@ -39,7 +53,29 @@ def options_as_trained(*names: str) -> list[Flag]:
 
 def data_options(given: Given, base: DataOptions) -> DataOptions:
     chosen = {flag.name: given[flag.name] for flag in OPTIONS if flag.name in given}
-    return dataclasses.replace(base, **chosen)
+    replaced: Given = {"label_columns": ""} if "label_column" in chosen else {}
+    return dataclasses.replace(base, **replaced | chosen)
+
+
+def options_for(given: Given, model: "Classifier", data: str) -> DataOptions:
+    """For a new file. It is cut as the training file was only if it has the same layout."""
+    options = data_options(given, model.options)
+    if not (options.columns or options.separator) or given.keys() & {"columns", "separator"}:
+        return options
+    from shorttext_jax.data.load import as_trained
+
+    if as_trained(data, options, model.classes):
+        return options
+    return dataclasses.replace(options, columns="", separator="")
+
+
+def check_output(given: Given, output: str) -> None:
+    """Refuses a file that this command reads, or that belongs to a run."""
+    from shorttext_jax import run_files
+    from shorttext_jax.data import write
+
+    write.check_output(output, [given.get(flag.name, "") for flag in SOURCES])
+    run_files.require_unprotected(Path(output), Path(given["workdir"]))
 
 
 def model_and_threshold(given: Given) -> tuple["Classifier", float | None]:

@@ -33,7 +33,6 @@ _OUTPUT = [
     Flag("keep_columns", str, "Other columns of --data to copy, separated by commas."),
     Flag("shard", str, "K/N labels only the Kth of N equal runs of rows. K counts from 1."),
 ]
-_READING = ("format", "encoding", "sheet", "text_column", "id_column")
 
 
 def predict(given: Given) -> None:
@@ -44,10 +43,10 @@ def predict(given: Given) -> None:
         raise InputError(f"--top_k must be at least 1, not {top_k}.")
     input_format, output_format = (_format(given, name) for name in _FORMATS)
     if (output := given["output"]) != stream.STANDARD:
-        write.check_output(output, [given.get(flag.name, "") for flag in inputs.SOURCES])
+        inputs.check_output(given, output)
+        write.check_extension(output)
     shard, shards = _shard(given.get("shard", "1/1"))
     model, least = inputs.model_and_threshold(given)
-    options = inputs.data_options(given, model.options)
     names = list(
         dict.fromkeys(filter(None, map(str.strip, given.get("keep_columns", "").split(","))))
     )
@@ -55,7 +54,9 @@ def predict(given: Given) -> None:
 
     with (
         stream.as_file(given["data"], input_format) as data,
-        stream.spooled(data, options, stream.kept_columns(names)) as spool,
+        stream.spooled(
+            data, inputs.options_for(given, model, data), stream.kept_columns(names)
+        ) as spool,
         progress_bar("predict", spool.rows, "row", delay=1) as bar,
     ):
         wanted = range(spool.rows * (shard - 1) // shards, spool.rows * shard // shards)
@@ -91,8 +92,8 @@ def predict(given: Given) -> None:
         )
     if "target_precision" in given:
         _tell(
-            f"The threshold rests on {len(model.calibration.correct):,} validation labels, "
-            "and holds for rows like those."
+            f"The threshold rests on {len(model.calibration.correct):,} validation labels. For "
+            "rows like those, it falls short for at most one such set in 20."
         )
 
 
@@ -126,7 +127,7 @@ def _queries(given: Given, data: str, spool: "Spool", model: "Classifier") -> Pa
 
     links = inputs.graph_sources(given, model.config)
     if links or ("graph" in model.config.uses and "id" in spool.roles):
-        options = inputs.data_options(given, model.options)
+        options = inputs.options_for(given, model, data)
         query = model.scorer.placed(load_query(data, options, **links))
         yield query, pa.concat_tables(spool.parts())
         return
@@ -153,9 +154,7 @@ COMMAND = Command(
     {
         "Files": [inputs.SAVED_MODEL, *inputs.SOURCES, *_FILES],
         "What to write": _OUTPUT,
-        "Reading, by default as in training": inputs.options_as_trained(
-            *_READING, "edge_columns", "interaction_columns"
-        ),
+        "Reading, by default as in training": inputs.options_as_trained(*inputs.READING),
     },
     predict,
 )

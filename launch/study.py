@@ -48,8 +48,7 @@ _OUTPUT = [
 class _Study(Command):
     def parse(self, arguments: list[str]) -> Given:
         """Of `--NAME` and `--vary=NAME=…`, the later holds, so that a file's can be changed."""
-        arguments = list(expanded(arguments))
-        given = super().parse(arguments)
+        given, arguments = super().parse(arguments), expanded(arguments)
         # How each flag was last given: "vary", "tune", or "" for plainly.
         last = {}
         for how, name in _MENTION.findall("\0".join(["", *arguments])):
@@ -78,9 +77,11 @@ def study(given: Given) -> int:
         raise InputError("--workdir and --data are required, unless you pass --dry_run.")
 
     from shorttext_jax.study.summary import Summary
-    from shorttext_jax.study.tables import write_results
+    from shorttext_jax.study.tables import require_own_results, write_results
 
-    folder, trials = Path(given["workdir"]), _trials(entries, given)
+    folder = Path(given["workdir"])
+    require_own_results(folder, plots)
+    trials = _trials(entries, given)
     if all(trial.status == "not run" for trial in trials):
         raise InputError("None of these runs has finished. --notrain needs the study's own flags.")
     rows = {trial.place.row for trial in trials}

@@ -98,17 +98,18 @@ def _origin(given: Given, folder: Path) -> "Origin | None":
 
 
 def read_dataset(
-    options: DataOptions, linked: bool, graph_model: str, **sources: str
+    options: DataOptions, known: tuple[str, ...], graph_model: str, **sources: str
 ) -> tuple["Dataset", "LinkTables | None"]:
-    """Unless `linked`, the links are left to the caller, who knows more ids."""
+    """Given an earlier model's `known` classes, the links are left to it, as it has more ids."""
     from shorttext_jax.data.assemble import assemble
     from shorttext_jax.data.load import read_training_files
 
     table, links = read_training_files(options=options, **sources)
-    data, summary = assemble(table, options, links if linked else None)
-    if graph_model and linked and data.links is None:
+    data, summary = assemble(table, options, None if known else links, known)
+    if graph_model and not known and data.links is None:
         raise InputError(f"{graph_model} needs a graph. Pass --edges or --interactions.")
-    _log.info("\n".join(summary.lines()))
+    files = ", ".join(f"{source} ({name.replace('_', ' ')})" for name, source in sources.items())
+    _log.info("\n".join([f"Read: {files}", *summary.lines()]))
     warn(*summary.warnings)
     return data, links
 
@@ -120,29 +121,38 @@ def planned_run(
         config = model_config(given | {"model": "student"}, None)
     else:
         config = model_config(given, origin.model.config if origin else None)
-    sources = {"data": given["data"], **inputs.graph_sources(given, config)}
-    options = inputs.data_options(given, origin.model.options if origin else DataOptions())
+    held_out = {flag.name: given[flag.name] for flag in inputs.HELD_OUT if given.get(flag.name)}
+    sources = {"data": given["data"], **held_out, **inputs.graph_sources(given, config)}
+    options = inputs.data_options(given, DataOptions())
+    if origin:
+        options = origin.reading(inputs.options_for(given, origin.model, given["data"]))
     subset = subset_of(given)
 
     # Imported late, so that help and a mistyped flag are answered at once.
+    from shorttext_jax import migration
     from shorttext_jax.data.subset import take_subset
     from shorttext_jax.run import Run
 
     graph_model = config.name if "graph" in config.uses else ""
-    data, links = read(options, not origin, graph_model, **sources)
-    data = take_subset(data, subset, options)
+    resumed = Path(given["workdir"]) if "workdir" in given and not given.get("overwrite") else None
+    reading = migration.reading_options(options, resumed)
+    known = tuple(origin.model.classes if origin else ())
+    data, links = read(reading, known, graph_model, **sources)
+    data = take_subset(data, subset, reading)
     if subset.flags():
         _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))
     if origin:
-        data = origin.extend(config, data, links)
+        data = origin.extend(config, data, links, reading)
         sources[origin.flag] = given[origin.flag]
     # Absolute, so that config.flags repeats the run from any folder.
     sources = {
         name: source if source.startswith("tfds:") else str(Path(source).absolute())
         for name, source in sources.items()
     }
-    label_type = origin.model.label_type if origin else "str"
-    return Run(config, data, options, sources | subset.flags(), label_type, origin)
+    same = origin and data.classes == origin.model.classes  # a new class may be of any type
+    label_type = origin.model.label_type if origin and same else "str"
+    columns = origin.model.indicator_columns if origin and same else 0
+    return Run(config, data, options, sources | subset.flags(), label_type, origin, columns)
 
 
 def subset_of(given: Given) -> Subset:
@@ -187,7 +197,14 @@ _BY_MODEL = {
 }
 MODEL_SETTINGS = {flag.name: flag for flags in _BY_MODEL.values() for flag in flags}
 SUBSET = {flag.name: flag for flag in flags_of(dataclasses.fields(Subset))}
-SETTINGS = [*inputs.SOURCES, _MODEL[0], *inputs.OPTIONS, *SUBSET.values(), *MODEL_SETTINGS.values()]
+SETTINGS = [
+    *inputs.SOURCES,
+    *inputs.HELD_OUT,
+    _MODEL[0],
+    *inputs.OPTIONS,
+    *SUBSET.values(),
+    *MODEL_SETTINGS.values(),
+]
 """All that decides a run from scratch."""
 
 COMMAND = Command(
@@ -195,7 +212,7 @@ COMMAND = Command(
     "Trains a model into a run's folder, or resumes it. Defaults are in brackets.\n"
     "For a baseline's flags, pass --help --model=NAME.",
     {
-        "Run": inputs.SOURCES + _MODEL + RUN,
+        "Run": inputs.SOURCES + inputs.HELD_OUT + _MODEL + RUN,
         "Several machines": _CLUSTER,
         "Reading": inputs.OPTIONS,
         "A part of the data": list(SUBSET.values()),

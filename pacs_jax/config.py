@@ -82,10 +82,11 @@ class PACSConfig(ModelConfig):
     def check(self, data: "Dataset") -> None:
         if self.pipeline and not data.has_training_context():
             raise InputError("--pipeline needs contexts, and no training row has one.")
-        if self.encoder != "none":
-            from shorttext_jax.text.token_vectors import fetch_any
 
-            fetch_any(self.encoder)
+    def check_encoder(self) -> None:
+        from shorttext_jax.text.token_vectors import fetch_any
+
+        fetch_any(self.encoder)
 
     def scorer_class(self) -> type["Scorer"]:
         from pacs_jax.scorer import PACSScorer

@@ -48,7 +48,9 @@ class Contexts:
         return np.where(shared > 0, PADDING, drawn)
 
     def _first_label(self, rows: np.ndarray) -> np.ndarray:
-        return self._labels.indices[self._labels.indptr[rows]]
+        """-1 for a row that has none of the classes."""
+        starts, ends = self._labels.indptr[rows], self._labels.indptr[rows + 1]
+        return np.where(ends > starts, self._labels.indices.take(starts, mode="clip"), -1)
 
     def _padded(self, rows: np.ndarray) -> np.ndarray:
         return self._tokens.padded(rows, self._width)

@@ -68,6 +68,10 @@ class PACSScorer(Scorer):
     def known_words(self) -> Vocabulary:
         return self.embedding.vocabulary
 
+    def reads(self, word: str) -> bool:
+        pretrained = self.embedding.pretrained
+        return pretrained is not None and pretrained.encoder.knows(word)
+
     def scores(self, query: Query) -> ScoreBlocks:
         return self._run("logits", query.texts)
 

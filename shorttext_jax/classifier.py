@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy import sparse, special
 
 from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.columns import listing
-from shorttext_jax.data.dataset import Dataset, Query
+from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.repeats import Keys, among, id_keys, text_groups, text_keys
 from shorttext_jax.errors import InputError, require_share, warn
 from shorttext_jax.evaluation.calibration import Calibration, calibration_error
 from shorttext_jax.evaluation.metrics import Metrics, measure
 from shorttext_jax.evaluation.ranking import Ranking, best_threshold, probabilities
 from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer
+from shorttext_jax.text.coverage import readable
 
 if TYPE_CHECKING:  # it imports JAX, which a student predicts without
     from shorttext_jax.training.workspace import Workspace
@@ -37,6 +39,10 @@ class Classifier:
     options: DataOptions  # how the training file was read, and so how new files are
     label_type: str = "str"  # what the labels were before they became text
     calibration: Calibration = dataclasses.field(default_factory=Calibration.none)
+    trained: Keys | None = None  # of the rows that it learnt labels from, if that is known
+    indicator_columns: int = 0  # of the matrix that held the labels, where one did
+    # Links that training was given for ids that it was not, as in cross-validation.
+    later_links: LinkTables | None = None
 
     @classmethod
     def fit(
@@ -50,7 +56,13 @@ class Classifier:
         data = data.for_training()
         scorer = config.scorer_class().fit(config, data, workspace, earlier)
         fitted = cls(config, scorer, data.classes, 0.5 if data.multi_label else None, options)
-        if not len(rows := data.validation_sample(config.seed)):
+        keys = np.concatenate(fitted._identities(data.query(data.rows(Split.TRAIN))))
+        fitted = dataclasses.replace(fitted, trained=np.unique(keys))
+        # A text that training had, or that stands here twice, is no fresh evidence.
+        rows = data.validation_sample(config.seed)
+        first = np.unique(text_groups(text_keys(data.query(rows).texts)), return_index=True)[1]
+        rows = rows[first][~fitted.trained_on(data.query(rows[first]))]
+        if not len(rows):
             return fitted
         logits, truth = np.concatenate(list(fitted.logits(data.query(rows)))), data.labels[rows]
         calibration, threshold = Calibration.fit(logits, truth, data.multi_label), None
@@ -63,19 +75,32 @@ class Classifier:
     def multi_label(self) -> bool:
         return self.threshold is not None
 
+    def trained_on(self, query: Query) -> Bool[np.ndarray, " rows"]:
+        """By its text or, in a graph, by its id."""
+        if self.trained is None:
+            return np.zeros(len(query.texts), bool)
+        return np.any([among(keys, self.trained) for keys in self._identities(query)], axis=0)
+
+    def _identities(self, query: Query) -> list[Keys]:
+        ids = [id_keys(query.ids)] if query.ids and "graph" in self.config.uses else []
+        return [text_keys(query.texts), *ids]
+
     def logits(self, query: Query, on_rows: Callable[[int], Any] = int) -> ScoreBlocks:
-        """Calibrated. A row with no known word and no edge keeps its ranking, at even odds."""
+        """Calibrated. A row with nothing to read and no edge keeps its ranking, at even odds."""
         if not query.texts:
             return
         query = self.scorer.placed(query)
-        guesses = self.scorer.known_words().knows_none(query.texts)
+        guesses = ~readable(query.texts, self.scorer.known_words().index, self.scorer.reads)
         if guesses.any():
             guesses &= ~self.scorer.connected(query)
+        even = -np.log(len(self.classes))
+        if self.threshold is not None:  # low enough that no label is given
+            even = min(even, special.logit(self.threshold / 2))
         for block in map(self.calibration.apply, self.scorer.scores(query)):
             here, guesses = guesses[: len(block)], guesses[len(block) :]
             if here.any():
                 leaning = special.softmax(block[here], axis=1)
-                block[here] = _GUESS * leaning - np.log(len(self.classes))
+                block[here] = _GUESS * leaning + even
             on_rows(len(block))
             yield block
 
@@ -119,11 +144,13 @@ class Classifier:
         """The labels as an indicator matrix, and its columns' names: `classes`, then any others."""
         columns = {name: number for number, name in enumerate(self.classes)}
         numbers = [columns.setdefault(name, len(columns)) for row in labels for name in row]
-        if not numbers:
-            raise InputError("No row has a label to evaluate against. Check --label_column.")
         if unseen := list(columns)[len(self.classes) :]:
             warn(f"The model has never seen {listing(unseen)}; such labels count as missed.")
-        arrays = np.ones(len(numbers), bool), numbers, np.cumsum([0, *map(len, labels)])
+        arrays = (
+            np.ones(len(numbers), bool),
+            np.array(numbers, int),
+            np.cumsum([0, *map(len, labels)]),
+        )
         return sparse.csr_array(arrays, (len(labels), len(columns))), list(columns)
 
     def table(

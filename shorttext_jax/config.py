@@ -77,6 +77,9 @@ class ModelConfig:
     def check(self, data: "Dataset") -> None:
         """Refuses data that these settings cannot train on, before a folder is touched."""
 
+    def check_encoder(self) -> None:
+        """Refuses an encoder that this model cannot run. It is not asked of `none`."""
+
     def file_contents(self) -> object:
         """What the tables that these settings name hold, as plain values."""
         return None
@@ -99,11 +102,10 @@ class PlusConfig(ModelConfig):
     )
     svm_cost: float = setting(0.3, "C of the n-gram SVM: larger fits the rows closer.", above=0)
 
-    def check(self, data: "Dataset") -> None:
-        if self.encoder != "none":
-            from shorttext_jax.text.pretrained import read_pretrained
+    def check_encoder(self) -> None:
+        from shorttext_jax.text.pretrained import read_pretrained
 
-            read_pretrained(self.encoder)
+        read_pretrained(self.encoder)
 
 
 def check_settings(settings: Any) -> None:

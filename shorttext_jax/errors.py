@@ -1,6 +1,10 @@
 """What users are told about their input."""
 
+import contextvars
 import warnings
+from collections.abc import Callable
+
+REWORDING = contextvars.ContextVar[Callable[[str], str]]("rewording", default=str)
 
 
 class InputError(ValueError):
@@ -24,7 +28,7 @@ def no_words() -> InputError:
 
 def warn(*messages: str) -> None:
     for message in messages:
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warnings.warn(REWORDING.get()(message), InputWarning, stacklevel=2)
 
 
 def require_share(**flags: float | None) -> None:

@@ -1,7 +1,6 @@
 """A fitted model on disk: `model/model.json` and `model/arrays.npz`."""
 
 import dataclasses
-import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -9,34 +8,38 @@ from typing import Any
 
 import numpy as np
 
+from shorttext_jax import migration
 from shorttext_jax.classifier import Classifier
+from shorttext_jax.data.dataset import LinkTables
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError
+from shorttext_jax.digest import file_digest
+from shorttext_jax.errors import InputError, warn
 from shorttext_jax.evaluation.calibration import Calibration
 from shorttext_jax.files import write_text, writing
 from shorttext_jax.models import MODELS
+from shorttext_jax.run_files import ARRAYS, MANIFEST, require_replaceable_model
 from shorttext_jax.storage import DAMAGE, Parts, group, read_parts, ungroup, write_parts
 
-FORMAT = 1
-_MANIFEST, _ARRAYS = "model.json", "arrays.npz"
+FORMAT = 2
 
 
 def save_model(classifier: Classifier, folder: Path) -> None:
     """Writes `folder/model`. An earlier model there stays until the new one is whole."""
-    target = folder / "model"
-    new, old = folder / ".partial-model", folder / ".replaced-model"
+    target = (folder / "model").resolve()  # where it is a link, the link stays
+    new, old = target.with_name(".partial-model"), target.with_name(".replaced-model")
     with writing(target):
-        if others := {path.name for path in target.glob("[!.]*")} - {_MANIFEST, _ARRAYS}:
-            raise InputError(f"{target} holds {min(others)}, which is not a model's. Move it away.")
+        require_replaceable_model(folder / "model")
         try:
             manifest, parts = taken_apart(classifier)
-            write_parts(parts, new / _ARRAYS)
-            manifest["arrays_sha256"] = _sha256(new / _ARRAYS)
-            write_text(new / _MANIFEST, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
+            write_parts(parts, new / ARRAYS)
+            manifest["arrays_sha256"] = file_digest(new / ARRAYS)
+            write_text(new / MANIFEST, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
             if target.exists():
                 shutil.rmtree(old, ignore_errors=True)
                 target.rename(old)
             new.rename(target)
+            for hidden in old.glob(".*"):  # such as .git, which is the user's
+                hidden.rename(target / hidden.name)
             shutil.rmtree(old, ignore_errors=True)
         finally:
             shutil.rmtree(new, ignore_errors=True)
@@ -46,26 +49,38 @@ def load_model(folder: Path) -> Classifier:
     """Opens a run's folder, or the `model` folder inside it."""
     folder = _model_folder(folder)
     try:
-        manifest = json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         _check_version(manifest, folder)
         fields, digest = _fields(manifest), manifest["arrays_sha256"]
     except InputError:
         raise
     except (*DAMAGE, KeyError, TypeError) as error:
-        raise _damaged(folder / _MANIFEST, repr(error)) from error
+        raise _damaged(folder / MANIFEST, repr(error)) from error
     try:
-        if _sha256(folder / _ARRAYS) != digest:
+        if file_digest(folder / ARRAYS) != digest:
             raise ValueError("its checksum differs")
-        parts = read_parts(folder / _ARRAYS)
+        parts = read_parts(folder / ARRAYS)
     except DAMAGE as error:
-        raise _damaged(folder / _ARRAYS, str(error)) from error
+        raise _damaged(folder / ARRAYS, str(error)) from error
     if parts["classes"] != fields["classes"]:
-        raise _damaged(folder / _MANIFEST, "its classes are not those of the arrays")
+        raise _damaged(folder / MANIFEST, "its classes are not those of the arrays")
     return put_together(manifest, parts)
 
 
+def with_trained_rows(model: Classifier, folder: Path) -> Classifier:
+    """For a caller that must recognise the rows that the model in `folder` trained on."""
+    if model.trained is not None:
+        return model
+    if (trained := migration.trained_keys(folder, model.options)) is None:
+        warn(
+            f"{folder} was saved before models recorded their rows, and its training file has "
+            "changed or gone. Any of those rows among these will flatter the scores."
+        )
+    return dataclasses.replace(model, trained=trained)
+
+
 def checksum(folder: Path) -> str:
-    return _sha256(_model_folder(folder) / _ARRAYS)
+    return file_digest(_model_folder(folder) / ARRAYS)
 
 
 def taken_apart(classifier: Classifier) -> tuple[dict[str, Any], Parts]:
@@ -78,17 +93,30 @@ def taken_apart(classifier: Classifier) -> tuple[dict[str, Any], Parts]:
         "classes": classifier.classes,
         "label_type": classifier.label_type,
         "threshold": classifier.threshold,
+        "indicator_columns": classifier.indicator_columns,
     }
     parts = classifier.scorer.parts() | group("calibration", classifier.calibration.parts())
+    if classifier.trained is not None:
+        parts["trained"] = classifier.trained
+    if classifier.later_links is not None:
+        parts |= group("later_links", classifier.later_links.parts())
     arrays = {name: v if isinstance(v, list) else np.asarray(v) for name, v in parts.items()}
     return manifest, arrays | {"classes": classifier.classes}
 
 
 def put_together(manifest: dict[str, Any], parts: Parts) -> Classifier:
+    manifest, parts = migration.upgraded(manifest, parts)
     fields = _fields(manifest)
     scorer = fields["config"].scorer_class().from_parts(fields["config"], parts)
     calibration = Calibration(**ungroup("calibration", parts))
-    return Classifier(scorer=scorer, calibration=calibration, **fields)
+    return Classifier(
+        scorer=scorer,
+        calibration=calibration,
+        trained=parts.get("trained"),
+        indicator_columns=manifest["indicator_columns"],
+        later_links=LinkTables.from_parts(ungroup("later_links", parts)),
+        **fields,
+    )
 
 
 def _fields(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -104,7 +132,7 @@ def _model_folder(folder: Path) -> Path:
         raise InputError(f"There is no folder {folder}.")
     if (folder / "model").is_dir():
         return folder / "model"
-    if not (folder / _MANIFEST).exists():
+    if not (folder / MANIFEST).exists():
         raise InputError(f"{folder} holds no model. If its training was cut short, run it again.")
     return folder
 
@@ -126,8 +154,3 @@ def _damaged(path: Path, reason: str) -> InputError:
     return InputError(
         f"{path} is damaged ({reason}). Copy it again, or repeat the training command."
     )
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -9,11 +9,12 @@ import numpy as np
 
 from shorttext_jax.classifier import Classifier
 from shorttext_jax.config import ModelConfig
-from shorttext_jax.data.carry_over import with_classes, with_graph, with_rows
-from shorttext_jax.data.columns import listing
+from shorttext_jax.data.carry_over import with_classes, with_graph, with_rows, without_scoring
+from shorttext_jax.data.columns import counted, listing
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
+from shorttext_jax.data.options import DataOptions
 from shorttext_jax.errors import InputError, warn
-from shorttext_jax.model_folder import checksum, load_model
+from shorttext_jax.model_folder import checksum, load_model, with_trained_rows
 from shorttext_jax.rehearsal import rehearsal_rows
 from shorttext_jax.scorer import Earlier
 
@@ -35,7 +36,7 @@ class Origin:
 
     @classmethod
     def open(cls, folder: Path, workdir: Path | None) -> Self:
-        model = load_model(folder)
+        model = with_trained_rows(load_model(folder), folder)
         if workdir and folder.resolve() in (workdir.resolve(), workdir.resolve() / "model"):
             raise InputError(f"{workdir} holds the model to start from. Use a new --workdir.")
         return cls(folder, model, checksum(folder))
@@ -61,11 +62,33 @@ class Origin:
             if (value := getattr(earlier, name, None)) != getattr(config, name, None):
                 raise InputError(f"--init_from: --{name} must stay {value!r}, as in {self.folder}.")
 
-    def extend(self, config: ModelConfig, data: Dataset, links: LinkTables | None) -> Dataset:
+    def holds_encoder(self, config: ModelConfig) -> bool:
+        return config.encoder == self.model.config.encoder
+
+    def reading(self, options: DataOptions) -> DataOptions:
+        return dataclasses.replace(
+            options, multi_label=options.multi_label or self.model.multi_label
+        )
+
+    def _without_trained(self, data: Dataset, options: DataOptions) -> Dataset:
+        """The earlier model knows the labels of its own rows, so those cannot score this one."""
+        rows = data.rows(Split.VALIDATION, Split.TEST)
+        rows = rows[self.model.trained_on(data.query(rows))]
+        if not (len(rows) and options.groups_texts):
+            return data
+        warn(
+            f"Left {counted(len(rows), 'row')} out of the validation and test rows: the model in "
+            f"{self.folder} trained on them."
+        )
+        return without_scoring(data, rows)
+
+    def extend(
+        self, config: ModelConfig, data: Dataset, links: LinkTables | None, options: DataOptions
+    ) -> Dataset:
         """`data` has no links yet, since `links` may name the earlier model's rows."""
         self._check(config)
         model = self.model
-        data = with_classes(data, model.classes)
+        data = with_classes(self._without_trained(data, options), model.classes)
         data = dataclasses.replace(data, multi_label=data.multi_label or model.multi_label)
         if self.rows:
             return with_graph(data, self.rows, links)
@@ -82,7 +105,8 @@ class Origin:
         )
         each = min(int(np.median(sizes[sizes > 0])), _MAX_REHEARSED // len(absent) + 1)
         texts, labels = rehearsal_rows(model, absent, each, config.seed)
-        return with_rows(data, Query(texts), labels, model.classes)
+        split = np.where(labels.sum(axis=1), Split.TRAIN, Split.UNLABELLED).astype(np.int8)
+        return with_rows(data, Query(texts), labels, model.classes, split)
 
     def earlier(self, data: Dataset) -> Earlier:
         column = {name: number for number, name in enumerate(data.classes)}

@@ -25,11 +25,15 @@ class Outcome:
     label_names: list[str]  # of `truth`'s columns: the model's classes, then labels it never saw
 
     @classmethod
-    def of(cls, name: str, model: Classifier, query: Query, labels: list[list[str]]) -> Self:
-        """Keeps the rows that have labels. The others still serve as nodes of a graph."""
-        truth, names = model.truth(labels)
-        rows = np.flatnonzero(np.diff(truth.indptr))
-        return cls(name, model, query.take(rows), model.rank(query)[rows], truth[rows], names)
+    def of(cls, name: str, model: Classifier, query: Query, labels: list[list[str] | None]) -> Self:
+        """Keeps the rows whose labels are not None. The others still serve as nodes of a graph."""
+        rows = np.flatnonzero([row is not None for row in labels])
+        truth, names = model.truth([row for row in labels if row is not None])
+        return cls(name, model, query.take(rows), model.rank(query)[rows], truth, names)
+
+    def take(self, rows: np.ndarray) -> Self:
+        query, ranking = self.query.take(rows), self.ranking[rows]
+        return dataclasses.replace(self, query=query, ranking=ranking, truth=self.truth[rows])
 
     def __len__(self) -> int:
         return len(self.query.texts)

@@ -4,11 +4,13 @@ import dataclasses
 import json
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from shorttext_jax import run_files
 from shorttext_jax.classifier import Classifier
 from shorttext_jax.config import ModelConfig
-from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.data.dataset import Dataset, LinkTables, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.write import write_table
 from shorttext_jax.devices import explaining_memory
@@ -19,6 +21,7 @@ from shorttext_jax.model_folder import save_model
 from shorttext_jax.origin import Origin
 from shorttext_jax.outcome import Outcome
 from shorttext_jax.report.page import render_report
+from shorttext_jax.text import hub
 from shorttext_jax.training import cluster, run_folder
 from shorttext_jax.training.workspace import Workspace
 
@@ -31,17 +34,21 @@ class Run:
     sources: dict[str, str] = dataclasses.field(default_factory=dict)  # --data, --edges and so on
     label_type: str = "str"
     origin: Origin | None = None  # `data` has been through its `extend`
+    indicator_columns: int = 0
+    later_links: LinkTables | None = None
 
     def execute(
         self, workspace: Workspace, overwrite: bool = False
     ) -> tuple[Classifier, dict[str, Any]]:
         """Trains or resumes, and returns the best model with what `metrics.json` holds."""
         self.config.check(self.data)
-        self._warn_of_unused()
         folder = workspace.folder
+        earlier = run_files.read_record(folder) if folder and not overwrite else None
+        pinned, encoder = self._pinned(earlier)
+        self._warn_of_unused()
         if folder is None or not cluster.is_first():
             cluster.wait_for_all()  # until the first process has claimed the folder
-            classifier, outcomes = self._train(workspace)
+            classifier, outcomes = self._train(pinned, workspace)
             return classifier, self._metrics(outcomes, workspace)
         settings = {
             "model": self.config.name,
@@ -54,11 +61,14 @@ class Run:
             if self.origin:
                 started_from[self.origin.flag] = f"model {self.origin.checksum[:12]}"
             defaults = {field.name: field.default for field in dataclasses.fields(self.config)}
-            run_folder.claim(folder, settings | started_from, defaults, self.data, overwrite)
+            inputs = [self.sources[name] for name in self.sources.keys() & run_files.FILE_FLAGS]
+            run_folder.claim(
+                folder, settings | started_from, defaults, self.data, encoder, inputs, overwrite
+            )
             if not (folder / "config.flags").exists():
                 write_text(folder / "config.flags", flags)
             cluster.wait_for_all()
-            classifier, outcomes = self._train(workspace)
+            classifier, outcomes = self._train(pinned, workspace)
             metrics = self._metrics(outcomes, workspace)
             save_model(classifier, folder)
             predictions = pa.concat_tables(outcome.table() for outcome in outcomes)
@@ -69,11 +79,33 @@ class Run:
             write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
         return classifier, metrics
 
-    def _train(self, workspace: Workspace) -> tuple[Classifier, list[Outcome]]:
+    def _pinned(self, earlier: dict[str, Any] | None) -> tuple[ModelConfig, dict[str, str]]:
+        """The config with its encoder at one revision, a resumed run's own, and what that is."""
+        config = self.config
+        if config.encoder == "none" or (self.origin and self.origin.holds_encoder(config)):
+            return config, {}
+        same = earlier and earlier["settings"].get("encoder") == config.encoder
+        revision = earlier.get("encoder", {}).get("revision") if earlier and same else None
+        if not revision:
+            config.check_encoder()
+        source, record = hub.pin(config.encoder, revision)
+        return dataclasses.replace(config, encoder=source), record
+
+    def _train(self, pinned: ModelConfig, workspace: Workspace) -> tuple[Classifier, list[Outcome]]:
         data, earlier = self.data, self.origin.earlier(self.data) if self.origin else None
         with explaining_memory(self.config):
-            classifier = Classifier.fit(self.config, data, self.options, workspace, earlier)
-        classifier = dataclasses.replace(classifier, label_type=self.label_type)
+            classifier = Classifier.fit(pinned, data, self.options, workspace, earlier)
+        trained = classifier.trained
+        if self.origin and trained is not None and self.origin.model.trained is not None:
+            trained = np.union1d(trained, self.origin.model.trained)
+        classifier = dataclasses.replace(
+            classifier,
+            config=self.config,
+            trained=trained,
+            label_type=self.label_type,
+            indicator_columns=self.indicator_columns,
+            later_links=self.later_links,
+        )
         outcomes = []
         for part in (Split.VALIDATION, Split.TEST):
             query, truth = data.query(rows := data.rows(part)), data.labels[rows]
@@ -84,7 +116,15 @@ class Run:
     def _metrics(self, outcomes: list[Outcome], workspace: Workspace) -> dict[str, Any]:
         devices = workspace.history[-1]["devices"] if workspace.history else 1
         metrics = {"model": self.config.name, "devices": devices}
-        return metrics | {outcome.name: outcome.metrics for outcome in outcomes if len(outcome)}
+        for outcome in filter(len, outcomes):
+            metrics[outcome.name] = outcome.metrics
+            # A split that the user named is scored as it is, so this is the figure for new texts.
+            (new,) = np.nonzero(~outcome.model.trained_on(outcome.query))
+            if len(new) < len(outcome):
+                repeats = {"repeats_left_out": len(outcome) - len(new)}
+                figures = outcome.take(new).metrics if len(new) else {"rows": 0}
+                metrics[f"{outcome.name}_new_texts"] = figures | repeats
+        return metrics
 
     def _warn_of_unused(self) -> None:
         data, options = self.data, self.options

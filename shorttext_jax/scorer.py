@@ -50,6 +50,10 @@ class Scorer(Protocol):
 
     # The rest is optional. From `placed` on, it is for a model with a graph.
 
+    def reads(self, word: str) -> bool:
+        """Whether it can go by a word outside `known_words`: by its spelling, or an encoder."""
+        return False
+
     def with_noise(self, noise: Noise) -> Self:
         """A copy that disturbs its features as it scores, if the config `takes_noise`."""
         return dataclasses.replace(self, noise=noise)  # type: ignore[type-var]

@@ -19,15 +19,16 @@ class TextEstimator(Estimator):
         split: Any = None,
         init_from: Folder | None = None,
         workdir: Folder | None = None,
+        overwrite: bool = False,
     ) -> Self:
         """Learns from texts `X`, labels `y` (None: unlabelled) and each text's long `context`.
 
         `split` says train, validation or test for each row; without it, a tenth of the rows is
         held out for validation. `init_from` is an earlier model's folder. With a `workdir`, the
-        run is kept there and resumes.
+        run is kept there and resumes, unless `overwrite` replaces it.
         """
         run = {"sample_weight": sample_weight, "init_from": init_from, "workdir": workdir}
-        return self._fit(X, y, context=context, split=split, **run)
+        return self._fit(X, y, context=context, split=split, overwrite=overwrite, **run)
 
     def predict(
         self, X: Any, *, threshold: float | None = None, target_precision: float | None = None

@@ -57,6 +57,9 @@ class CharCNNScorer(NetworkScorer):
     def network(self) -> CharCNN:
         return CharCNN(self.config, len(self.features["alphabet"]), self.classes)
 
+    def reads(self, word: str) -> bool:
+        return self.known_words().spells(word)
+
     def read(self, texts: list[str]) -> Inputs:
         """An unknown character is a zero vector, as in the paper."""
         alphabet, length = Vocabulary(self.features["alphabet"]), self.config.max_length

@@ -64,7 +64,8 @@ class CharCNNConfig(NetworkConfig):
     name: ClassVar[str] = "char_cnn"
 
     embedding_size: int = inherited("embedding_size", 16)
-    learning_rate: float = inherited("learning_rate", 2e-3)
+    # With larger steps, a few thousand rows leave it at the largest class for many epochs.
+    learning_rate: float = inherited("learning_rate", 3e-4)
     dropout: float = inherited("dropout", 0.1)
     max_length: int = setting(81, "Characters read of a text.", least=1)
 

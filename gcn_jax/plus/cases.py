@@ -12,6 +12,7 @@ from gcn_jax.plus.graph_evidence import Voters
 from gcn_jax.plus.text_evidence import Features, TextExperts
 from gcn_jax.plus.witnesses import Setting, Witnesses
 from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.repeats import text_groups
 from shorttext_jax.storage import Parts
 from shorttext_jax.training.labels import Targets
 from shorttext_jax.training.workspace import Workspace
@@ -57,14 +58,19 @@ class TrainingRows:
     def cases(self, workspace: Workspace) -> Parts:
         """Folds are drawn without a look at the labels, and only as many are used as it takes."""
         order = np.random.default_rng(self.config.seed).permutation(len(self.nodes))
-        size = min(-(-len(order) // _FOLDS), _MAX_FOLD_ROWS)
-        starts = range(0, min(len(order), _ENOUGH_CASES), size)
+        # Equal texts share a fold, or each would give the other's label away.
+        groups = text_groups(self.data.text_keys(Split.TRAIN)[order])
+        groups = groups if groups.any() else np.arange(len(order))
+        sizes = np.bincount(groups)
+        starts = (np.cumsum(sizes) - sizes)[groups]
+        size = min(-(-len(order) // _FOLDS), _MAX_FOLD_ROWS, starts.max())
+        wanted = np.unique(starts[starts < _ENOUGH_CASES] // size)
         folds = [
             workspace.stage(
-                f"fold_{number}_of_{len(starts)}",
-                functools.partial(self._fold, np.sort(order[start : start + size])),
+                f"fold_{number}_of_{len(wanted)}",
+                functools.partial(self._fold, np.sort(order[starts // size == fold])),
             )
-            for number, start in enumerate(starts, 1)
+            for number, fold in enumerate(wanted, 1)
         ]
         return _joined(folds)
 
@@ -90,7 +96,8 @@ class TrainingRows:
                 }
             )
         # A row that took its whole class with it would teach that the emptiest class is right.
-        findable = self.data.labels[nodes] @ witnesses.experts.class_sizes > 0
+        labels = self.data.labels[nodes]
+        findable = (labels @ witnesses.experts.class_sizes > 0) | (labels.sum(axis=1) == 0)
         return _joined(found) | {"node": nodes, "weight": self.weights[held_out] * findable}
 
 

@@ -39,7 +39,9 @@ class GRGCNPlusScorer(GraphScorer):
         workspace: Workspace,
         earlier: Earlier | None = None,
     ) -> Self:
-        setting, features = Setting.fit(config, data, workspace)
+        same = earlier and earlier.scorer.config.encoder == config.encoder
+        held = earlier.scorer.setting.embedder.encoder if earlier and same else None
+        setting, features = Setting.fit(config, data, workspace, held and held.encoder)
         rows = TrainingRows(config, data, setting, features)
         cases, everyone = rows.cases(workspace), np.arange(len(rows.nodes))
         witnesses = Witnesses.from_parts(
@@ -75,6 +77,9 @@ class GRGCNPlusScorer(GraphScorer):
 
     def known_words(self) -> Vocabulary:
         return self.setting.embedder.word_vectors.vocabulary
+
+    def reads(self, word: str) -> bool:
+        return self.setting.ngrams.spells(word) or self.setting.embedder.encoder_knows(word)
 
     def embeddings(self, query: Query) -> np.ndarray:
         return np.hstack(self.setting.embedder.embed(query.texts))

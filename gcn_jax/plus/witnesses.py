@@ -17,6 +17,7 @@ from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.scorer import blocks
 from shorttext_jax.storage import Parts, group, matrix_from_parts, matrix_parts, ungroup
 from shorttext_jax.text.embedder import Embedder
+from shorttext_jax.text.encoder import Encoder
 from shorttext_jax.text.ngrams import Ngrams
 from shorttext_jax.training.workspace import Workspace
 
@@ -35,7 +36,7 @@ class Setting:
 
     @classmethod
     def fit(
-        cls, config: GRGCNPlusConfig, data: Dataset, workspace: Workspace
+        cls, config: GRGCNPlusConfig, data: Dataset, workspace: Workspace, encoder: Encoder | None
     ) -> tuple[Self, Features]:
         """The setting, and the training rows' features."""
         graph = KnownGraph.of(data, config.item_neighbours)
@@ -47,7 +48,7 @@ class Setting:
         corpus = data.query(data.rows(Split.TRAIN, Split.UNLABELLED)).texts
         corpus += described if config.label_sharing else []
         ngrams = Ngrams(**workspace.stage("ngrams", lambda: Ngrams.fit(corpus).parts()))
-        embedder, spaces = Embedder.fit(config, data, workspace)
+        embedder, spaces = Embedder.fit(config, data, workspace, encoder)
         setting = cls(graph, ngrams, embedder, ngrams.words(data.texts), None)
         if config.label_sharing:
             knowledge = LabelKnowledge(

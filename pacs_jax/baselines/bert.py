@@ -64,6 +64,9 @@ class BertScorer(NetworkScorer):
     def network(self) -> BertClassifier:
         return BertClassifier(self.config, self._reader.config.bert, self.classes)
 
+    def reads(self, word: str) -> bool:
+        return self._reader.knows(word)
+
     def read(self, texts: list[str]) -> Inputs:
         return Inputs(self._reader.tokenize(texts))
 

@@ -89,6 +89,10 @@ class _FineTuned(NetworkConfig):
     dense_size: int = inherited("dense_size", 64, _WithContext)
 
     def check(self, data: "Dataset") -> None:
+        if self.encoder == "none":
+            self.check_encoder()
+
+    def check_encoder(self) -> None:
         try:
             self.scorer_class().fetch(self.encoder)  # type: ignore[attr-defined]
         except EncoderError as error:

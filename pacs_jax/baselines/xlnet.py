@@ -14,7 +14,8 @@ from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.errors import InputError
 from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer, blocks
 from shorttext_jax.storage import Parts, group, ungroup
-from shorttext_jax.text.pretrained import read_settings, reading_encoder
+from shorttext_jax.text.hub import reading_encoder
+from shorttext_jax.text.pretrained import read_settings
 from shorttext_jax.text.subwords import build_tokenizer, subword_tokens
 from shorttext_jax.text.torch_encoder import TorchEncoder
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary
@@ -76,6 +77,9 @@ class XLNetScorer(Scorer):
             *(nn.ReLU(), nn.Dropout(config.dropout), nn.Linear(config.dense_size, self.classes)),
         )
         return nn.ModuleDict({"encoder": self.encoder.network, "head": head}).eval()
+
+    def reads(self, word: str) -> bool:
+        return self.encoder.knows(word)
 
     def tokenize(self, texts: list[str], contexts: list[str] | None = None) -> Ragged:
         tokenizer = build_tokenizer(self.encoder.tokenizer_json, self.config.max_length)

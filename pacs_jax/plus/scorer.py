@@ -116,6 +116,9 @@ class PACSPlusScorer(Scorer):
     def known_words(self) -> Vocabulary:
         return self.embedder.word_vectors.vocabulary
 
+    def reads(self, word: str) -> bool:
+        return self.ngrams.spells(word) or self.embedder.encoder_knows(word)
+
     def embeddings(self, query: Query) -> Float[np.ndarray, "rows width"]:
         return np.hstack(self.embedder.embed(query.texts))
 

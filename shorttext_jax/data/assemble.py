@@ -1,18 +1,18 @@
 """From a checked table to a `Dataset`: the one path for files and for columns in memory."""
 
 import collections
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 from scipy import sparse
 
-from shorttext_jax.data.cells import as_mask
 from shorttext_jax.data.columns import counted, shown
 from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Split
 from shorttext_jax.data.links import resolve_links
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import Rows, merge_rows
-from shorttext_jax.data.splits import UNSTATED, draw_split, stated_split
+from shorttext_jax.data.splits import UNSTATED, draw_split, split_groups, stated_split
 from shorttext_jax.data.summary import Summary, summarise
 from shorttext_jax.data.tables import Table
 from shorttext_jax.errors import InputError
@@ -21,11 +21,12 @@ MAX_CLASSES = 50_000
 
 
 def assemble(
-    table: Table, options: DataOptions, links: LinkTables | None, *, multi_label: bool = False
+    table: Table, options: DataOptions, links: LinkTables | None, known: Sequence[str] = ()
 ) -> tuple[Dataset, Summary]:
+    """`known` are an earlier model's classes, whose spellings are kept."""
     warnings: list[str] = []
     left_out = list(table.left_out)
-    rows = merge_rows(table, options.label_separator, warnings)
+    rows = merge_rows(table, options, warnings, known)
     if not any(map(str.strip, rows.texts)):
         cleaned = " once HTML is removed" if options.format.startswith("amazon") else ""
         raise InputError(
@@ -37,30 +38,31 @@ def assemble(
     labels.eliminate_zeros()
     if ignored := rows.labels.nnz - labels.nnz:
         left_out.append(f"{counted(ignored, 'label')} of rows whose split is 'unlabelled'")
-    split = _split(labels, stated, options, table.origin, warnings)
+    # Only a split column says which rows are test rows whatever their labels are.
+    several = rows.multi_label[~np.isin(stated, (Split.TEST, Split.UNLABELLED))].any()
+    multi_label = options.multi_label or bool(options.label_separator) or bool(several)
+    labelled = rows.labelled(multi_label) & (stated != Split.UNLABELLED)
+    split = _split(rows, labelled, stated, options, table.origin, warnings)
 
     trained = labels[split == Split.TRAIN].sum(axis=0) > 0
-    known, unseen = np.flatnonzero(trained), np.flatnonzero(~trained & (labels.sum(axis=0) > 0))
-    _check_classes([rows.names[index] for index in known], table.origin)
+    classes, unseen = np.flatnonzero(trained), np.flatnonzero(~trained & (labels.sum(axis=0) > 0))
+    _check_classes([rows.names[index] for index in classes], table.origin)
 
-    # Only a split column says which rows are test rows whatever their labels are.
-    visible = (stated != Split.TEST) & (split != Split.UNLABELLED)
-    listed = as_mask(pc.struct_field(table.columns["label"], "listed"))
-    several = (np.diff(labels.indptr) > 1)[visible].any() or listed[visible[rows.row_of_line]].any()
     dataset = Dataset(
         texts=rows.texts,
-        labels=labels[:, np.concatenate([known, unseen])].sorted_indices(),
-        classes=[rows.names[index] for index in known],
+        labels=labels[:, np.concatenate([classes, unseen])].sorted_indices(),
+        classes=[rows.names[index] for index in classes],
         unseen_classes=[rows.names[index] for index in unseen],
         split=split,
-        multi_label=multi_label or bool(options.label_separator) or bool(several),
+        multi_label=multi_label,
         ids=rows.ids,
         contexts=_contexts(rows, stated, split, left_out),
-        paths=_class_paths(table, rows, split, known),
+        paths=_class_paths(table, rows, split, classes),
         links=_links(links, rows, table.origin, warnings),
         weights=table.columns["weight"].to_numpy()[rows.first_line] if "weight" in table else None,
+        named_test=bool((stated == Split.TEST).any()),
     )
-    return dataset, summarise(dataset, len(table), left_out, warnings)
+    return dataset, summarise(dataset, len(table), rows.notes, left_out, warnings)
 
 
 def require_ids(ids: list[str] | None, origin: str) -> list[str]:
@@ -73,29 +75,30 @@ def require_ids(ids: list[str] | None, origin: str) -> list[str]:
 
 
 def _split(
-    labels: sparse.csr_array,
+    rows: Rows,
+    labelled: np.ndarray,
     stated: np.ndarray,
     options: DataOptions,
     origin: str,
     warnings: list[str],
 ) -> np.ndarray:
-    labelled = np.diff(labels.indptr) > 0
-    if not labelled.any():
+    if not rows.labels[labelled].nnz:
         raise InputError(f"{origin} has no labelled rows. Fill in labels, or check --label_column.")
     obeyed = np.isin(stated, (Split.TRAIN, Split.VALIDATION, Split.TEST)).any()
     if obeyed and (unstated := int((labelled & (stated == UNSTATED)).sum())):
         warnings.append(f"{origin}: took {counted(unstated, 'row')} with no split for training.")
     split = np.where(labelled, np.maximum(stated, Split.TRAIN), Split.UNLABELLED).astype(np.int8)
     training = np.flatnonzero(split == Split.TRAIN)
-    if not len(training):
+    if not rows.labels[training].nnz:
         raise InputError(
             f"{origin} has no labelled training rows. Mark some as train, or ignore the split"
             " column with --split_column=."
         )
     if not (split == Split.VALIDATION).any():
         test_share = 0 if obeyed else options.test_share
+        groups = split_groups([rows.texts[row] for row in training.tolist()], options)
         split[training] = draw_split(
-            labels[training], options.validation_share, test_share, options.split_seed
+            rows.labels[training], options.validation_share, test_share, options.split_seed, groups
         )
     return split
 

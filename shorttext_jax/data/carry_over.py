@@ -25,15 +25,17 @@ def with_classes(data: Dataset, more: list[str]) -> Dataset:
     )
 
 
-def with_rows(data: Dataset, rows: Query, labels: sparse.csr_array, names: list[str]) -> Dataset:
-    """Appends rows to train on. `names` are the columns of `labels`, and all are classes."""
+def with_rows(
+    data: Dataset, rows: Query, labels: sparse.csr_array, names: list[str], split: np.ndarray
+) -> Dataset:
+    """Appends rows. `names` are the columns of `labels`, and all are classes."""
     count, labels = len(rows.texts), _relabelled(labels, names, data.classes + data.unseen_classes)
     ids = (data.ids or [""] * len(data.texts)) + (rows.ids or [""] * count)
     return dataclasses.replace(
         data,
         texts=data.texts + rows.texts,
         labels=sparse.vstack([data.labels, labels], format="csr"),
-        split=np.concatenate([data.split, labelled_or_not(labels)]),
+        split=np.concatenate([data.split, split]),
         ids=ids if any(ids) else None,
         contexts=data.contexts and data.contexts + [""] * count,
         weights=None if data.weights is None else np.pad(data.weights, (0, count), "mean"),
@@ -49,7 +51,7 @@ def with_graph(data: Dataset, old: Dataset, tables: LinkTables | None) -> Datase
     places = np.array([numbers.get(name, -1) for name in old.ids or ()], np.int64)
     kept = np.flatnonzero(places < 0)
     places[kept] = len(data.texts) + np.arange(len(kept))
-    data = with_rows(data, old.query(kept), old.labels[kept], old.classes)
+    data = with_rows(data, old.query(kept), old.labels[kept], old.classes, old.split[kept])
 
     paths = dict(zip(old.classes, old.paths or (), strict=False))
     paths |= {
@@ -64,9 +66,20 @@ def with_graph(data: Dataset, old: Dataset, tables: LinkTables | None) -> Datase
     )
 
 
-def labelled_or_not(labels: sparse.csr_array) -> np.ndarray:
-    """The split of remembered rows."""
-    return np.where(np.diff(labels.indptr) > 0, Split.TRAIN, Split.UNLABELLED).astype(np.int8)
+def without_scoring(data: Dataset, rows: np.ndarray) -> Dataset:
+    """These held-out rows are trained on instead, but for test rows that the user named."""
+    split = data.split.copy()
+    hidden = rows[(split[rows] == Split.TEST) & data.named_test]
+    split[rows], split[hidden] = Split.TRAIN, Split.UNLABELLED
+    labels = sparse.csr_array(
+        sparse.diags_array(split != Split.UNLABELLED, dtype=bool) @ data.labels
+    )
+    private = set(hidden.tolist())
+    contexts = data.contexts and ["" if n in private else c for n, c in enumerate(data.contexts)]
+    names = data.classes + data.unseen_classes
+    trained = [names[label] for label in np.unique(labels[split == Split.TRAIN].indices)]
+    data = dataclasses.replace(data, split=split, labels=labels, contexts=contexts)
+    return with_classes(data, trained)
 
 
 def _relabelled(labels: sparse.csr_array, names: list[str], wanted: list[str]) -> sparse.csr_array:

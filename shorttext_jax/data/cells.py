@@ -2,8 +2,10 @@
 
 import datetime
 import decimal
+import enum
 import re
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,17 @@ from shorttext_jax.data.columns import shown
 
 MAX_CELL_LENGTH = 1_000_000
 MAX_WEIGHT = 1e18  # sums of weights must stay finite in float32
+MARKS = dict.fromkeys(["1", "1.0", "true", "yes", "y", "x"], True)
+MARKS |= dict.fromkeys(["0", "0.0", "false", "no", "n", ""], False)
 
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+class Form(enum.IntEnum):
+    SINGLE = 0
+    LIST = 1
+    MARKS = 2  # a yes or a no for every class
 
 
 class CellError(Exception):
@@ -53,20 +63,45 @@ def ids(cells: Any) -> pa.Array:
 
 
 def lists(cells: Any) -> pa.StructArray:
-    """Each cell's `values`, and whether it was `listed` rather than a single value."""
+    """Each cell's `values`, and the `Form` in which it gave them."""
+    forms: Sequence[Form]
     if isinstance(cells, pa.Array) and not pa.types.is_nested(cells.type):
-        flat, listed, lengths = cells, np.zeros(len(cells), bool), np.ones(len(cells), int)
+        flat, forms, lengths = cells, (Form.SINGLE,), np.ones(len(cells), int)
     else:
-        cells = cells.to_pylist() if isinstance(cells, pa.Array) else cells
-        listed = np.array([isinstance(cell, list | tuple | np.ndarray) for cell in cells], bool)
-        rows = [cell if many else [cell] for cell, many in zip(cells, listed, strict=True)]
+        if isinstance(cells, pa.Array):
+            cells = cells.to_pylist(maps_as_pydicts="lossy")
+        forms, rows = (
+            zip(*map(_listed, cells, range(len(cells))), strict=True) if cells else ((), ())
+        )
         flat, lengths = [value for row in rows for value in row], np.array([*map(len, rows)], int)
     offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
     try:
         values = pa.ListArray.from_arrays(offsets, texts(flat))
     except CellError as error:
         raise CellError(int(offsets.searchsorted(error.index, "right")) - 1, str(error)) from None
-    return pa.StructArray.from_arrays([values, pa.array(listed)], ["values", "listed"])
+    form = np.resize(np.array(forms, np.int8), len(cells))
+    return pa.StructArray.from_arrays([values, pa.array(form)], ["values", "form"])
+
+
+def marked(names: Sequence[str], marks: Sequence[Any], index: int) -> list[str]:
+    """The names whose mark says yes."""
+    said = [_text(mark, index, whole=False).strip().lower() for mark in marks]
+    for name, mark in zip(names, said, strict=True):
+        if mark not in MARKS:
+            raise CellError(index, f"has {shown(mark)} for {shown(str(name))}. Write 1 or 0")
+    return [name for name, mark in zip(names, said, strict=True) if MARKS[mark]]
+
+
+def _listed(cell: Any, index: int) -> tuple[Form, Any]:
+    if isinstance(cell, list | tuple | np.ndarray):
+        return Form.LIST, cell
+    if not isinstance(cell, dict):
+        return Form.SINGLE, [cell]
+    if isinstance(cell.get("choices"), list):  # as Label Studio writes
+        return Form.LIST, cell["choices"]
+    if all(mark in (None, "") for mark in cell.values()):
+        return Form.SINGLE, []
+    return Form.MARKS, marked(list(cell), list(cell.values()), index)
 
 
 def weights(cells: Any) -> pa.Array:
@@ -133,7 +168,9 @@ def _text(cell: Any, index: int, whole: bool) -> str:
             return cell.decode()
         except UnicodeDecodeError:
             raise CellError(index, "holds bytes that are not UTF-8. Store it as text") from None
+    if isinstance(cell, decimal.Decimal):  # its trailing zeros are its column's, not its own
+        return "" if cell.is_nan() else re.sub(r"\.0*$|(\.\d*?)0+$", r"\1", f"{cell:f}")
     times = datetime.date | datetime.time | datetime.timedelta | np.datetime64
-    if isinstance(cell, str | int | np.integer | decimal.Decimal | uuid.UUID | times):
+    if isinstance(cell, str | int | np.integer | uuid.UUID | times):
         return str(cell)
     raise CellError(index, f"holds a {type(cell).__name__} where text belongs. Flatten it")

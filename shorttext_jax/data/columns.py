@@ -78,21 +78,28 @@ def positions(header: Sequence[str], columns: Sequence[Column], origin: str) -> 
     return found
 
 
-def require(header: Sequence[str], columns: Sequence[Column], origin: str) -> dict[str, int]:
-    """As `positions`, but a missing required column is an error that suggests the nearest names."""
+def require(
+    header: Sequence[str], columns: Sequence[Column], origin: str, advice: str = ""
+) -> dict[str, int]:
+    """As `positions`, but a missing required column is an error that suggests the nearest names.
+
+    `advice` is added where none of the required columns is there.
+    """
     found = positions(header, columns, origin)
-    for column in columns:
-        if column.required and column.role not in found:
-            names = {folded(name): name for name in header if name.strip()}
-            free = names.keys() - {folded(header[index]) for index in found.values()}
-            nearest = difflib.get_close_matches(folded(column.name), sorted(free), cutoff=0.6)
-            guess = " or ".join(shown(names[key]) for key in nearest)
-            raise InputError(
-                f"{origin} has no column {shown(column.name)}. "
-                + (f"Did you mean {guess}? " if guess else "")
-                + f"Its columns are {listing(names.values(), 15) or 'none'}. {column.advice}"
-            )
-    return found
+    required = [column for column in columns if column.required]
+    if not (missing := [column for column in required if column.role not in found]):
+        return found
+    names = {folded(name): name for name in header if name.strip()}
+    free = names.keys() - {folded(header[index]) for index in found.values()}
+    nearest = difflib.get_close_matches(folded(missing[0].name), sorted(free), cutoff=0.6)
+    guess = " or ".join(shown(names[key]) for key in nearest)
+    raise InputError(
+        f"{origin} has no column {' or '.join(shown(column.name) for column in missing)}. "
+        + (f"Did you mean {guess}? " if guess else "")
+        + f"Its columns are {listing(names.values(), 15) or 'none'}. "
+        + " ".join(dict.fromkeys(column.advice for column in missing))
+        + (advice if missing == required else "")
+    )
 
 
 def find_header(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> tuple[int, int] | None:
@@ -115,5 +122,5 @@ def find_header(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> tup
 
 
 def likeliest_header(rows: Iterable[Sequence[str]]) -> Sequence[str]:
-    """The first of the fullest rows, to name the columns of a file that lacks a wanted one."""
-    return max(rows, key=lambda row: sum(bool(cell.strip()) for cell in row), default=[])
+    """The first row that is more than a title, to name the columns where a wanted one lacks."""
+    return max(rows, key=lambda row: min(sum(bool(cell.strip()) for cell in row), 2), default=[])

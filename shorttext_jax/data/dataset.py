@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from shorttext_jax.data.repeats import Keys, text_keys
+from shorttext_jax.storage import Parts, ungroup
 from shorttext_jax.text.tokens import tokenize
 
 _MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES = 20_000, 20_000_000
@@ -19,12 +21,35 @@ class Split(enum.IntEnum):
     UNLABELLED = 3
 
 
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], Split.TRAIN),
+    **dict.fromkeys(
+        ["validation", "validate", "valid", "val", "dev", "development"], Split.VALIDATION
+    ),
+    **dict.fromkeys(["test", "testing"], Split.TEST),
+    **dict.fromkeys(["unlabelled", "unlabeled"], Split.UNLABELLED),
+}
+
+
 @dataclasses.dataclass(frozen=True)
 class LinkTables:
     """A graph as its files give it: checked, but with ids still as text."""
 
     edges: pa.Table | None = None  # source: string, target: string, weight: float32
     interactions: pa.Table | None = None  # id: string, item: string, count: float32
+
+    @classmethod
+    def from_parts(cls, parts: Parts) -> "LinkTables | None":
+        columns = {name: ungroup(name, parts) for name in ("edges", "interactions")}
+        return cls(**{k: pa.table(own) for k, own in columns.items() if own}) if parts else None
+
+    def parts(self) -> Parts:
+        return {
+            f"{name}/{role}": cells.to_pylist() if cells.type == pa.string() else cells.to_numpy()
+            for name, table in vars(self).items()
+            if table is not None
+            for role, cells in zip(table.column_names, table.columns, strict=True)
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +79,8 @@ class Dataset:
     """Rows to learn from. An empty string is a missing context or path."""
 
     texts: list[str]
-    # Boolean, rows × (classes, then unseen_classes). An unlabelled row is empty.
+    # Boolean, rows × (classes, then unseen_classes). An unlabelled row is empty and, with
+    # `multi_label`, so is one that has none of the classes. `split` tells them apart.
     labels: sparse.csr_array
     classes: list[str]  # those of the training rows, sorted
     unseen_classes: list[str]  # those that only held-out rows have, sorted
@@ -65,6 +91,7 @@ class Dataset:
     paths: list[tuple[str, ...]] | None = None  # each class's taxonomy path, from training rows
     links: Links | None = None
     weights: np.ndarray | None = None  # positive float32, one a row
+    named_test: bool = False  # the user named the test rows, rather than a draw
 
     def rows(self, *parts: Split) -> np.ndarray:
         return np.flatnonzero(np.isin(self.split, parts))
@@ -73,6 +100,9 @@ class Dataset:
         """The validation rows or, if their scores for all classes are too many to hold, a draw."""
         most = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES // len(self.classes))
         return np.sort(np.random.default_rng(seed).permutation(self.rows(Split.VALIDATION))[:most])
+
+    def text_keys(self, *parts: Split) -> Keys:
+        return text_keys(self.query(self.rows(*parts)).texts)
 
     def query(self, rows: np.ndarray) -> Query:
         return Query(self.texts, self.ids).take(rows)

@@ -1,12 +1,14 @@
 """CSV and TSV lines, made a column at a time. PyArrow's own writer would quote every text."""
 
+import json
 import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# A signed number such as the label -1, or a sign alone, is no formula.
-_FORMULA = re.compile(r"(?![+-][\d.]*\Z)(\s*[=+\-@]|[\t\r])")
+# A signed number such as the label -1, or a sign alone, is no formula. A cell that would look
+# escaped already is escaped too, so that reading can always take one apostrophe off.
+_FORMULA = re.compile(r"'*(?![+-][\d.]*\Z)(\s*[=+\-@]|[\t\r])")
 
 
 def delimited_lines(columns: list[pa.Array], delimiter: str) -> bytes:
@@ -16,13 +18,29 @@ def delimited_lines(columns: list[pa.Array], delimiter: str) -> bytes:
     return "\n".join([*lines.to_pylist(), ""]).encode()
 
 
+def joined(values: list[str]) -> str:
+    """A list as one cell. It is JSON if a value holds the sign that would part them."""
+    ambiguous = any("|" in value for value in values)
+    return json.dumps(values, ensure_ascii=False) if ambiguous else "|".join(values)
+
+
+def unescaped(cells: pa.Array) -> pa.Array:
+    """Without the apostrophe that keeps a spreadsheet from running a cell."""
+    marked = pc.starts_with(cells, "'")
+    if not pc.any(marked).as_py():
+        return cells
+    plain = [t[1:] if _FORMULA.match(t, 1) else t for t in cells.filter(marked).to_pylist()]
+    return pc.replace_with_mask(cells, marked, pa.array(plain, pa.string()))
+
+
 def _cells(column: pa.Array, delimiter: str) -> pa.Array:
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return column.cast(pa.string()).fill_null("")
     if pa.types.is_list(column.type):
-        column = pc.binary_join(column.cast(pa.list_(pa.string())), "|")
+        lists = column.cast(pa.list_(pa.string())).to_pylist()
+        column = pa.array([joined(values or []) for values in lists], pa.string())
     texts = _without_formulas(column.cast(pa.string()).fill_null(""))
     special = pc.match_substring_regex(texts, f'["\r\n{delimiter}]')
     escaped = pc.replace_substring(texts.filter(special), '"', '""')

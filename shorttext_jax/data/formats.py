@@ -1,5 +1,6 @@
 """The columns to read: those that the options name, or those of a publisher's own layout."""
 
+import collections
 import dataclasses
 import html
 import re
@@ -8,7 +9,7 @@ from typing import Any
 
 from shorttext_jax.data.columns import Column, Kind, folded
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.records import parse_literal
+from shorttext_jax.data.readers.records import parse_literal
 from shorttext_jax.errors import InputError
 
 _FLAGS = {
@@ -20,6 +21,7 @@ _FLAGS = {
     "path": ("taxonomy_column", Kind.LIST),
 }
 ROLES = tuple(_FLAGS)
+MARK = "mark:"  # what the roles of --label_columns begin with
 
 # Scraping cut some tags short, so one with an attribute may also end with the cell.
 _TAG = re.compile(r"</?[A-Za-z][^<>]*>|<[A-Za-z]+ [\w-]+=[^<>]*$")
@@ -55,6 +57,18 @@ def _also_viewed(related: Any) -> list[str]:
     return related.get("also_viewed", []) if isinstance(related, dict) else related
 
 
+def _chosen(annotations: list[dict[str, Any]]) -> list[str] | None:
+    """The choices of Label Studio's ground truth, or else the commonest, the latest on a tie."""
+    finished = [one for one in annotations if not one.get("was_cancelled")]
+    answers = []
+    for annotation in [one for one in finished if one.get("ground_truth")] or finished:
+        values = [result["value"] for result in annotation["result"] if "value" in result]
+        choices = [choice for value in values for choice in value.get("choices", [])]
+        choices += [path[-1] for value in values for path in value.get("taxonomy", [])]
+        answers.append(tuple(sorted(choices)))
+    return list(collections.Counter(answers[::-1]).most_common(1)[0][0]) if answers else None
+
+
 # Besides the usual roles, `neighbours` holds a row's edges, and `year` tells remakes apart.
 _LAYOUTS = {
     "huffpost": [
@@ -87,12 +101,16 @@ _LAYOUTS = {
         Column("id", "Title", Kind.ID, convert=_one_line),
         Column("year", "Year", Kind.ID),
     ],
+    "label_studio": [
+        Column("text", "data.text"),
+        Column("label", "annotations", Kind.LIST, convert=_chosen),
+    ],
 }
 
 
 def wanted_columns(options: DataOptions, roles: Sequence[str]) -> list[Column]:
     """A column flag that is set overrides the layout. Outside training, ids are always optional."""
-    if "label" in roles and not options.label_column:
+    if "label" in roles and not (options.label_column or options.label_columns):
         raise InputError("--label_column is empty. Name the column of labels.")
     layout = {column.role: column for column in _LAYOUTS.get(options.format, [])}
     taken = {folded(options.text_column), folded(options.label_column)}
@@ -101,12 +119,16 @@ def wanted_columns(options: DataOptions, roles: Sequence[str]) -> list[Column]:
         flag, kind = _FLAGS[role]
         name, default = getattr(options, flag), options.is_default(flag)
         needed = role in ("text", "label")
-        if default and role in layout:
+        if role == "label" and options.label_columns:
+            names, advice = options.listed("label_columns"), "Check --label_columns."
+            columns += [Column(f"{MARK}{name}", name, Kind.ID, True, advice) for name in names]
+        elif default and role in layout:
             advice = f"Check that --format={options.format} fits it; --format= reads a plain table."
             columns.append(dataclasses.replace(layout[role], required=needed, advice=advice))
         elif name and not (default and role in ("context", "split") and folded(name) in taken):
             required = needed or not (default or (role == "id" and "split" not in roles))
-            columns.append(Column(role, name, kind, required, f"Choose one with --{flag}."))
+            others = ", or several of 1 and 0 with --label_columns" if role == "label" else ""
+            columns.append(Column(role, name, kind, required, f"Choose one with --{flag}{others}."))
     if options.is_default("id_column"):
         columns += [column for column in layout.values() if column.role not in ROLES]
     return columns

@@ -1,6 +1,5 @@
 """Edges and interactions: from files to tables of ids, and from ids to sparse matrices."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -49,6 +48,21 @@ def as_incidental(tables: LinkTables) -> LinkTables:
     return LinkTables(marked(tables.edges), marked(tables.interactions))
 
 
+def links_beyond(tables: LinkTables, ids: list[str]) -> LinkTables | None:
+    """The links that name an id outside `ids`."""
+
+    def beyond(table: pa.Table | None, *ends: str) -> pa.Table | None:
+        if table is None:
+            return None
+        rows = [_rows_of(table[end], pa.array(ids, pa.string())) for end in ends]
+        table = table.filter(np.min(rows, axis=0) < 0)
+        weights = pc.fill_null(table.column(2), 1)
+        return table.set_column(2, table.field(2), weights) if len(table) else None
+
+    found = beyond(tables.edges, "source", "target"), beyond(tables.interactions, "id")
+    return None if found == (None, None) else LinkTables(*found)
+
+
 def resolve_links(tables: LinkTables, ids: list[str]) -> tuple[Links, list[str]]:
     """The graph over the rows of `ids`, and a counted warning for whatever was left out."""
     known = pa.array(ids, pa.string())
@@ -76,13 +90,13 @@ def _read(
 ) -> pa.Table | None:
     if source is None or (isinstance(source, str) and not source):
         return None
-    given = options.link_columns(flag)
+    given = options.listed(flag)
     names = [*given, *roles[len(given) :]]
     advice = "Name its columns with --{}={},{}[,{}].".format(flag, *map(str.upper, roles))
     columns = [Column(roles[i], names[i], Kind.ID, True, advice) for i in (0, 1)]
     if names[2] not in names[:2]:
         columns.append(Column(roles[2], names[2], Kind.WEIGHT, len(given) == 3, advice))
-    table = read_table(source, columns, dataclasses.replace(options, format="", sheet=""), name)
+    table = read_table(source, columns, DataOptions(encoding=options.encoding), name)
     links = table.columns
     if roles[2] not in table:
         links = links.append_column(roles[2], pa.array(np.ones(len(table), np.float32)))

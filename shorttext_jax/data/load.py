@@ -3,17 +3,20 @@
 import dataclasses
 from collections.abc import Sequence
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from shorttext_jax.data import cells
 from shorttext_jax.data.assemble import assemble, require_ids
 from shorttext_jax.data.columns import Column
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query
-from shorttext_jax.data.formats import ROLES, wanted_columns
+from shorttext_jax.data.formats import MARK, ROLES, wanted_columns
+from shorttext_jax.data.labels import parse_labels
 from shorttext_jax.data.links import listed_edges, read_links
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import merge_rows
 from shorttext_jax.data.summary import Summary
-from shorttext_jax.data.tables import Table, read_table
+from shorttext_jax.data.tables import Table, concatenated, read_parts, read_table
 from shorttext_jax.errors import InputError
 
 
@@ -25,9 +28,21 @@ def load_dataset(
 
 
 def read_training_files(
-    data: str, options: DataOptions, *, edges: str = "", interactions: str = ""
+    data: str,
+    options: DataOptions,
+    *,
+    edges: str = "",
+    interactions: str = "",
+    validation_data: str = "",
+    test_data: str = "",
 ) -> tuple[Table, LinkTables | None]:
     table = read_data(data, options, ROLES)
+    if parts := {k: v for k, v in (("validation", validation_data), ("test", test_data)) if v}:
+        held_out = [
+            _in_split(read_data(source, dataclasses.replace(options, split_column=""), ROLES), part)
+            for part, source in parts.items()
+        ]
+        table = concatenated([table if "split" in table else _in_split(table, "train"), *held_out])
     links = _read_links(table, options, edges, interactions)
     if links is not None:
         for source, given in ((edges, links.edges), (interactions, links.interactions)):
@@ -46,17 +61,32 @@ def load_query(
 
 
 def load_labelled(
-    data: str, options: DataOptions, *, edges: str = "", interactions: str = ""
-) -> tuple[Query, list[list[str]], list[str]]:
-    """The rows merged by id, whatever their split; each row's label names; and warnings."""
+    data: str,
+    options: DataOptions,
+    classes: Sequence[str] = (),
+    *,
+    edges: str = "",
+    interactions: str = "",
+) -> tuple[Query, list[list[str] | None], list[str]]:
+    """The rows merged by id, whatever their split; each one's labels, or None; and warnings."""
     table = read_data(data, options, ("text", "label", "id"))
     warnings = [f"Left out {what}." for what in table.left_out]
-    rows = merge_rows(table, options.label_separator, warnings)
-    if not rows.names:
+    rows = merge_rows(table, options, warnings, classes)
+    labels = rows.label_lists(options.multi_label)
+    if all(row is None for row in labels):
         raise InputError(f"{data} has no labelled rows. Fill in labels, or check --label_column.")
-    labels = [[rows.names[index] for index in row] for row in rows.labels.tolil().rows]
+    warnings += [f"{data}: {note}." for note in rows.notes]
     query = Query(rows.texts, rows.ids, _read_links(table, options, edges, interactions))
     return query, labels, warnings
+
+
+def as_trained(data: str, options: DataOptions, classes: Sequence[str]) -> bool:
+    """Whether `data` is laid out as a training file with no header was: its labels are classes."""
+    try:
+        first = next(read_parts(data, wanted_columns(options, ("text", "label")), options))
+        return not set(parse_labels(first, options, classes).names).isdisjoint(classes)
+    except (InputError, StopIteration):
+        return False
 
 
 def read_data(
@@ -75,10 +105,21 @@ def read_data(
         titles, years = table.columns["id"], table.columns["year"]
         ids = pc.binary_join_element_wise(titles, " (", years, ")", "")
         ids = pc.if_else(pc.or_(pc.equal(titles, ""), pc.equal(years, "")), titles, ids)
-        table = dataclasses.replace(
-            table, columns=table.columns.drop("id").append_column("id", ids)
-        )
-    return table
+        table = table.with_column("id", ids)
+    return _with_marks_as_labels(table) if "label" in roles and options.label_columns else table
+
+
+def _in_split(table: Table, part: str) -> Table:
+    return table.with_column("split", pa.repeat(part, len(table)))
+
+
+def _with_marks_as_labels(table: Table) -> Table:
+    roles = [role for role in table.columns.column_names if role.startswith(MARK)]
+    marks = table.columns.select(roles).rename_columns([r.removeprefix(MARK) for r in roles])
+    try:
+        return table.with_column("label", cells.lists(marks.to_pylist()))
+    except cells.CellError as error:
+        raise InputError(f"{table.where(error.index)} {error}.") from None
 
 
 def _read_links(

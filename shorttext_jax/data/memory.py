@@ -1,16 +1,20 @@
 """Data that is already in memory, under the same rules as files."""
 
-from collections.abc import Iterable, Mapping, Set
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
+
+import numpy as np
+from scipy import sparse
 
 from shorttext_jax.data import cells
 from shorttext_jax.data.assemble import assemble
 from shorttext_jax.data.columns import Batch, Column, Kind
 from shorttext_jax.data.dataset import Dataset, LinkTables
 from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.readers.frames import column_cells
 from shorttext_jax.data.summary import Summary
-from shorttext_jax.data.tables import gather
-from shorttext_jax.data.typed import column_cells
+from shorttext_jax.data.tables import Table, gather
 from shorttext_jax.errors import InputError
 
 
@@ -22,7 +26,9 @@ def as_texts(values: Any, name: str) -> list[str]:
         raise InputError(f"{name} is a single string. Pass a list of strings, such as [text].")
     if not isinstance(values, Iterable) or isinstance(values, Mapping | Set):
         raise InputError(f"{name} must be a list or a column, not a {type(values).__name__}.")
-    if len(shape := getattr(values, "shape", (0,))) != 1:
+    if (shape := getattr(values, "shape", (0,)))[1:] == (1,) and not sparse.issparse(values):
+        values = np.asarray(values)[:, 0]
+    elif len(shape) != 1:
         raise InputError(f"{name} must be one column, but its shape is {tuple(shape)}.")
     try:
         return cells.texts(column_cells(values), whole=True).to_pylist()
@@ -36,20 +42,32 @@ def _is_clean(value: Any) -> bool:
 
 def dataset_from_columns(
     texts: list[str],
-    labels: list[list[str]],
+    labels: list[list[str] | None],
+    options: DataOptions,
     *,
-    multi_label: bool,
+    links: LinkTables | None = None,
+    known: Sequence[str] = (),
+    **columns: Any,
+) -> tuple[Dataset, Summary]:
+    """Holds out validation rows only, unless `split` is given."""
+    if not len(texts):
+        raise InputError("There are no texts to learn from.")
+    table = table_of_columns(texts, labels, **columns)
+    return assemble(table, dataclasses.replace(options, test_share=0), links, known)
+
+
+def table_of_columns(
+    texts: list[str],
+    labels: list[list[str] | None],
+    *,
     ids: list[str] | None = None,
     contexts: list[str] | None = None,
     split: list[str] | None = None,
     taxonomy: list[str] | None = None,
-    links: LinkTables | None = None,
     weights: list[float] | None = None,
-    split_seed: int = 0,
-) -> tuple[Dataset, Summary]:
-    """Holds out validation rows only, unless `split` is given."""
-    # A list of one label must not by itself make the data multi-label, as it does in a file.
-    label_cells = [row[0] if len(row) == 1 else list(row) or None for row in labels]
+) -> Table:
+    # A lone label is a plain cell, which may be a list that was saved as text.
+    label_cells = [row[0] if row and len(row) == 1 else row for row in labels]
     given: dict[Column, list[Any] | None] = {
         Column("text", "texts"): texts,
         Column("label", "labels", Kind.LIST): label_cells,
@@ -66,9 +84,5 @@ def dataset_from_columns(
                 f"The length of {column.name} is {len(values):,}, but that of the texts is"
                 f" {len(texts):,}. Give one for each text."
             )
-    if not len(texts):
-        raise InputError("There are no texts to learn from.")
     by_role = {column.role: values for column, values in present.items()}
-    table = gather([Batch(by_role, range(len(texts)), "index")], list(present), "The data", [])
-    options = DataOptions(split_seed=split_seed, test_share=0)
-    return assemble(table, options, links, multi_label=multi_label)
+    return gather([Batch(by_role, range(len(texts)), "index")], list(present), "The data", [])

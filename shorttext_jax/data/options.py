@@ -3,12 +3,14 @@
 import dataclasses
 import io
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 from shorttext_jax.config import check_settings, setting
 from shorttext_jax.errors import InputError
 
-FORMATS = ("huffpost", "arxiv", "amazon_reviews", "amazon_meta", "rotten_tomatoes")
+FORMATS: tuple[str, ...] = ("huffpost", "arxiv", "amazon_reviews", "amazon_meta", "rotten_tomatoes")
+FORMATS += ("label_studio",)
+LINE_PER_LABEL = ("rotten_tomatoes",)  # the formats that repeat an id to give it several labels
 
 
 def _flag(default: str | float, description: str) -> Any:
@@ -19,9 +21,13 @@ def _flag(default: str | float, description: str) -> Any:
 class DataOptions:
     """An optional column is used where present, must exist once renamed, and is off when ""."""
 
+    groups_texts: ClassVar[bool] = True  # whether a drawn split keeps equal texts together
+
     format: str = _flag("", f"A publisher's own layout: {', '.join(FORMATS)}.")
     encoding: str = _flag("utf-8", "Encoding of text files, such as cp1252 or utf-16.")
     sheet: str = _flag("", "Excel sheet of --data; by default, the first that has the columns.")
+    columns: str = _flag("", "Names of the columns of a file with no header, such as label,text.")
+    separator: str = _flag("", "What parts the cells, if not , ; | or a tab. `space` for spaces.")
     text_column: str = _flag("text", "Column of short texts.")
     label_column: str = _flag("label", "Column of labels. A row with an empty one is unlabelled.")
     context_column: str = _flag("context", "Column of long descriptions, used in training only.")
@@ -29,6 +35,9 @@ class DataOptions:
     split_column: str = _flag("split", "Column that says train, validation or test.")
     taxonomy_column: str = _flag("label_path", "Column of paths such as 'A > B > C'.")
     label_separator: str = _flag("", "Splits a label cell into several labels.")
+    label_columns: str = _flag("", "Labels as columns of 1 and 0, such as sport,politics.")
+    multi_label: bool = _flag(False, "Rows may have several labels, or none of the classes.")
+    exact_labels: bool = _flag(False, "Take labels as written: Sports and sports are two classes.")
     edge_columns: str = _flag("", "Columns of --edges, if not source,target[,weight].")
     interaction_columns: str = _flag("", "Columns of --interactions, if not id,item[,count].")
     split_seed: int = _flag(0, "Seed of the split into training, validation and test rows.")
@@ -49,12 +58,19 @@ class DataOptions:
         if self.text_column == self.label_column:
             raise InputError("--text_column and --label_column must name different columns.")
         for flag in ("edge_columns", "interaction_columns"):
-            names = self.link_columns(flag)
+            names = self.listed(flag)
             if names and (len(names) not in (2, 3) or len(set(names) - {""}) < len(names)):
                 raise InputError(
                     f"--{flag}={getattr(self, flag)} must be two or three different column names,"
                     " joined by commas."
                 )
+        if len(set(names := self.listed("label_columns")) - {""}) < max(len(names), 2 * any(names)):
+            raise InputError(
+                "--label_columns must be two or more different column names, joined by commas. For"
+                " one column, use --label_column."
+            )
+        if set(self.delimiter) & set('"\r\n'):
+            raise InputError("--separator cannot hold a quote or a line break.")
         if self.split_seed < 0:
             raise InputError(f"--split_seed={self.split_seed} must not be negative.")
         shares = (self.validation_share, self.test_share)
@@ -63,7 +79,11 @@ class DataOptions:
                 "--validation_share and --test_share must be at least 0 and add up to less than 1."
             )
 
-    def link_columns(self, flag: str) -> list[str]:
+    @property
+    def delimiter(self) -> str:
+        return {"space": " ", "tab": "\t", r"\t": "\t"}.get(self.separator, self.separator)
+
+    def listed(self, flag: str) -> list[str]:
         names = getattr(self, flag)
         return [name.strip() for name in names.split(",")] if names else []
 

@@ -1,15 +1,16 @@
 """From a table's lines to rows: labels are parsed, and the lines of one id are merged."""
 
-import collections
 import dataclasses
-import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 from scipy import sparse
 
-from shorttext_jax.data.cells import as_mask
-from shorttext_jax.data.columns import counted, listing, shown
+from shorttext_jax.data.cells import Form, as_mask
+from shorttext_jax.data.columns import counted, shown
+from shorttext_jax.data.labels import Labels, indicator, parse_labels
+from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import Table
 from shorttext_jax.errors import InputError
 
@@ -26,11 +27,28 @@ class Rows:
     line_labels: sparse.csr_array  # lines × names
     row_of_line: np.ndarray
     first_line: np.ndarray  # of each row
+    multi_label: np.ndarray  # whether each row's labels cannot be read as one label
+    listed: np.ndarray  # whether each row's labels are a list, which may be empty
+    notes: list[str]
+
+    def labelled(self, multi_label: bool) -> np.ndarray:
+        """With several labels a row, an empty list says that a row has none of the classes."""
+        return (np.diff(self.labels.indptr) > 0) | (self.listed & multi_label)
+
+    def label_lists(self, multi_label: bool) -> list[list[str] | None]:
+        """None for a row that is unlabelled."""
+        rows = zip(self.labels.tolil().rows, self.labelled(multi_label), strict=True)
+        return [[self.names[label] for label in row] if given else None for row, given in rows]
 
 
-def merge_rows(table: Table, separator: str, warnings: list[str]) -> Rows:
-    """Two texts under one id are an error, except in published data."""
-    names, line_labels = _parse_labels(table, separator, warnings)
+def merge_rows(
+    table: Table, options: DataOptions, warnings: list[str], known: Sequence[str] = ()
+) -> Rows:
+    """Two texts or two single labels under one id are an error, except in published data."""
+    parsed = parse_labels(table, options, known)
+    names, line_labels = parsed.names, parsed.matrix
+    sizes = np.diff(line_labels.indptr)
+    several = (sizes > 1) | ((sizes == 0) & (parsed.form == Form.MARKS))
     ids, texts = table.strings("id"), table.columns["text"].to_pylist()
     ids, contexts = ids if ids and any(ids) else None, table.strings("context")
     first_of_line = np.arange(len(table))
@@ -60,44 +78,52 @@ def merge_rows(table: Table, separator: str, warnings: list[str]) -> Rows:
         if contexts is not None:
             _merge_contexts(contexts, pairs)
             contexts = [contexts[line] for line in first_line]
+        allowed = options.multi_label or options.label_separator or table.line_per_label
+        if not (allowed or several.any()):
+            line_labels = _one_label_each(table, parsed, row_of_line, warnings)
         lines, columns = line_labels.nonzero()
-        labels = _indicator(row_of_line[lines], columns, (len(first_line), len(names)))
-    return Rows(texts, ids, contexts, names, labels, line_labels, row_of_line, first_line)
+        labels = indicator(row_of_line[lines], columns, (len(first_line), len(names)))
+    multi_label = (np.bincount(row_of_line, several) > 0) | (np.diff(labels.indptr) > 1)
+    listed = np.bincount(row_of_line, parsed.form != Form.SINGLE) > 0
+    return Rows(
+        texts,
+        ids,
+        contexts,
+        names,
+        labels,
+        line_labels,
+        row_of_line,
+        first_line,
+        multi_label,
+        listed,
+        parsed.notes,
+    )
 
 
-def _indicator(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    places = (rows.astype(np.int32), columns.astype(np.int32))
-    return sparse.csr_array((np.ones(len(rows), bool), places), shape)
-
-
-def _parse_labels(
-    table: Table, separator: str, warnings: list[str]
-) -> tuple[list[str], sparse.csr_array]:
-    cells = pc.struct_field(table.columns["label"], "values").combine_chunks()
-    lines, written = pc.list_parent_indices(cells).to_numpy(), pc.list_flatten(cells)
-    if separator:
-        parts = pc.split_pattern(written, separator)
-        lines = lines[pc.list_parent_indices(parts).to_numpy()]
-        written = pc.utf8_trim_whitespace(pc.list_flatten(parts))
-    filled = pc.not_equal(pc.utf8_trim_whitespace(written), "")
-    lines, written = lines[as_mask(filled)], written.filter(filled)
-    distinct = pc.unique(written).sort()
-    # An accent may be stored as one character or as two, and nobody can see which.
-    name_of = {text: unicodedata.normalize("NFC", text).strip() for text in distinct.to_pylist()}
-    spellings = collections.defaultdict(list)
-    for text in name_of:
-        spellings["".join(unicodedata.normalize("NFKC", text).split()).casefold()].append(text)
-    if alike := [listing(group) for group in spellings.values() if len(group) > 1]:
-        rest = f"; and {len(alike) - 10:,} more" if len(alike) > 10 else ""
-        warnings.append(
-            f"{table.origin}: some labels differ only in case or spaces: {'; '.join(alike[:10])}"
-            f"{rest}. Spaces around a label are ignored, but case and inner spaces are not."
+def _one_label_each(
+    table: Table, parsed: Labels, row_of_line: np.ndarray, warnings: list[str]
+) -> sparse.csr_array:
+    """The lines' labels, without those that contradict an earlier line of the same id."""
+    lines, columns = parsed.matrix.nonzero()
+    _, first, own = np.unique(row_of_line[lines], return_index=True, return_inverse=True)
+    agreeing = columns == columns[first[own]]
+    if agreeing.all():
+        return parsed.matrix
+    later = int(agreeing.argmin())
+    earlier, name = first[own[later]], shown(table.columns["id"][lines[later]].as_py())
+    count = counted(len(np.unique(own[~agreeing])), "id")
+    if not table.published:
+        old, new = (shown(parsed.names[columns[place]]) for place in (earlier, later))
+        raise InputError(
+            f"{table.where(int(lines[later]))}: id {name} has the label {new}, but {old} at"
+            f" {table.where(int(lines[earlier]))} ({count} with several labels in all). Correct"
+            " the wrong row, or pass --multi_label if a row may have several labels."
         )
-    names = sorted(set(name_of.values()))
-    column_of = {name: column for column, name in enumerate(names)}
-    columns = np.array([column_of[name] for name in name_of.values()], int)
-    columns = columns[pc.index_in(written, distinct).to_numpy()]
-    return names, _indicator(lines, columns, (len(table), len(names)))
+    warnings.append(
+        f"{table.origin}: kept the first label of {count} with several, such as {name}."
+        " --multi_label keeps them all."
+    )
+    return indicator(lines[agreeing], columns[agreeing], parsed.matrix.shape)
 
 
 def _merge_texts(texts: list[str], pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -14,6 +14,8 @@ from typing import IO, Any
 
 from shorttext_jax.errors import InputError
 
+MAX_LINE_BYTES = 16_000_000
+
 _ADVICE = (
     "Name its encoding, as in --encoding=cp1252 or --encoding=utf-16, or save it as UTF-8."
     " A Parquet or Excel file needs its own extension."
@@ -31,10 +33,21 @@ def matching(pattern: str) -> list[Path]:
         return [path]
     if "\0" in pattern:
         return []
-    return [Path(name) for name in sorted(glob.glob(str(path), recursive=True))]  # noqa: PTH207
+    # The folders that exist are no pattern, though their names may hold brackets.
+    root = next(folder for folder in path.parents if os.path.isdir(folder))  # noqa: PTH112
+    names = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    return [root / name for name in sorted(names)]
+
+
+def includes(pattern: str, path: Path) -> bool:
+    """Whether `path` exists and is read as a part of `pattern`, under any name."""
+    found = [match for match in matching(pattern) if match.exists()]
+    inside = path.resolve().parents if expanded(pattern).is_dir() else ()
+    return path.exists() and any(a.samefile(b) for a in found for b in (path, *inside))
 
 
 def find_files(pattern: str) -> list[Path]:
+    """A folder that is named outright stands for its Parquet parts if it has any, or for itself."""
     if not pattern:
         raise InputError("No data was given. Name a file with --data.")
     if re.match(r"[A-Za-z][\w+]+://", pattern):
@@ -43,6 +56,9 @@ def find_files(pattern: str) -> list[Path]:
     if not paths:
         raise InputError(f"{pattern}: no such file. Check the path.")
     with reading(paths[0]):
+        if paths == [folder := expanded(pattern)] and folder.is_dir():
+            parts = [*folder.glob("*.parquet"), *folder.glob("*=*/**/*.parquet")]
+            return sorted(part for part in parts if not part.name.startswith((".", "_"))) or paths
         files = [path for path in paths if not path.is_dir()]
         if not files:
             example = paths[0] / "*.csv"
@@ -77,16 +93,46 @@ def open_bytes(path: Path) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """The file's text, without a byte-order mark and with `\\n` for every line break."""
+def open_text(path: Path, encoding: str, *, document: bool = False) -> Iterator[IO[str]]:
+    """The file's text, without a byte-order mark and with `\\n` for every line break.
+
+    A JSON `document` may be one line, so there the limit on lines is a limit on strings.
+    """
     codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     try:
         with open_bytes(path) as raw:
-            yield io.TextIOWrapper(raw, codec)
+            yield io.TextIOWrapper(io.BufferedReader(_Bounded(raw, path, document), 1 << 16), codec)
     except UnicodeError as error:
         raise InputError(
             f"{path}{_undecodable_line(path, codec)} is not {encoding} text. {_ADVICE}"
         ) from error
+
+
+class _Bounded(io.RawIOBase):
+    """Passes bytes on, and refuses an endless line before it fills the memory."""
+
+    def __init__(self, raw: IO[bytes], path: Path, document: bool) -> None:
+        self._raw, self._path, self._document = raw, path, document
+        self._unbroken, self._line, self._last = 0, 1, b" "
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        block = self._raw.read(len(buffer))
+        buffer[: len(block)] = block
+        end = max(block.rfind(b"\n"), block.rfind(b"\r"))
+        if self._document:
+            end = max(end, (self._last + block).replace(b'\\"', b"__")[1:].rfind(b'"'))
+            self._last = block[-1:]
+        self._unbroken = self._unbroken + len(block) if end < 0 else len(block) - end
+        self._line += block.count(b"\n")
+        if self._unbroken > MAX_LINE_BYTES:
+            raise InputError(
+                f"{self._path}, line {self._line}: {'a value' if self._document else 'the row'} is"
+                f" longer than {MAX_LINE_BYTES:,} bytes. Shorten it."
+            )
+        return len(block)
 
 
 def read_start(path: Path, encoding: str) -> str:

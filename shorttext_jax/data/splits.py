@@ -5,21 +5,15 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from shorttext_jax.data.columns import folded, shown
-from shorttext_jax.data.dataset import Split
+from shorttext_jax.data.dataset import SPLIT_NAMES, Split
+from shorttext_jax.data.labels import indicator
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.repeats import text_groups, text_keys
 from shorttext_jax.data.rows import Rows
 from shorttext_jax.data.tables import Table
 from shorttext_jax.errors import InputError
 
 UNSTATED = -1
-SPLIT_NAMES = {
-    "": UNSTATED,
-    **dict.fromkeys(["train", "training"], Split.TRAIN),
-    **dict.fromkeys(
-        ["validation", "validate", "valid", "val", "dev", "development"], Split.VALIDATION
-    ),
-    **dict.fromkeys(["test", "testing"], Split.TEST),
-    **dict.fromkeys(["unlabelled", "unlabeled"], Split.UNLABELLED),
-}
 
 
 def stated_split(table: Table, rows: Rows) -> np.ndarray:
@@ -31,13 +25,13 @@ def stated_split(table: Table, rows: Rows) -> np.ndarray:
     spelling_of_line = pc.index_in(table.columns["split"], spellings).to_numpy()
     parts = []
     for index, name in enumerate(spellings.to_pylist()):
-        if folded(name) not in SPLIT_NAMES:
+        if folded(name) not in ("", *SPLIT_NAMES):
             raise InputError(
                 f"{table.where(int((spelling_of_line == index).argmax()))}: the split {shown(name)}"
                 " is unknown. Write train, validation or test, or ignore the column with"
                 " --split_column=."
             )
-        parts.append(SPLIT_NAMES[folded(name)])
+        parts.append(SPLIT_NAMES.get(folded(name), UNSTATED))
     of_line = np.array(parts, np.int8)[spelling_of_line]
     np.maximum.at(stated, rows.row_of_line, of_line)
     torn = (of_line != UNSTATED) & (of_line != stated[rows.row_of_line])
@@ -55,9 +49,50 @@ def stated_split(table: Table, rows: Rows) -> np.ndarray:
 
 
 def draw_split(
-    labels: sparse.csr_array, validation_share: float, test_share: float, seed: int
+    labels: sparse.csr_array,
+    validation_share: float,
+    test_share: float,
+    seed: int,
+    groups: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Splits labelled rows so that classes keep their shares and each has a training row."""
+    """Splits labelled rows so that classes keep their shares and each has a training row.
+
+    The rows of one of the `groups`, which are numbered from 0, stay together.
+    """
+    rows = labels.shape[0]
+    groups = np.arange(rows) if groups is None else groups
+    sizes = np.bincount(groups)
+    validation = max(round(rows * validation_share), int(validation_share > 0))
+    test = round(rows * test_share)
+    spare = _stratified_order(group_labels(labels, groups), seed)
+    # A text that fills more rows than are to be held out would be all that is scored.
+    if (fitting := sizes[spare] <= max(validation, test)).any():
+        spare = spare[fitting]
+    if validation + test > (most := sizes[spare].sum()):  # too few rows to spare: both parts shrink
+        validation = -(-validation * most // (validation + test))
+    starts = np.cumsum(sizes[spare]) - sizes[spare]
+    split = np.full(len(sizes), Split.TRAIN, np.int8)
+    split[spare[starts < validation + test]] = Split.TEST
+    split[spare[starts < validation]] = Split.VALIDATION
+    return split[groups]
+
+
+def split_groups(texts: list[str], options: DataOptions) -> np.ndarray:
+    """A model would be scored on what it had learnt by heart, if equal texts were parted."""
+    return text_groups(text_keys(texts)) if options.groups_texts else np.arange(len(texts))
+
+
+def group_labels(labels: sparse.csr_array, groups: np.ndarray) -> sparse.csr_array:
+    """Groups × classes. Rows with none of the classes count as one more class, the last."""
+    rows, classes = labels.nonzero()
+    (empty,) = np.nonzero(np.diff(labels.indptr) == 0)
+    classes = np.append(classes, np.full(len(empty), labels.shape[1]))
+    shape = groups.max(initial=-1) + 1, labels.shape[1] + 1
+    return indicator(groups[np.append(rows, empty)], classes, shape)
+
+
+def _stratified_order(labels: sparse.csr_array, seed: int) -> np.ndarray:
+    """The rows that training can spare, in an order of which any run is a stratified sample."""
     size = labels.shape[0]
     random = np.random.default_rng(seed)
     shuffled = random.permutation(size)
@@ -77,13 +112,4 @@ def draw_split(
     last_place = np.zeros(labels.shape[1])
     np.maximum.at(last_place, classes, place[rows])
     place[rows[place[rows] == last_place[classes]]] = np.inf  # stays in training
-    spare = shuffled[np.argsort(place, kind="stable")[: np.isfinite(place).sum()]]
-
-    validation = max(round(size * validation_share), int(validation_share > 0))
-    test = round(size * test_share)
-    if validation + test > len(spare):  # too few rows to spare: both parts shrink
-        validation = -(-validation * len(spare) // (validation + test))
-    split = np.full(size, Split.TRAIN, np.int8)
-    split[spare[:validation]] = Split.VALIDATION
-    split[spare[validation : validation + test]] = Split.TEST
-    return split
+    return shuffled[np.argsort(place, kind="stable")[: np.isfinite(place).sum()]]

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Links, Split
 from shorttext_jax.data.options import DataOptions, Subset
-from shorttext_jax.data.splits import draw_split
+from shorttext_jax.data.splits import draw_split, group_labels, split_groups
 from shorttext_jax.errors import InputError, warn
 
 
@@ -29,7 +29,9 @@ def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
         data = _classes(data, np.argsort(-sizes, kind="stable")[: subset.top_classes])
     if subset.fold:
         number, folds = map(int, subset.fold.split("/"))
-        data = dataclasses.replace(data, split=_fold(data, number, folds, options))
+        data = dataclasses.replace(
+            data, split=_fold(data, number, folds, options), named_test=False
+        )
     if subset.labelled_share < 1 and len(rows := data.rows(Split.TRAIN)):
         drawn = draw_split(data.labels[rows], 0, 1 - subset.labelled_share, options.split_seed)
         data = _without_labels(data, rows[drawn == Split.TEST])
@@ -70,20 +72,28 @@ def _rows(data: Dataset, rows: np.ndarray) -> Dataset:
 
 def _classes(data: Dataset, kept: np.ndarray) -> Dataset:
     labels = _masked(data.labels, np.isin(np.arange(data.labels.shape[1]), kept)[None])
-    rows = np.flatnonzero((np.diff(labels.indptr) > 0) | (data.split == Split.UNLABELLED))
+    rows = np.flatnonzero((np.diff(labels.indptr) > 0) | (np.diff(data.labels.indptr) == 0))
     return _rows(dataclasses.replace(data, labels=labels), rows)
 
 
 def _fold(data: Dataset, number: int, folds: int, options: DataOptions) -> np.ndarray:
-    """Each class's rows are dealt out to the folds in turn."""
+    """Each class's distinct texts are dealt out to the folds in turn."""
     rows = data.rows(Split.TRAIN, Split.VALIDATION, Split.TEST)
-    if len(rows) < folds:
-        raise InputError(f"{len(rows)} labelled rows are too few for {folds} folds.")
-    rows = np.random.default_rng(options.split_seed).permutation(rows)
-    rows = rows[np.argsort(data.labels.indices[data.labels.indptr[rows]], kind="stable")]
-    rest, split = np.setdiff1d(rows, rows[number::folds]), data.split.copy()
+    groups = split_groups(data.query(rows).texts, options)
+    labels = group_labels(data.labels[rows], groups)
+    if labels.shape[0] < folds:
+        raise InputError(f"{labels.shape[0]} labelled texts are too few for {folds} folds.")
+    order = np.random.default_rng(options.split_seed).permutation(labels.shape[0])
+    order = order[np.argsort(labels.indices[labels.indptr[order]], kind="stable")]
+    rest, split = ~np.isin(groups, order[number::folds]), data.split.copy()
     split[rows] = Split.TEST
-    split[rest] = draw_split(data.labels[rest], options.validation_share, 0, options.split_seed)
+    split[rows[rest]] = draw_split(
+        data.labels[rows[rest]],
+        options.validation_share,
+        0,
+        options.split_seed,
+        np.unique(groups[rest], return_inverse=True)[1],
+    )
     return split
 
 

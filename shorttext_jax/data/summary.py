@@ -11,14 +11,17 @@ from shorttext_jax.data.dataset import Dataset, Split
 @dataclasses.dataclass(frozen=True)
 class Summary:
     facts: list[str]
+    notes: list[str]  # on the labels that were merged or dropped
     left_out: list[str]
     warnings: list[str]
 
     def lines(self) -> list[str]:
-        return [*self.facts, *(f"Left out: {what}" for what in self.left_out)]
+        return [*self.facts, *self.notes, *(f"Left out: {what}" for what in self.left_out)]
 
 
-def summarise(dataset: Dataset, lines: int, left_out: list[str], warnings: list[str]) -> Summary:
+def summarise(
+    dataset: Dataset, lines: int, notes: list[str], left_out: list[str], warnings: list[str]
+) -> Summary:
     """`lines` is the number of rows before those of one id were merged."""
     rows, training = len(dataset.texts), dataset.rows(Split.TRAIN)
     class_sizes = dataset.labels[training].sum(axis=0)[: len(dataset.classes)]
@@ -37,6 +40,8 @@ def summarise(dataset: Dataset, lines: int, left_out: list[str], warnings: list[
     if dataset.contexts is not None:
         covered = sum(bool(dataset.contexts[row].strip()) for row in training.tolist())
         facts[-1] = f"Context: {covered / len(training):.1%} of the training rows"
+    if none := int(np.sum(np.diff(dataset.labels.indptr)[training] == 0)):
+        facts.append(f"Labels: none of the classes in {counted(none, 'training row')}")
     if dataset.paths is not None:
         covered = sum(map(bool, dataset.paths))
         facts.append(f"Taxonomy: a path for {covered:,} of {len(dataset.classes):,} classes")
@@ -52,7 +57,8 @@ def summarise(dataset: Dataset, lines: int, left_out: list[str], warnings: list[
                     f"{name}: {size}, reaching {linked / rows:.1%} of the rows"
                     f" ({rows - linked:,} isolated)"
                 )
-    return Summary(facts, left_out, warnings + _warnings(dataset, class_sizes))
+    notes = [f"Labels: {note}" for note in notes]
+    return Summary(facts, notes, left_out, warnings + _warnings(dataset, class_sizes))
 
 
 def _warnings(dataset: Dataset, class_sizes: np.ndarray) -> list[str]:
@@ -74,17 +80,6 @@ def _warnings(dataset: Dataset, class_sizes: np.ndarray) -> list[str]:
             f"Several labels in {counted(several, 'test row')}, but in no other row: the model"
             " will predict one label a row."
         )
-
-    def comparable(part: Split) -> map:
-        return map(
-            str.casefold, (dataset.texts[row].strip() for row in dataset.rows(part).tolist())
-        )
-
-    seen = set(comparable(Split.TRAIN)) - {""}
-    for part in (Split.VALIDATION, Split.TEST):
-        if repeats := sum(text in seen for text in comparable(part)):
-            which = counted(repeats, f"{part.name.lower()} row")
-            warnings.append(f"The same text as a training row in {which}, which flatters scores.")
     if not len(dataset.rows(Split.VALIDATION)):
         warnings.append("There are no validation rows, so training cannot stop early.")
     return warnings

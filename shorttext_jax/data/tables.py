@@ -2,21 +2,20 @@
 
 import bisect
 import dataclasses
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from shorttext_jax.data import cells, delimited, records, sources, typed
-from shorttext_jax.data.columns import Batch, Column, Kind, positions, shown
-from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data import cells, sources
+from shorttext_jax.data.columns import Batch, Column, Kind, shown
+from shorttext_jax.data.options import LINE_PER_LABEL, DataOptions
+from shorttext_jax.data.readers.files import read_file
+from shorttext_jax.data.readers.frames import read_frame
 from shorttext_jax.errors import InputError
 
-_EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_JSON = (".json", ".jsonl", ".ndjson")
-_DELIMITED = (".csv", ".tsv", ".tab")
 _RULES: dict[Kind, Callable[[Any], pa.Array]] = {
     Kind.TEXT: cells.texts,
     Kind.ID: cells.ids,
@@ -34,12 +33,17 @@ class Table:
     where: Callable[[int], str]  # a row's file and line
     left_out: list[str]
     published: bool = False  # someone else's data, which the user cannot be asked to correct
+    line_per_label: bool = False  # an id with several labels is repeated, once for each
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns.column_names
 
     def __len__(self) -> int:
         return self.columns.num_rows
+
+    def with_column(self, role: str, values: Any) -> "Table":
+        others = self.columns.drop(role) if role in self else self.columns
+        return dataclasses.replace(self, columns=others.append_column(role, values))
 
     def strings(self, role: str) -> list[str] | None:
         return self.columns[role].to_pylist() if role in self else None
@@ -48,18 +52,20 @@ class Table:
 def read_table(source: Any, columns: Sequence[Column], options: DataOptions, name: str) -> Table:
     """Reads a path, a glob, or a table in memory, which messages then call `name`."""
     if not isinstance(source, str | os.PathLike):
-        return gather(typed.read_frame(source, columns, name), columns, name, [])
+        return gather(read_frame(source, columns, name), columns, name, [])
     left_out: list[str] = []
     paths = sources.find_files(str(source))
-    batches = (batch for path in paths for batch in _read_file(path, columns, options, left_out))
+    batches = (batch for path in paths for batch in read_file(path, columns, options, left_out))
     table = gather(batches, columns, str(source), left_out)
-    return dataclasses.replace(table, published=bool(options.format))
+    repeats = options.format in LINE_PER_LABEL
+    published = options.format not in ("", "label_studio")
+    return dataclasses.replace(table, published=published, line_per_label=repeats)
 
 
 def read_parts(source: str, columns: Sequence[Column], options: DataOptions) -> Iterator[Table]:
     """As `read_table`, a batch at a time."""
     for path in sources.find_files(source):
-        for batch in _read_file(path, columns, options, []):
+        for batch in read_file(path, columns, options, []):
             yield gather([batch], columns, source, [])
 
 
@@ -68,7 +74,8 @@ def gather(
 ) -> Table:
     """Applies the cell rules. A column that only some batches have is empty in the others."""
     parts, places, starts = [], [], [0]
-    for batch in batches:
+    plain_texts = any(column.role == "text" and not column.convert for column in columns)
+    for batch in map(_row_per_text, batches) if plain_texts else batches:
         found = [column for column in columns if column.role in batch.cells]
         parts.append({column.role: _checked(batch, column) for column in found})
         places.append((batch.place, batch.numbers))
@@ -91,6 +98,25 @@ def gather(
         return f"{place} {numbers[row - starts[index]]}"
 
     return Table(pa.table(joined), origin, where, left_out)
+
+
+def concatenated(tables: Sequence[Table]) -> Table:
+    """A column that only some tables have is empty in the others."""
+    starts = [0, *itertools.accumulate(map(len, tables))]
+    types = {field.name: field.type for table in tables for field in table.columns.schema}
+
+    def column(table: Table, role: str) -> Any:
+        nothing = pa.nulls(len(table), pa.string())
+        rule = cells.lists if pa.types.is_struct(types[role]) else cells.texts
+        return table.columns[role] if role in table else rule(nothing)
+
+    def where(row: int) -> str:
+        index = bisect.bisect_right(starts, row) - 1
+        return tables[index].where(row - starts[index])
+
+    joined = pa.concat_tables(pa.table({role: column(t, role) for role in types}) for t in tables)
+    left_out = [what for table in tables for what in table.left_out]
+    return dataclasses.replace(tables[0], columns=joined, where=where, left_out=left_out)
 
 
 def _empty(column: Column, rows: int) -> pa.Array:
@@ -124,30 +150,23 @@ def _converted(values: Any, convert: Callable[[Any], Any]) -> list[Any]:
     return converted
 
 
-def _read_file(
-    path: Path, columns: Sequence[Column], options: DataOptions, left_out: list[str]
-) -> Iterator[Batch]:
-    extension, encoding = sources.extension(path), options.encoding
-    if extension in (".parquet", ".pq"):
-        return typed.read_parquet(path, columns)
-    if extension in _EXCEL:
-        return typed.read_excel(path, columns, options.sheet, left_out)
-    start = sources.read_start(path, encoding)
-    if extension in _JSON:
-        return records.read_json(path, columns, encoding, literals=options.format == "amazon_meta")
-    if extension not in _DELIMITED and records.LABEL_PREFIX in start:
-        return records.read_lines(path, columns, encoding, labelled=True)
-    if extension not in (*_DELIMITED, ".txt"):
+def _row_per_text(batch: Batch) -> Batch:
+    """Where a row lists several texts, as an intent lists its examples, each is a row."""
+    texts = batch.cells.get("text", [])
+    if isinstance(texts, pa.Array):
+        texts = texts.to_pylist() if pa.types.is_nested(texts.type) else []
+    if list not in set(map(type, texts)):
+        return batch
+    listed = [cell if isinstance(cell, list) else [cell] for cell in texts]
+    flat = list(itertools.chain(*listed))
+    if all(isinstance(text, str) and text.isascii() and " " not in text for text in flat):
         raise InputError(
-            f"{path} has no known extension. Use .csv, .tsv, .json, .jsonl, .parquet, .xlsx or"
-            " .txt, with or without .gz."
+            f"{batch.place} {batch.numbers[0]}: the texts are lists of single words. Join each"
+            " text's words with spaces."
         )
-    header = delimited.locate_header(start, columns, tabs_first=extension != ".csv")
-    if extension == ".txt" and [column.role for column in columns if column.required] == ["text"]:
-        titled_list = header.title_rows and len(header.names) == 1
-        if titled_list or "text" not in positions(header.names, columns, str(path)):
-            return records.read_lines(path, columns, encoding, labelled=False)
-    # Amazon's own files have no quoting, but a copy that another program saved may have.
-    as_shipped = options.format == "amazon_reviews" and header.delimiter == "\t"
-    quoted = not as_shipped or start.startswith('"')
-    return delimited.read_delimited(path, header, columns, encoding, left_out, quoted=quoted)
+    rows = [row for row, cell in enumerate(listed) for _ in cell]
+    repeated = {
+        role: values.take(rows) if isinstance(values, pa.Array) else [values[row] for row in rows]
+        for role, values in batch.cells.items()
+    }
+    return Batch(repeated | {"text": flat}, [batch.numbers[row] for row in rows], batch.place)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from shorttext_jax.data import records
 from shorttext_jax.data.columns import Column, Kind, require
-from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.splits import SPLIT_NAMES
+from shorttext_jax.data.dataset import SPLIT_NAMES
+from shorttext_jax.data.options import LINE_PER_LABEL, DataOptions
+from shorttext_jax.data.readers import records
 from shorttext_jax.data.tables import Table, gather
 from shorttext_jax.errors import InputError
 
@@ -78,7 +78,8 @@ def read_tfds(data: str, columns: Sequence[Column], options: DataOptions) -> Tab
     except Exception as error:  # a builder is other people's code, and may raise anything
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"Cannot read {data}: {type(error).__name__}: {reason}") from error
-    return dataclasses.replace(table, published=True)
+    layout = builder.name.removeprefix("shorttext_")  # as our own builders are named
+    return dataclasses.replace(table, published=True, line_per_label=layout in LINE_PER_LABEL)
 
 
 def _check_network(builder: Any, data: str) -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shorttext_jax.data import sources
-from shorttext_jax.data.delimited_lines import delimited_lines
+from shorttext_jax.data.delimited_lines import delimited_lines, joined
 from shorttext_jax.errors import InputError
 from shorttext_jax.files import replacing, writing
 
@@ -25,21 +25,23 @@ EXCEL_CELL_LENGTH = 32_767
 _BATCH_ROWS = 8192
 
 
+def check_extension(output: str) -> None:
+    _writer(sources.expanded(output))
+
+
 def check_output(output: str, inputs: list[str]) -> None:
     """Refuses, before any work is done, an output that cannot or must not be written."""
     path = sources.expanded(output)
     with writing(path):
         if path.is_dir():
             raise InputError(f"{output or '.'} is a folder. Name a file, such as labelled.csv.")
-        _writer(path)
         if path.exists() and not path.is_file():
             raise InputError(f"{output} is a pipe or a device. Name a file.")
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             raise InputError(f"Cannot write {output}: {folder} is not a folder open to writing.")
         for pattern in filter(None, inputs):
-            files = [file for file in sources.matching(pattern) if file.exists()]
-            if path.exists() and any(map(path.samefile, files)):
+            if sources.includes(pattern, path):
                 raise InputError(f"{output} is also an input ({pattern}). Choose another output.")
 
 
@@ -107,7 +109,7 @@ def _values(column: pa.Array) -> list[Any]:
 
 def _flat_rows(tables: Tables) -> Iterator[list[Any]]:
     for row in _rows(tables):
-        yield ["|".join(map(str, cell)) if isinstance(cell, list) else cell for cell in row]
+        yield [joined([*map(str, cell)]) if isinstance(cell, list) else cell for cell in row]
 
 
 def _write_delimited(tables: Tables, stream: Any, path: Path) -> None:

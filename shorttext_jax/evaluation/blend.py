@@ -15,7 +15,8 @@ def fit_blend(
 ) -> Float[np.ndarray, " experts"]:
     """The weights under which the true labels are likeliest."""
     labels = truth.toarray()
-    counted = labels.any(axis=1, keepdims=True)  # a class that training never saw says nothing
+    # With one label a row, an empty row is of a class that training never saw, and says nothing.
+    counted = labels.any(axis=1, keepdims=True) | multi_label
     units = np.where(usual > 0, usual, 1)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:

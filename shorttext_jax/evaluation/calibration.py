@@ -1,21 +1,21 @@
 """Probabilities that mean what they say, and thresholds that give a wanted precision."""
 
 import dataclasses
+import functools
 import math
 from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float, Int
 from scipy import optimize, sparse
 
 from shorttext_jax.errors import InputError
 from shorttext_jax.evaluation.blend import fit_blend
+from shorttext_jax.evaluation.precision import Confidences, Correct, assured_threshold, fewest_rows
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.storage import Parts
 
 Logits = Float[np.ndarray, "rows classes"]
-Confidences = Float[np.ndarray, " labels"]
-Correct = Bool[np.ndarray, " labels"]
 
 _BINS = 15
 _LEAST_SCALE = 0.05  # above zero, so that calibration never changes a row's best class
@@ -30,11 +30,18 @@ class Calibration:
     line: Float[np.ndarray, " 2"]  # scale and offset
     confidences: Confidences
     correct: Correct
-    bend: Float[np.ndarray, ""] = dataclasses.field(default_factory=lambda: np.zeros(()))
+    ranks: Int[np.ndarray, " labels"]  # each label's place in its row
+    bend: Float[np.ndarray, ""]
 
     @classmethod
     def none(cls) -> Self:
-        return cls(np.array([1, 0], np.float32), np.zeros(0), np.zeros(0, bool))
+        return cls(
+            np.array([1, 0], np.float32),
+            np.zeros(0),
+            np.zeros(0, bool),
+            np.zeros(0, int),
+            np.zeros(()),
+        )
 
     @classmethod
     def fit(cls, logits: Logits, truth: sparse.csr_array, multi_label: bool) -> Self:
@@ -47,7 +54,9 @@ class Calibration:
         fitted = dataclasses.replace(cls.none(), line=line, bend=np.array(bend))
         ranking = Ranking.of([fitted.apply(logits)], multi_label)
         listed = ranking.chosen(_LEAST_RECORDED if multi_label else None)
-        return cls(line, ranking.probabilities[listed], ranking.correct(truth)[listed], fitted.bend)
+        listed[:, 0] = True
+        labels = ranking.probabilities[listed], ranking.correct(truth)[listed], listed.nonzero()[1]
+        return cls(line, *labels, fitted.bend)
 
     def parts(self) -> Parts:
         return dict(vars(self))
@@ -57,21 +66,24 @@ class Calibration:
         return _bent(scaled, float(self.bend)) if self.bend else scaled
 
     def threshold_for(self, precision: float) -> float:
-        """The lowest at which the validation rows reach `precision` plus a standard error."""
+        """Rows like the validation rows reach `precision` at it, for 19 in 20 draws of those."""
         if not len(self.correct):
             raise InputError(
                 "--target_precision needs validation rows, and this model was trained without. "
                 "Use --threshold, or train on more rows."
             )
-        thresholds, counts, shares = precision_curve(self.confidences, self.correct)
-        assured = wilson_interval(shares, counts, deviations=1)[0]
-        if not (assured >= precision).any():
-            raise InputError(
-                f"No threshold assures a precision of {precision:.1%} on the validation rows; the "
-                f"most is {np.floor(1000 * assured.max()) / 1000:.1%}. Ask for less, or train with "
-                "more rows or a larger --validation_share."
-            )
-        return float(thresholds[assured >= precision].min())
+        test = functools.partial(assured_threshold, self.confidences, self.correct, self.ranks)
+        if (threshold := test(precision)) is not None:
+            return threshold
+        lower = (percent / 100 for percent in range(math.ceil(100 * precision) - 1, -1, -1))
+        most = next(share for share in lower if test(share) is not None)
+        needed = f"{fewest_rows(precision):,.0f}" if precision < 1 else "endlessly many"
+        raise InputError(
+            f"No threshold assures a precision of {precision:.1%} on the "
+            f"{np.sum(self.ranks == 0):,} validation rows; the most is {most:.0%}. It takes at "
+            f"least {needed} rows that the model gets right. Ask for less, or train with more "
+            "rows or a larger --validation_share."
+        )
 
 
 def _best_probability(logits: Logits) -> Float[np.ndarray, " rows"]:
@@ -100,15 +112,6 @@ def _scale_and_bend(logits: Logits, truth: sparse.csr_array) -> tuple[float, flo
     return math.exp(log_scale), bend
 
 
-def precision_curve(
-    confidences: Confidences, correct: Correct
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each distinct threshold from the highest down, how many labels reach it, and how rightly."""
-    order = np.argsort(-confidences, kind="stable")
-    last = np.flatnonzero(np.diff(confidences[order], append=-1))
-    return confidences[order][last], last + 1, np.cumsum(correct[order])[last] / (last + 1)
-
-
 def wilson_interval(
     share: np.ndarray | float, count: np.ndarray | int, deviations: float = 1.96
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -131,4 +134,4 @@ def reliability(
 def calibration_error(confidences: Confidences, correct: Correct) -> float:
     """The expected calibration error."""
     sizes, claimed, found = reliability(confidences, correct)
-    return float(np.average(np.abs(claimed - found), weights=sizes))
+    return float(np.average(np.abs(claimed - found), weights=sizes)) if len(sizes) else 0.0

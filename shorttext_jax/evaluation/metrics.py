@@ -20,10 +20,10 @@ def measure(truth: sparse.csr_array, predicted: sparse.csr_array, multi_label: b
         "rows": truth.shape[0],
         "accuracy": float(np.mean((truth != predicted).sum(axis=1) == 0)),
         "weighted_f1": float(f1 @ support / max(support.sum(), 1)),
-        "macro_f1": float(f1[mentions > 0].mean()),
+        "macro_f1": float(f1[mentions > 0].mean()) if mentions.any() else 1.0,
     }
     if multi_label:
-        metrics["micro_f1"] = float(2 * hits.sum() / mentions.sum())
+        metrics["micro_f1"] = float(2 * hits.sum() / mentions.sum()) if mentions.any() else 1.0
     metrics["largest_class_share"] = float(support.max() / truth.shape[0])
     return metrics
 

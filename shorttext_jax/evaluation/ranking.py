@@ -42,13 +42,17 @@ class Ranking:
         return Ranking(self.classes[rows], self.probabilities[rows])
 
     def chosen(self, threshold: float | None) -> Bool[np.ndarray, "rows ranks"]:
-        """The likeliest class and, given a threshold, every other that reaches it."""
-        chosen = self.probabilities >= (np.inf if threshold is None else threshold)
+        """The classes that reach the threshold, which may be none. Without one, the likeliest."""
+        if threshold is not None:
+            return self.probabilities >= threshold
+        chosen = np.zeros(self.classes.shape, bool)
         chosen[:, 0] = True
         return chosen
 
     def correct(self, truth: sparse.csr_array) -> Bool[np.ndarray, "rows ranks"]:
         rows = np.broadcast_to(np.arange(len(self.classes))[:, None], self.classes.shape)
+        if not rows.size:
+            return np.zeros(rows.shape, bool)
         return truth[rows.ravel(), self.classes.ravel()].reshape(rows.shape)
 
     def indicator(self, threshold: float | None, columns: int) -> sparse.csr_array:

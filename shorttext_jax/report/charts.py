@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from shorttext_jax.evaluation.calibration import Confidences, Correct, precision_curve, reliability
+from shorttext_jax.evaluation.calibration import reliability
+from shorttext_jax.evaluation.precision import Confidences, Correct, precision_curve
 
 _INK, _SECOND, _GREY = "#1f5fa8", "#c2571a", "#8a8f98"
 _CURVE_POINTS = 400
@@ -40,7 +41,7 @@ def calibration(confidences: Confidences, correct: Correct) -> str:
     sizes, claimed, found = reliability(confidences, correct)
     axes = _axes("probability given", "share that is right", percent="xy")
     axes.plot([0, 1], [0, 1], color=_GREY, linestyle="--", linewidth=1)
-    axes.scatter(claimed, found, s=12 + 160 * sizes / sizes.max(), color=_INK, alpha=0.8)
+    axes.scatter(claimed, found, s=12 + 160 * sizes / sizes.max(initial=1), color=_INK, alpha=0.8)
     return _url(axes)
 
 

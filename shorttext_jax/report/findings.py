@@ -38,7 +38,7 @@ class Findings:
         hits, mentions = self._hits.sum(axis=1), (self._truth + self._given).sum(axis=1)
         rng = np.random.default_rng(0)
         draws = (rng.integers(rows, size=rows) for _ in range(_RESAMPLES))
-        scores = [2 * hits[draw].sum() / mentions[draw].sum() for draw in draws]
+        scores = [2 * hits[draw].sum() / max(mentions[draw].sum(), 1) for draw in draws]
         low, high = np.quantile(scores, [0.025, 0.975])
         return {"name": "micro F1", "value": metrics["micro_f1"], "low": low, "high": high}
 
@@ -80,7 +80,8 @@ class Findings:
 
     def confident_errors(self) -> list[Row]:
         query, ranking = self.outcome.query, self.outcome.ranking
-        wrong = np.flatnonzero(~ranking.correct(self.outcome.truth)[:, 0])
+        given = self.outcome.model.chosen(ranking)
+        wrong = np.flatnonzero((given & ~ranking.correct(self.outcome.truth))[:, 0])
         return [
             {
                 "id": query.ids[row] if query.ids else "",
@@ -106,4 +107,4 @@ class Findings:
         return found
 
     def _true_labels(self, row: int) -> str:
-        return ", ".join(self._names[label] for label in self._truth[[row]].indices)
+        return ", ".join(self._names[label] for label in self._truth[[row]].indices) or "none"

@@ -65,6 +65,9 @@ class Features:
         values = np.bincount(rows)[owners].astype(np.float32) ** -0.5
         return sparse.coo_array((values, (owners, columns)), (len(texts), len(self)))
 
+    def spells(self, word: str) -> bool:
+        return any(affix in self.affixes.index for affix in _affixes(word))
+
     def spelling(self) -> sparse.csr_array:
         """Features × features: each is itself and, if it is a word, its affixes too."""
         affixes, words = self._spelt(self.words.words)

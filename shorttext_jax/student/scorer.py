@@ -55,6 +55,9 @@ class StudentScorer(Scorer):
     def known_words(self) -> Vocabulary:
         return self.features.words
 
+    def reads(self, word: str) -> bool:
+        return self.features.spells(word)
+
     def scores(self, query: Query) -> ScoreBlocks:
         for start in range(0, len(query.texts), BLOCK_ROWS):
             block = Query(query.texts[start : start + BLOCK_ROWS])

@@ -10,6 +10,7 @@ import filelock
 import jax
 import numpy as np
 
+from shorttext_jax import migration
 from shorttext_jax.classifier import Classifier
 from shorttext_jax.data.dataset import Split
 from shorttext_jax.digest import digest
@@ -57,7 +58,7 @@ class Store:
         return self.finished(place, run, noise)
 
     def _run_folder(self, run: Run) -> Path:
-        settings = dataclasses.asdict(run.config), dataclasses.asdict(run.options)
+        settings = dataclasses.asdict(run.config), migration.keyed_options(run.options)
         key = digest(*settings, fingerprints(run.data), run.config.file_contents())
         return self._folder / "runs" / f"{run.config.name}-{key[:12]}"
 

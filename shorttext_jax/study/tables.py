@@ -1,5 +1,6 @@
 """A study's results as CSV, Markdown and LaTeX."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from shorttext_jax.data.write import write_table
+from shorttext_jax.errors import InputError
 from shorttext_jax.evaluation.names import METRIC_NAMES, STUDY_FIGURES
 from shorttext_jax.files import write_text
 from shorttext_jax.study.summary import Cell, Summary
@@ -38,16 +40,31 @@ class TextTable(NamedTuple):
         )
 
 
+def require_own_results(folder: Path, plots: list[str]) -> None:
+    """Files named like a study's are replaced only beside the list of runs that a study wrote."""
+    names = ["results.md", "results.tex", "results.csv", "runs.csv"]
+    names += [f"{plot}.{suffix}" for plot in plots for suffix in ("png", "pdf", "md")]
+    if not (present := [name for name in names if (folder / name).exists()]):
+        return
+    with contextlib.suppress(OSError), (folder / "runs.csv").open("rb") as runs:
+        if {b"status", b"repeat", b"folder"} <= set(runs.readline(1 << 16).strip().split(b",")):
+            return
+    raise InputError(
+        f"{folder} is not a study's folder, yet it holds {present[0]}, which a study would "
+        "replace. Move that away, or choose another --workdir."
+    )
+
+
 def write_results(summary: Summary, figures: list[str], folder: Path) -> str:
     """Returns the Markdown. The first figure's table shows the p-values."""
     tables = [_table(summary, figure, with_p=figure == figures[0]) for figure in figures]
     if any(trial.place.tuned for trial in summary.trials):
         tables.append(_chosen(summary))
     markdown = "\n".join(table.markdown() for table in tables)
+    for name, lines in {"runs": _runs(summary), "results": _cells(summary, figures)}.items():
+        write_table(pa.Table.from_pylist(list(lines)), str(folder / f"{name}.csv"))
     write_text(folder / "results.md", markdown)
     write_text(folder / "results.tex", "\n".join(table.latex() for table in tables))
-    for name, lines in {"results": _cells(summary, figures), "runs": _runs(summary)}.items():
-        write_table(pa.Table.from_pylist(list(lines)), str(folder / f"{name}.csv"))
     return markdown
 
 

@@ -98,15 +98,16 @@ class Embedder:
 
     @classmethod
     def fit(
-        cls, config: ModelConfig, data: Dataset, workspace: Workspace
+        cls, config: ModelConfig, data: Dataset, workspace: Workspace, held: Encoder | None
     ) -> tuple[Self, list[Vectors]]:
-        """The embedder, and what `embed` gives for the training rows."""
+        """The embedder, and what `embed` gives for the training rows. `held` saves a download."""
         word_vectors = WordVectors.fit(config, data, workspace, None)
         rows = data.rows(Split.TRAIN)
         spaces = [word_vectors.embed(data.query(rows).texts)]
         if config.encoder == "none":
             return cls(word_vectors, None), spaces
-        encoder, vectors = CachedEncoder.fit(Encoder.fetch(config.encoder), data, rows, workspace)
+        start = held or Encoder.fetch(config.encoder)
+        encoder, vectors = CachedEncoder.fit(start, data, rows, workspace)
         return cls(word_vectors, encoder), [*spaces, vectors]
 
     @classmethod
@@ -120,6 +121,9 @@ class Embedder:
     def parts(self) -> Parts:
         encoder = self.encoder.encoder.parts() if self.encoder else {}
         return group("word_vectors", self.word_vectors.parts()) | group("encoder", encoder)
+
+    def encoder_knows(self, word: str) -> bool:
+        return self.encoder is not None and self.encoder.encoder.knows(word)
 
     def embed(self, texts: list[str]) -> list[Vectors]:
         """In the word vectors' space and then, if there is one, in the encoder's."""

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from shorttext_jax.devices import by_backend
 from shorttext_jax.layers.bert import Bert, BertConfig
+from shorttext_jax.text.coverage import by_pieces
 from shorttext_jax.text.pretrained import EncoderConfig, read_pretrained
 from shorttext_jax.text.subwords import build_tokenizer, subword_tokens
 from shorttext_jax.text.vocabulary import PADDING, Ragged
@@ -82,6 +83,9 @@ class Encoder:
             hidden = np.asarray(_last_layer(self.config.bert, self.weights, tokens))
             for slot, row in enumerate(rows):
                 yield row, hidden[slot, tokens[slot] != PADDING]
+
+    def knows(self, word: str) -> bool:
+        return by_pieces(self._tokenizer)(word)
 
     def tokenize(self, texts: list[str], contexts: list[str] | None = None) -> Ragged:
         if self.config.lower_case:

@@ -14,6 +14,7 @@ from sklearn.utils import murmurhash3_32
 
 from shorttext_jax.errors import no_words
 from shorttext_jax.storage import Parts
+from shorttext_jax.text.coverage import by_spelling, ngrams
 from shorttext_jax.text.tokens import normalize, tokenize
 from shorttext_jax.text.vocabulary import pair_hashes
 
@@ -70,6 +71,14 @@ class Ngrams:
         found = [unit_rows(self._known(_count_words(block)[0])) for block in _blocks(texts)]
         return _stacked(found, len(self.hashes))[:, :width]
 
+    def spells(self, word: str) -> bool:
+        """Whether the kept character n-grams cover enough of the word to go by."""
+        return by_spelling(self._has)(word)
+
+    def _has(self, ngram: str) -> bool:
+        column = abs(murmurhash3_32(ngram.encode(errors="replace"))) % _RANGE  # as FeatureHasher's
+        return self._columns[_CHARACTERS * _RANGE + column] >= 0
+
     def _known(self, counts: sparse.csr_array) -> sparse.csr_array:
         """The TF-IDF of the features that were kept."""
         columns = self._columns[counts.indices]
@@ -124,12 +133,7 @@ def _count_characters(texts: list[str]) -> sparse.csr_array:
 
 
 def _character_ngrams(piece: str) -> list[bytes]:
-    padded = f" {piece} "
-    return [
-        padded[start : start + size].encode(errors="replace")
-        for size in _NGRAM_SIZES
-        for start in range(len(padded) - size + 1)
-    ]
+    return [ngram.encode(errors="replace") for n in _NGRAM_SIZES for ngram in ngrams(piece, n)]
 
 
 def _numbered(

@@ -1,9 +1,7 @@
 """Reading a BERT in Hugging Face's layout, from the hub or a folder, into our own terms."""
 
-import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +9,9 @@ import jax
 import numpy as np
 from flax import traverse_util
 
-from shorttext_jax.errors import EncoderError, InputError
+from shorttext_jax.errors import InputError
 from shorttext_jax.layers.bert import ACTIVATIONS, Bert, BertConfig
+from shorttext_jax.text.hub import find, pretrained_arguments, reading_encoder, require
 
 _POOLINGS = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean"}
 _LAYER_MODULES = {
@@ -53,53 +52,7 @@ def read_pretrained(source: str) -> tuple[EncoderConfig, str, dict[str, np.ndarr
 
 
 def read_settings(source: str) -> dict[str, Any]:
-    return _read_json(_require(source, "config.json"))
-
-
-def location(source: str) -> Path | str:
-    """What transformers' `from_pretrained` is given."""
-    folder = Path(source).expanduser()
-    return folder if folder.is_dir() else source
-
-
-@contextlib.contextmanager
-def reading_encoder(source: str) -> Iterator[None]:
-    try:
-        yield
-    # The hub client, tokenizers and safetensors share no narrower base class.
-    except Exception as error:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
-        if not isinstance(error, InputError):
-            reason = f"it could not be read ({type(error).__name__}: {reason})"
-        raise EncoderError(
-            f"Cannot use the encoder {source!r}: {reason}.",
-            "Give --encoder the name or folder of a BERT model, or pass --encoder=none to do "
-            "without one.",
-        ) from error
-
-
-def _find(source: str, name: str) -> Path | None:
-    folder = Path(source).expanduser()
-    if folder.is_dir():
-        return folder / name if (folder / name).is_file() else None
-    if folder.is_absolute() or source.startswith(".") or source.count("/") > 1:
-        raise InputError("there is no such folder")
-
-    import huggingface_hub
-
-    try:
-        return Path(huggingface_hub.hf_hub_download(source, name))
-    except huggingface_hub.errors.EntryNotFoundError:
-        return None
-
-
-def _require(source: str, name: str) -> Path:
-    path = _find(source, name)
-    if path is not None:
-        return path
-    if Path(source).expanduser().is_dir():
-        raise InputError(f"it has no {name}")
-    raise InputError(f"its {name} could not be downloaded, so check the name and the network")
+    return _read_json(require(source, "config.json"))
 
 
 def _read_json(path: Path | None) -> Any:
@@ -110,13 +63,13 @@ def _read_config(source: str) -> EncoderConfig:
     bert = _read_architecture(source)
     modules = {
         module["type"].rpartition(".")[2]: module["path"]
-        for module in _read_json(_find(source, "modules.json"))
+        for module in _read_json(find(source, "modules.json"))
     }
     if not modules:
         return EncoderConfig(bert, max_tokens=bert.positions)
     if unknown := sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"}):
         raise InputError(f"its {unknown[0]} module is not supported")
-    settings = _read_json(_find(source, "sentence_bert_config.json"))
+    settings = _read_json(find(source, "sentence_bert_config.json"))
     return EncoderConfig(
         bert,
         max_tokens=min(settings.get("max_seq_length") or bert.positions, bert.positions),
@@ -156,7 +109,7 @@ def _read_architecture(source: str) -> BertConfig:
 
 
 def _read_pooling(source: str, folder: str) -> str:
-    settings = _read_json(_require(source, f"{folder}/config.json"))
+    settings = _read_json(require(source, f"{folder}/config.json"))
     prefix = "pooling_mode_"
     switched_on = [key for key, on in settings.items() if key.startswith(prefix) and on]
     mode = settings.get("pooling_mode") or "+".join(key.removeprefix(prefix) for key in switched_on)
@@ -168,9 +121,10 @@ def _read_pooling(source: str, folder: str) -> str:
 def read_tokenizer(source: str, vocabulary: int) -> str:
     import transformers
 
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
-        location(source), trust_remote_code=False
-    )
+    # Fetched here, since transformers would take a failed download for an absent file.
+    for name in ("tokenizer_config.json", "tokenizer.json"):
+        find(source, name)
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(**pretrained_arguments(source))
     # Given no vocabulary file, transformers builds a tokenizer that knows no word.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError("it has no tokenizer.json or vocab.txt")
@@ -183,7 +137,7 @@ def _read_weights(source: str, bert: BertConfig) -> dict[str, np.ndarray]:
     import safetensors.numpy
 
     stored = {}
-    for name, array in safetensors.numpy.load_file(_require(source, "model.safetensors")).items():
+    for name, array in safetensors.numpy.load_file(require(source, "model.safetensors")).items():
         name = name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias")
         stored[name] = array
 

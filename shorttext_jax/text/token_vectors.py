@@ -8,7 +8,8 @@ from jaxtyping import Float
 
 from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.encoder import Encoder
-from shorttext_jax.text.pretrained import read_settings, reading_encoder
+from shorttext_jax.text.hub import reading_encoder
+from shorttext_jax.text.pretrained import read_settings
 from shorttext_jax.text.torch_encoder import ARCHITECTURES, TorchEncoder
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.text.word_vectors import SPREAD

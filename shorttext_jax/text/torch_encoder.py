@@ -11,7 +11,9 @@ from jaxtyping import Float
 from shorttext_jax.errors import EncoderError, InputError
 from shorttext_jax.scorer import blocks
 from shorttext_jax.storage import Parts, group, ungroup
-from shorttext_jax.text.pretrained import location, read_tokenizer, reading_encoder
+from shorttext_jax.text.coverage import by_pieces
+from shorttext_jax.text.hub import pretrained_arguments, reading_encoder
+from shorttext_jax.text.pretrained import read_tokenizer
 from shorttext_jax.text.subwords import build_tokenizer, subword_tokens
 
 ARCHITECTURES = ("gpt2", "bart", "xlnet")
@@ -36,10 +38,7 @@ class TorchEncoder:
 
         with reading_encoder(source):
             model, found = transformers.AutoModel.from_pretrained(
-                location(source),
-                dtype=torch.float32,
-                trust_remote_code=False,
-                output_loading_info=True,
+                **pretrained_arguments(source), dtype=torch.float32, output_loading_info=True
             )
             if missing := found["missing_keys"]:  # transformers would fill them in at random
                 raise InputError(f"its weights lack {min(missing)}")
@@ -65,6 +64,9 @@ class TorchEncoder:
     @property
     def width(self) -> int:
         return self._config.hidden_size
+
+    def knows(self, word: str) -> bool:
+        return by_pieces(self._tokenizer)(word)
 
     def states(self, texts: list[str]) -> Iterator[tuple[int, Float[np.ndarray, "tokens width"]]]:
         """As `Encoder.states`. A batch has one length, since each model pads in its own way."""

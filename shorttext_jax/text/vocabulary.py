@@ -8,9 +8,10 @@ import itertools
 from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 from scipy import sparse
 
+from shorttext_jax.text.coverage import Test, by_spelling_of
 from shorttext_jax.text.tokens import tokenize
 
 PADDING = -1
@@ -82,16 +83,10 @@ class Vocabulary:
         found = map(self.index.get, tokens, itertools.repeat(PADDING))
         return np.fromiter(found, np.int32, len(tokens))
 
-    def knows_none(self, texts: list[str]) -> Bool[np.ndarray, " texts"]:
-        """Whether each text is without a known token. The cheap checks mostly settle that."""
-        known = self.index.keys()
-        found = (
-            text.partition(" ")[0].lower() not in known
-            and known.isdisjoint(text.lower().split())
-            and known.isdisjoint(tokenize(text))
-            for text in texts
-        )
-        return np.fromiter(found, bool, len(texts))
+    @functools.cached_property
+    def spells(self) -> Test:
+        """Whether a word is spelt, in part, as one of these is."""
+        return by_spelling_of(self.words)
 
     def counts(self, texts: Iterable[str]) -> sparse.csr_array:
         """Texts × words."""

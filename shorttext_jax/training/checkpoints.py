@@ -1,9 +1,15 @@
 """Orbax checkpoints of one gradient stage, verified when they are read."""
 
+import asyncio
+import contextlib
 import hashlib
 import json
-import shutil
+import logging
+import os
+import re
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +17,7 @@ import jax
 import numpy as np
 
 from shorttext_jax.errors import InputError, warn
+from shorttext_jax.files import writing
 from shorttext_jax.training import cluster
 
 Snapshot = tuple[Any, dict[str, Any]]
@@ -18,6 +25,10 @@ Snapshot = tuple[Any, dict[str, Any]]
 
 # Epochs are saved as often as keeps saving to a twentieth of the run's time.
 _WORK_PER_SAVE = 20
+# How TensorStore reports missing or altered bytes, where the system gave no error but "not found".
+_BAD_BYTES = re.compile(
+    r"(DATA_LOSS|FAILED_PRECONDITION|NOT_FOUND|OUT_OF_RANGE):(?!.*os_error_code='(?!2'))", re.DOTALL
+)
 
 
 class NoCheckpoints:
@@ -63,24 +74,16 @@ class Checkpoints(NoCheckpoints):
         started = time.monotonic()
         record = {"progress": json.dumps(progress), "digest": _digest(arrays, progress)}
         items = ocp.args.Composite(
-            arrays=ocp.args.StandardSave(arrays), record=ocp.args.JsonSave(record)
+            arrays=ocp.args.PyTreeSave(jax.tree.map(np.asarray, arrays)),
+            record=ocp.args.JsonSave(record),
         )
         try:
-            if self._manager is None:
-                self._folder.mkdir(parents=True, exist_ok=True)
-                options = ocp.CheckpointManagerOptions(
-                    max_to_keep=2,
-                    create=False,
-                    enable_async_checkpointing=False,
-                    cleanup_tmp_directories=True,
-                    multiprocessing_options=_alone(),
-                )
-                self._manager = ocp.CheckpointManager(self._folder, options=options)
-            self._manager.save(step, args=items)
+            with _without_logs():
+                self._manager = self._manager or _manager(self._folder)
+                self._manager.save(step, args=items)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-            reason = str(error).splitlines()[0][:300]
             raise InputError(
-                f"Cannot write a checkpoint in {self._folder}: {reason}. "
+                f"Cannot write a checkpoint in {self._folder}: {_reason(error)}. "
                 "Check the disk's free space; the same command then resumes."
             ) from error
         self._saved_at = time.monotonic()
@@ -93,8 +96,10 @@ class Checkpoints(NoCheckpoints):
         for position, folder in enumerate(folders):
             if snapshot := _read(folder, like):
                 for damaged in folders[:position] if cluster.is_first() else ():
-                    warn(f"Checkpoint {damaged} is damaged. Resuming from step {folder.name}.")
-                    shutil.rmtree(damaged)
+                    warn(
+                        f"Checkpoint {damaged} is damaged. Resuming from step {folder.name}; the "
+                        f"damaged one is kept in {self._set_aside(damaged)}."
+                    )
                 return snapshot
         if folders:
             raise InputError(
@@ -107,6 +112,64 @@ class Checkpoints(NoCheckpoints):
         if self._manager is not None:
             self._manager.close()
 
+    def _set_aside(self, checkpoint: Path) -> Path:
+        """Orbax would not save its step again while it is there."""
+        with writing(self._folder):
+            kept = tempfile.mkdtemp(prefix=f"{self._folder.name}.damaged-", dir=self._folder.parent)
+            return checkpoint.rename(Path(kept) / checkpoint.name)
+
+
+def _manager(folder: Path) -> Any:
+    import orbax.checkpoint as ocp
+
+    class OneAtATime(ocp.type_handlers.NumpyHandler):
+        """Writes that are still under way when one fails would each print a traceback."""
+
+        async def serialize(self, values: Any, infos: Any, args: Any = None) -> list[Any]:
+            for number, value in enumerate(values):
+                own = slice(number, number + 1)
+                for write in await super().serialize([value], infos[own], args and args[own]):
+                    await asyncio.to_thread(write.result)
+            return []
+
+    folder.mkdir(parents=True, exist_ok=True)
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=2,
+        create=False,
+        enable_async_checkpointing=False,
+        cleanup_tmp_directories=True,
+        multiprocessing_options=_alone(),
+    )
+    # To merge its OCDBT files Orbax globs the folder's path, which fails if that holds brackets.
+    handlers = {
+        "arrays": ocp.PyTreeCheckpointHandler(
+            use_ocdbt=False,
+            multiprocessing_options=_alone(),
+            type_handler_registry=ocp.type_handlers.create_type_handler_registry(
+                (np.ndarray, OneAtATime())
+            ),
+        ),
+        "record": ocp.JsonCheckpointHandler(multiprocessing_options=_alone()),
+    }
+    return ocp.CheckpointManager(folder, options=options, item_handlers=handlers)
+
+
+@contextlib.contextmanager
+def _without_logs() -> Iterator[None]:
+    """Orbax and asyncio log a traceback for each array that fails, beside the error they raise."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+def _reason(error: Exception) -> str:
+    message = str(error).partition("\n")[0]
+    code = re.search(r"os_error_code='(\d+)'", message)
+    return os.strerror(int(code[1])) if code else message[:300] or type(error).__name__
+
 
 def _alone() -> Any:
     """Every process holds the whole state, so Orbax need not wait for the others."""
@@ -117,22 +180,34 @@ def _alone() -> Any:
 
 
 def _read(folder: Path, like: Any) -> Snapshot | None:
+    """None if its bytes are damaged. Any other failure says nothing of them, and is an error."""
     import orbax.checkpoint as ocp
 
+    if not (folder / "arrays" / "_METADATA").exists():  # Orbax would guess the tree, and fail
+        return None
     # NumPy targets keep a checkpoint independent of the devices that wrote it.
     target = jax.tree.map(np.asarray, like)
     items = ocp.args.Composite(
         arrays=ocp.args.StandardRestore(target), record=ocp.args.JsonRestore()
     )
     try:
-        with ocp.Checkpointer(
-            ocp.CompositeCheckpointHandler(), multiprocessing_options=_alone()
-        ) as checkpointer:
+        handler = ocp.CompositeCheckpointHandler()
+        with (
+            _without_logs(),
+            ocp.Checkpointer(handler, multiprocessing_options=_alone()) as checkpointer,
+        ):
             restored = checkpointer.restore(folder, items)
         arrays, progress = restored["arrays"], json.loads(restored["record"]["progress"])
         sound = _digest(arrays, progress) == restored["record"]["digest"]
-    except Exception:  # Orbax, TensorStore and JSON each have their own kinds of error for damage
+    except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError):
         return None
+    except Exception as error:  # Orbax and TensorStore share no narrower base class
+        if _BAD_BYTES.match(str(error)):
+            return None
+        raise InputError(
+            f"Cannot read the checkpoint {folder}: {_reason(error)}. It was left as it is, and the "
+            "same command resumes once it can be read."
+        ) from error
     return (arrays, progress) if sound else None
 
 

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,13 @@ _LOOPBACK = ("localhost", "127.0.0.1")
 @contextlib.contextmanager
 def joined(coordinator: str | None, processes: int | None, number: int | None) -> Iterator[None]:
     """What is None comes from the environment of Slurm or Open MPI."""
+    address = re.fullmatch(r".+:(\d{1,5})", coordinator or "")
+    if coordinator is not None and not (address and 0 < int(address[1]) < 2**16):
+        raise InputError(
+            f"--coordinator must be HOST:PORT, such as node0:8476, not {coordinator!r}."
+        )
+    # That service catches SIGTERM, and leaves it to the program to notice.
+    jax.config.update("jax_enable_preemption_service", False)
     # By default the coordinator listens on every interface, which loopback has no use for.
     local = (coordinator or "").rpartition(":")[0] in _LOOPBACK
     complete = None not in (coordinator, processes, number)

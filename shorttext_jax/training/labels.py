@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.data.splits import group_labels
 from shorttext_jax.evaluation.metrics import Metrics, validate
 from shorttext_jax.scorer import ScoreBlocks
 from shorttext_jax.text.vocabulary import PADDING, Ragged
@@ -23,8 +24,8 @@ class Targets:
         self._width = int(self._labels.lengths[rows].max())
         self.weights = np.ones(len(data.texts), np.float32)
         if class_weight == "balanced":
-            # A row with several labels takes the mean of their weights.
-            labels = data.labels[rows].astype(np.float32)
+            # A row with several labels takes the mean of their weights. Having none is a class.
+            labels = group_labels(data.labels[rows], np.arange(len(rows))).astype(np.float32)
             shares = 1 / np.maximum(labels.sum(axis=0), 1)
             self.weights[rows] = labels @ shares / labels.sum(axis=1)
         if data.weights is not None:

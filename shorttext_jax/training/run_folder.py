@@ -4,15 +4,19 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
+import itertools
 import json
 import logging
+import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from shorttext_jax import run_files
+from shorttext_jax.data import sources
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.digest import digest
 from shorttext_jax.errors import InputError, warn
@@ -20,14 +24,7 @@ from shorttext_jax.files import write_text, writing
 
 _log = logging.getLogger(__name__)
 
-FORMAT = 1
-_RECORD = "run.json"
-# --overwrite deletes these and nothing else. The record goes last, so that a kill part-way through
-# cannot leave old stages for new settings to pick up.
-_OURS = (
-    *("metrics.json", "predictions.parquet", "history.jsonl", "config.flags", "report.html"),
-    *("tensorboard", "checkpoints", "stages", "model", _RECORD),
-)
+FORMAT = 2
 _PACKAGES = ("shorttext_jax", "pacs_jax", "gcn_jax")
 
 
@@ -37,6 +34,8 @@ def locked(folder: Path) -> Iterator[None]:
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
+        if (folder / ".lock").exists() and (folder / ".lock").stat().st_size:  # ours is empty
+            raise _not_a_run(folder, ".lock")
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -54,6 +53,8 @@ def claim(
     settings: Mapping[str, object],
     defaults: Mapping[str, object],
     data: Dataset,
+    encoder: Mapping[str, str],
+    inputs: Iterable[str],
     overwrite: bool,
 ) -> None:
     """Starts a run in a locked folder, or checks that it is the one that the folder holds.
@@ -64,38 +65,44 @@ def claim(
         "format": FORMAT,
         "settings": {name: value for name, value in settings.items() if name != "epochs"},
         "data": fingerprints(data),
+        "encoder": encoder,
         "source": source_hash(),
     }
-    path = folder / _RECORD
-    present = [folder / name for name in _OURS if (folder / name).exists()]
-    if present and not path.exists():
-        raise InputError(
-            f"{folder} is not a run's folder, yet it holds {present[0].name}, which a run would "
-            "replace. Move that away, or choose another --workdir."
-        )
-    with writing(folder):
-        for leftover in [*folder.glob(".partial-*"), *folder.glob("stages/.partial-*")]:
-            _delete(leftover)
-        # A run that was refused before its first stage holds nothing to protect.
-        if overwrite or {entry.name for entry in present} <= {_RECORD, "config.flags"}:
-            for entry in present:
-                _delete(entry)
-    if path.exists():
-        _check_same(path, record, defaults)
+    earlier = run_files.read_record(folder)
+    present = [name for name in run_files.NAMES if os.path.lexists(folder / name)]
+    if present and not earlier:
+        raise _not_a_run(folder, present[-1])
+    run_files.require_replaceable_model(folder / "model")
+    written = run_files.written(folder) if earlier else []
+    for pattern, path in itertools.product(inputs, written):
+        if sources.includes(pattern, path):
+            raise InputError(f"{path} is an input, and this run would replace it. Copy it first.")
+    # A run that was refused before its first stage holds nothing to protect.
+    afresh = overwrite or set(present) <= {run_files.RECORD, run_files.FLAGS}
+    if earlier and not afresh:
+        _check_same(folder, earlier, record, defaults)
         _log.info("Resuming the run in %s", folder)
-    else:
-        write_text(path, json.dumps(record, indent=2) + "\n")
+    with writing(folder):
+        # The record goes last, so that a kill cannot leave old stages for new settings to use.
+        for path in run_files.unfinished(folder) + (written[:-1] if afresh else []):
+            _delete(path, folder)
+    if afresh:
+        write_text(folder / run_files.RECORD, json.dumps(record, indent=2) + "\n")
 
 
-def _check_same(path: Path, record: dict[str, Any], defaults: Mapping[str, object]) -> None:
-    try:
-        earlier = json.loads(path.read_text(encoding="utf-8"))
-        version, source = int(earlier["format"]), earlier["source"]
-        settings, data = dict(earlier["settings"]), dict(earlier["data"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Start again with --overwrite.") from error
-    if version > FORMAT:
-        raise InputError(f"{path.parent} is from a newer shorttext-jax. Upgrade to resume it.")
+def _not_a_run(folder: Path, name: str) -> InputError:
+    return InputError(
+        f"{folder} is not a run's folder, yet it holds {name}, which a run would replace. Move"
+        " that away, or choose another --workdir."
+    )
+
+
+def _check_same(
+    folder: Path, earlier: dict[str, Any], record: dict[str, Any], defaults: Mapping[str, object]
+) -> None:
+    if earlier["format"] > FORMAT:
+        raise InputError(f"{folder} is from a newer shorttext-jax. Upgrade to resume it.")
+    settings, data = earlier["settings"], earlier["data"]
     settings |= {name: value for name, value in defaults.items() if name not in settings}
     differences = [
         f"--{name} was {settings[name]!r} and is now {value!r}"
@@ -108,13 +115,15 @@ def _check_same(path: Path, record: dict[str, Any], defaults: Mapping[str, objec
         name for name, value in record["data"].items() if data.get(name, value) != value
     ]:
         differences.append(f"the data's {', '.join(changed)} differ")
+    if not differences and earlier.get("encoder", record["encoder"]) != record["encoder"]:
+        differences.append(f"the files of the encoder {settings['encoder']!r} have changed")
     if differences:
         raise InputError(
-            f"{path.parent} holds another run: {'; '.join(differences)}. "
+            f"{folder} holds another run: {'; '.join(differences)}. "
             "Choose another --workdir, or pass --overwrite to replace it."
         )
-    if source != record["source"]:
-        warn(f"{path.parent} was started under other code, so a fresh run may give other results.")
+    if earlier["source"] != record["source"]:
+        warn(f"{folder} was started under other code, so a fresh run may give other results.")
 
 
 def fingerprints(data: Dataset) -> dict[str, str]:
@@ -141,8 +150,12 @@ def source_hash() -> str:
     return found.hexdigest()
 
 
-def _delete(path: Path) -> None:
+def _delete(path: Path, run: Path) -> None:
+    """The folders that this empties go too, up to the run's."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink()
+    with contextlib.suppress(OSError):
+        for parent in path.relative_to(run).parents[:-1]:
+            (run / parent).rmdir()

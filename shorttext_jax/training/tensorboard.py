@@ -1,11 +1,11 @@
 """A run's history as TensorBoard curves."""
 
 import dataclasses
-import shutil
 from pathlib import Path
 from typing import Any
 
 from shorttext_jax.files import writing
+from shorttext_jax.run_files import written_in
 
 
 @dataclasses.dataclass
@@ -21,7 +21,8 @@ class Curves:
 
         with writing(self.folder):
             if self._writer is None:
-                shutil.rmtree(self.folder, ignore_errors=True)
+                for events in written_in(self.folder):
+                    events.unlink()
                 # Absolute, since tensorboardX would take a name such as s3://… for a service.
                 self._writer = tensorboardX.SummaryWriter(str(self.folder.absolute()))
             for record in history[self._written :]:

@@ -19,6 +19,7 @@ from gcn_jax.baselines.swem import SWEM
 from gcn_jax.baselines.text_gcn import positive_pmi
 from pacs_jax.baselines.concepts import derive_concepts, read_concepts
 from shorttext_jax.data.memory import dataset_from_columns
+from shorttext_jax.data.options import DataOptions
 from shorttext_jax.layers.convolution import windows
 from shorttext_jax.text.encoder import Encoder
 from shorttext_jax.text.vocabulary import Vocabulary
@@ -98,7 +99,7 @@ def test_derived_concepts_are_context_words_of_that_word_in_training_rows():
     texts, contexts = ["apple", "ford"] * 6, ["a fruit", "a car"] * 4 + ["leak", "a"] * 2
     split = ["train"] * 8 + ["validation"] * 4
     labels = [[text] for text in texts]
-    data, _ = dataset_from_columns(texts, labels, multi_label=False, contexts=contexts, split=split)
+    data, _ = dataset_from_columns(texts, labels, DataOptions(), contexts=contexts, split=split)
     found = derive_concepts(data, Vocabulary.fit(itertools.chain(texts, contexts)))
     assert found == {"apple": ["fruit"], "ford": ["car"]}
 

@@ -82,7 +82,7 @@ def test_a_new_log_joins_rows_as_training_on_both_logs_would(whole_log_again):
         links = read_links(None, log, DataOptions())
         labels = [["ab"[row % 2]] for row in range(count)]
         data, _ = dataset_from_columns(
-            ids[:count], labels, multi_label=False, ids=ids[:count], links=links
+            ids[:count], labels, DataOptions(), ids=ids[:count], links=links
         )
         return KnownGraph.of(data, 32)
 

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 def training(files, small):
     data, _ = load_dataset(str(files / "rows.csv"), DataOptions(), edges=str(files / "edges.csv"))
     config, data = GRGCNPlusConfig(**small["gr_gcn_plus"]), data.for_training()
-    return TrainingRows(config, data, *Setting.fit(config, data, Workspace()))
+    return TrainingRows(config, data, *Setting.fit(config, data, Workspace(), None))
 
 
 def relabelled(training, nodes):

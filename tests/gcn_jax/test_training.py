@@ -48,5 +48,5 @@ def test_the_graph_classifies_rows_whose_text_says_nothing(fit, rows):
 
 
 def test_a_taxonomy_label_graph_needs_paths(fit):
-    with pytest.raises(InputError, match="--taxonomy_column"):
+    with pytest.raises(InputError, match="Pass them as taxonomy"):
         fit(label_graph="taxonomy")

@@ -79,7 +79,9 @@ def test_its_flag_file_resumes_it_but_not_under_another_teacher(student, launch,
 
 def test_a_graph_teacher_teaches_from_neighbours_and_targets_are_probabilities(trained, files):
     teacher, config = Teacher.open(trained("gr_gcn_plus"), None), StudentConfig()
-    data = teacher.extend(config, load_dataset(str(files / "rows.csv"), DataOptions())[0], None)
+    data = teacher.extend(
+        config, load_dataset(str(files / "rows.csv"), DataOptions())[0], None, DataOptions()
+    )
     data = dataclasses.replace(data.for_training(), texts=["the", *data.texts[1:]])
     lessons = prepare_lessons(config, data, Workspace(), teacher.earlier(data))
     np.testing.assert_allclose(lessons.chances.sum(axis=1), 1, rtol=1e-5)
@@ -90,7 +92,9 @@ def test_a_graph_teacher_teaches_from_neighbours_and_targets_are_probabilities(t
 def test_a_class_that_the_teacher_lacks_is_learnt_from_its_labels(trained, rows, tmp_path):
     rows.assign(label=rows.label.replace("food", "cookery")).to_csv(path := tmp_path / "rows.csv")
     teacher, config = Teacher.open(trained("pacs_plus"), None), StudentConfig(context_pieces=0)
-    data = teacher.extend(config, load_dataset(str(path), DataOptions())[0], None).for_training()
+    data = teacher.extend(
+        config, load_dataset(str(path), DataOptions())[0], None, DataOptions()
+    ).for_training()
     lessons = prepare_lessons(config, data, Workspace(), teacher.earlier(data))
     assert lessons.chances[0].max() == 1
     assert data.classes[lessons.classes[0, lessons.chances[0].argmax()]] == "cookery"
@@ -99,13 +103,6 @@ def test_a_class_that_the_teacher_lacks_is_learnt_from_its_labels(trained, rows,
 def test_a_student_is_not_continued(student, fit):
     with pytest.raises(shorttext_jax.InputError, match="the model that taught it"):
         fit("student", init_from=student)
-
-
-def test_a_teacher_without_a_record_of_its_split_is_warned_of(trained, files, tmp_path):
-    shorttext_jax.load(trained("student")).save(tmp_path)
-    data = load_dataset(str(files / "rows.csv"), DataOptions())[0]
-    with pytest.warns(shorttext_jax.InputWarning, match="no record"):
-        Teacher.open(tmp_path, None).extend(StudentConfig(), data, None)
 
 
 def test_features_against_a_written_out_count():

@@ -4,7 +4,8 @@ import json
 import pandas as pd
 import pytest
 
-from shorttext_jax.data import delimited, stream
+from shorttext_jax.data import stream
+from shorttext_jax.data.readers import delimited
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def test_small_parts_give_the_file_that_one_part_gives(
 ):
     flags = f"--data={files}/rows.csv", "--keep_columns=split"
     predict(*flags, f"--output={tmp_path}/whole.parquet")
-    monkeypatch.setattr(delimited, "_BATCH_ROWS", 50)
+    monkeypatch.setattr(delimited, "_BATCH_CELLS", 100)
     monkeypatch.setattr(stream, "_PART_ROWS", 40)
     predict(*flags, f"--output={tmp_path}/parts.{extension}")
     read = {
@@ -90,7 +91,7 @@ def test_ids_that_only_a_later_file_has_are_kept(predict, tmp_path):
 def test_a_target_precision_reports_the_share_covered(predict, launch, trained, rows, tmp_path):
     table = rows[120:].assign(text=rows.text.where(rows.index < 140, "zzz"))
     table.to_csv(tmp_path / "new.csv", index=False)
-    flags = f"--data={tmp_path}/new.csv", "--target_precision=0.9"
+    flags = f"--data={tmp_path}/new.csv", "--target_precision=0.8"
     _, output, messages = predict(*flags, "--output=-")
     labels = pd.read_csv(io.StringIO(output)).label
     assert labels[20:].isna().all()

@@ -6,6 +6,7 @@ import socket
 import time
 
 import numpy as np
+import pytest
 
 from shorttext_jax.storage import read_parts
 
@@ -77,7 +78,8 @@ def test_two_processes_give_ones_updates_and_resume_after_one_is_killed(
     while last_step(tmp_path) < 3:
         assert first.poll() is None, first.communicate()[0]
         time.sleep(0.01)
-    second.kill()
+    second.terminate()
+    assert second.wait(timeout=60) == -signal.SIGTERM
     first.communicate(timeout=120)
     assert first.returncode != 0
     assert not (tmp_path / "metrics.json").exists()
@@ -95,3 +97,30 @@ def test_a_mistake_exits_with_2_and_one_line(spawn, tmp_path):
     assert process.communicate()[0] == "error: nowhere.csv: no such file. Check the path.\n"
     assert process.returncode == 2
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("address", ["localhost", "localhost:", "localhost:99999", ":80"])
+def test_a_coordinator_needs_a_host_and_a_port(address, launch, train_flags, tmp_path):
+    flags = train_flags("pacs", tmp_path, coordinator=address, processes=2, process_id=0)
+    status, _, messages = launch("train", *flags)
+    assert (status, "must be HOST:PORT" in messages) == (2, True)
+
+
+def test_no_room_for_a_checkpoint_is_one_message(spawn, tmp_path):
+    code = """
+import pathlib, resource, signal, sys
+import numpy as np
+from shorttext_jax.errors import InputError
+from shorttext_jax.training.checkpoints import Checkpoints
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+arrays = {str(n): np.random.default_rng(n).random(50_000) for n in range(12)}
+checkpoints = Checkpoints(pathlib.Path(sys.argv[1]), 0)
+try:
+    checkpoints.save(1, arrays, {})
+except InputError as error:
+    print(error)
+checkpoints.close()
+"""
+    (line,) = spawn("-c", code, tmp_path, JAX_PLATFORMS="cpu").communicate()[0].splitlines()
+    assert line.startswith(f"Cannot write a checkpoint in {tmp_path}: File too large.")

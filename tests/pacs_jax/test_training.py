@@ -119,7 +119,7 @@ def test_negatives_are_training_rows_of_another_class_with_a_context(data):
 
 def test_there_is_no_negative_when_one_class_has_all_the_contexts():
     data, _ = dataset_from_columns(
-        ["a", "b", "c"], [["x"], ["x"], ["y"]], multi_label=False, contexts=["p", "q", ""],
+        ["a", "b", "c"], [["x"], ["x"], ["y"]], DataOptions(), contexts=["p", "q", ""],
         split=["train", "validation", "train"],
     )  # fmt: skip
     drawn = Contexts(data, PACSConfig()).of_another_class(
@@ -130,7 +130,7 @@ def test_there_is_no_negative_when_one_class_has_all_the_contexts():
 
 def test_a_missing_negative_is_empty_though_the_last_row_has_a_context():
     data, _ = dataset_from_columns(
-        ["a", "b", "c"], [["y"], ["x"], ["x"]], multi_label=False, contexts=["", "", "p q"],
+        ["a", "b", "c"], [["y"], ["x"], ["x"]], DataOptions(), contexts=["", "", "p q"],
         split=["train", "validation", "train"],
     )  # fmt: skip
     contexts = Contexts(data, PACSConfig(context_loss="hinge", context_negatives=1))

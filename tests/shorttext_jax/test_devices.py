@@ -41,5 +41,5 @@ def test_running_out_of_memory_names_a_flag(error, fit, monkeypatch):
         raise error
 
     monkeypatch.setattr(loop, "train", fail)
-    with pytest.raises(InputError, match="Lower --hidden_size"):
+    with pytest.raises(InputError, match="Lower hidden_size"):
         fit("student")

@@ -76,6 +76,17 @@ def test_several_labels_a_row(name, fit, rows, tmp_path):
     assert model.predict_proba(rows[121:122]).sum() > 1.5
 
 
+def test_rows_with_none_of_the_classes_teach_that(name, fit, rows):
+    labels = [[] if label == "food" else [label] for label in rows.label]
+    settings = {"epochs": 40, "patience": 40, "class_weight": "balanced"}
+    model = fit(name, labels=labels, settings=settings)
+    found = model.predict(rows[120:])
+    assert np.mean([a == b for a, b in zip(found, labels[120:], strict=True)]) > 0.9
+    assert model.metrics_["test"]["rows"] == 30
+    assert model.score(rows[120:], labels[120:]) == model.metrics_["test"]["accuracy"]
+    assert model.predict(["", "xqzt"]) == [[], []]
+
+
 def test_awkward_rows_train(name, fit, rows):
     table = rows.copy()
     table.loc[0, "label"], table.loc[149, "label"] = "once", "only in test"
@@ -108,19 +119,21 @@ def test_integer_labels_come_back_in_numeric_order_after_loading(fit, rows, tmp_
     ("labels", "names", "values"),
     [
         (np.array([3, 12]), [["3"], ["12"]], [3, 12]),
-        (pd.Series([1, None], dtype="Int64"), [["1"], []], [1]),
-        (pl.Series([0.5, None]), [["0.5"], []], [0.5]),
+        (pd.Series([1, None], dtype="Int64"), [["1"], None], [1]),
+        (pl.Series([0.5, None]), [["0.5"], None], [0.5]),
         (pa.array([True, False]), [["True"], ["False"]], [True, False]),
-        (["NA", float("nan"), "", "007"], [["NA"], [], [], ["007"]], ["NA", "007"]),
+        (["NA", float("nan"), "", "007"], [["NA"], None, None, ["007"]], ["NA", "007"]),
         ([{2, 1}, []], [["1", "2"], []], [1, 2]),
-        (pl.Series([["b", "a"], None]), [["a", "b"], []], ["a", "b"]),
+        (pl.Series([["b", "a"], None]), [["a", "b"], None], ["a", "b"]),
         (sparse.csr_array([[1, 1], [0, 1]]), [["0", "1"], ["1"]], [0, 1, 1]),
+        ([[1, 0, 1], [0, 0, 0], None], [["0", "2"], [], None], [0, 2]),
+        (np.array([[4], [5]]), [["4"], ["5"]], [4, 5]),
     ],
 )
 def test_labels_survive_the_trip_through_text(labels, names, values):
-    found, _, kind = label_names(labels)
+    found, _, kind, _ = label_names(labels)
     assert found == names
-    back = label_values([name for row in found for name in row], kind).tolist()
+    back = label_values([name for row in found for name in row or ()], kind).tolist()
     assert [(value, type(value)) for value in back] == [(value, type(value)) for value in values]
 
 

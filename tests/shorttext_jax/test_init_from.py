@@ -54,9 +54,9 @@ def test_a_graph_model_keeps_its_graph_and_joins_new_rows_to_it(
 def test_what_cannot_start_from_a_model(fit, trained):
     with pytest.raises(InputError, match="pacs model, which cannot start a pacs_plus"):
         fit("pacs_plus", init_from=trained("pacs"))
-    with pytest.raises(InputError, match="--hidden_size must stay 8"):
+    with pytest.raises(InputError, match=": hidden_size must stay 8"):
         fit("pacs", init_from=trained("pacs"), settings={"hidden_size": 9})
-    with pytest.raises(InputError, match="Use a new --workdir"):
+    with pytest.raises(InputError, match="Use a new workdir"):
         fit("pacs", init_from=trained("pacs") / "model", workdir=trained("pacs"))
 
 

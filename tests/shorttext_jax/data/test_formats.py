@@ -9,7 +9,7 @@ import pytest
 
 from shorttext_jax.data.links import resolve_links
 from shorttext_jax.data.load import load_dataset, load_query
-from shorttext_jax.data.options import FORMATS, DataOptions
+from shorttext_jax.data.options import DataOptions
 from shorttext_jax.errors import InputError
 
 FILES = {
@@ -159,7 +159,7 @@ def builder_of(layout):
 
 
 @pytest.mark.usefixtures("tfds")
-@pytest.mark.parametrize("layout", FORMATS)
+@pytest.mark.parametrize("layout", FILES)
 def test_a_builder_gives_the_dataset_of_its_files(layout, save, published, plain):
     name = builder_of(layout)(source=save(*FILES[layout])).prepare()
     assert plain(load_dataset(name, DataOptions())[0]) == plain(published(layout)[0])

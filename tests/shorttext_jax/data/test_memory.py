@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from shorttext_jax.data.memory import as_texts, dataset_from_columns
+from shorttext_jax.data.options import DataOptions
 from shorttext_jax.errors import InputError
 
 COLUMNS = [list, tuple, np.array, pd.Series, pl.Series, pa.array, lambda v: pa.chunked_array([v])]
@@ -35,7 +36,7 @@ def test_mixed_and_nullable_columns():
         ("one text", "X is a single string"),
         (None, "X must be a list"),
         ({"a", "b"}, "X must be a list"),
-        (pd.DataFrame({"text": ["a"]}), r"shape is \(1, 1\)"),
+        (np.array([["a", "b"]]), r"shape is \(1, 2\)"),
         (["a", ["b"]], r"X\[1\] holds a list"),
     ],
 )
@@ -52,16 +53,18 @@ def test_columns_give_the_dataset_of_a_file_without_test_rows(load, plain):
     ]
     expected, _ = load("\n".join(["text,id,label,label_path", *lines]), test_share=0, split_seed=3)
     dataset, _ = dataset_from_columns(
-        texts, labels, multi_label=False, ids=texts, taxonomy=["A > B"] * 40, split_seed=3
+        texts, labels, DataOptions(split_seed=3), ids=texts, taxonomy=["A > B"] * 40
     )
     assert plain(dataset) == plain(expected)
     assert np.bincount(dataset.split).tolist() == [27, 3, 0, 10]
 
 
 def test_the_caller_may_declare_multi_label():
-    assert dataset_from_columns(["x", "y"], [["a"], ["b"]], multi_label=True)[0].multi_label
+    assert dataset_from_columns(["x", "y"], [["a"], ["b"]], DataOptions(multi_label=True))[
+        0
+    ].multi_label
 
 
 def test_columns_of_different_lengths_are_refused():
     with pytest.raises(InputError, match="length of context is 1"):
-        dataset_from_columns(["x", "y"], [["a"], ["b"]], multi_label=False, contexts=["z"])
+        dataset_from_columns(["x", "y"], [["a"], ["b"]], DataOptions(), contexts=["z"])

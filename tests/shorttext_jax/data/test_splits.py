@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -30,3 +31,19 @@ def test_every_class_keeps_a_training_row(rows, seed):
     labels = np.array([[index in row for index in range(8)] for row in rows])
     split = draw_split(sparse.csr_array(labels), 0.4, 0.5, seed)
     assert (labels[split == Split.TRAIN].any(axis=0) == labels.any(axis=0)).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_equal_texts_stay_on_one_side(seed, load):
+    spellings = "Text number {}", "text  NUMBER {}", " textnumber {} "
+    lines = [f"{form.format(row)},{row % 4}" for form in spellings for row in range(200)]
+    split = load("\n".join(["text,label", *lines]), split_seed=seed)[0].split.reshape(3, 200)
+    assert (split == split[0]).all()
+    assert np.bincount(split[0]).tolist() == [150, 20, 30]
+
+
+def test_empty_texts_are_not_one_text_and_a_very_common_one_is_not_held_out(load):
+    lines = [f"{text},{row % 2}" for row in range(50) for text in ("", "same", f"text {row}")]
+    split = load("\n".join(["text,label", *lines]))[0].split.reshape(50, 3)
+    assert [len(set(column)) for column in split.T] == [3, 1, 3]
+    assert np.bincount(split.ravel()).tolist() == [113, 15, 22]

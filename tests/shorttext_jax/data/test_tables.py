@@ -15,7 +15,7 @@ import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from shorttext_jax.data import delimited
+from shorttext_jax.data import sources
 from shorttext_jax.data.cells import MAX_CELL_LENGTH
 from shorttext_jax.data.load import load_dataset, load_query
 from shorttext_jax.data.options import DataOptions
@@ -249,7 +249,7 @@ def test_a_stray_nul_does_not_make_a_file_binary(load):
 
 def test_an_endless_line_is_refused(load):
     with pytest.raises(InputError, match="line 5: the row is longer than"):
-        load(GOOD + "x" * (3 * delimited.MAX_LINE_BYTES) + ",b\n", "rows.csv.gz")
+        load(GOOD + "x" * (3 * sources.MAX_LINE_BYTES) + ",b\n", "rows.csv.gz")
 
 
 def test_a_cut_gzip_is_refused(tmp_path):

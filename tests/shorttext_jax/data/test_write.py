@@ -92,7 +92,6 @@ def test_excel_never_cuts_a_text_short(tmp_path):
 @pytest.mark.parametrize(
     ("output", "data", "message"),
     [
-        ("out.pdf", "in.csv", "no known extension"),
         (".", "in.csv", "is a folder"),
         ("in.csv/out.csv", "in.csv", "not a folder"),
         ("in.csv", "in.csv", "also an input"),

@@ -59,11 +59,13 @@ def test_the_threshold_gives_the_precision_on_other_rows():
 
 
 def test_rows_of_one_probability_stand_or_fall_together():
-    correct = np.array([True] * 150 + [False] * 50)
-    calibration = Calibration(np.array([1, 0]), np.repeat([0.9, 0.6], 100), correct)
-    assert calibration.threshold_for(0.9) == 0.9
-    with pytest.raises(InputError, match=r"the most is 99\.0%"):
-        calibration.threshold_for(0.999)
+    labels = np.repeat([0.99, 0.6], 100), np.array([True] * 150 + [False] * 50), np.zeros(200, int)
+    calibration = Calibration(np.array([1, 0]), *labels, np.zeros(()))
+    assert calibration.threshold_for(0.9) == 0.99
+    with pytest.raises(InputError, match=r"the most is 97%. It takes at least 299 rows"):
+        calibration.threshold_for(0.99)
+    with pytest.raises(InputError, match="endlessly many"):
+        calibration.threshold_for(1)
     with pytest.raises(InputError, match="needs validation rows"):
         Calibration.none().threshold_for(0.5)
 
@@ -75,11 +77,26 @@ def test_the_error_and_the_interval_against_their_definitions():
     np.testing.assert_allclose(wilson_interval(17 / 20, 20), expected, atol=1e-4)
 
 
-def test_a_text_with_no_known_word_gets_even_odds_and_no_assured_label(name, trained):
-    model, texts = shorttext_jax.load(trained(name)), ["", "soupp zzz", "...", "soup bread cheese"]
+def test_a_text_with_nothing_to_read_gets_even_odds_and_no_assured_label(name, trained):
+    model, texts = shorttext_jax.load(trained(name)), ["", "xqzt! zzz", "...", "soup bread cheese"]
     np.testing.assert_allclose(model.predict_proba(texts)[:3], 1 / 3, atol=0.005)
     assert model.predict(texts, target_precision=0.1).tolist()[:3] == [None] * 3
     assert model.predict(texts, threshold=0.5).tolist() == [None, None, None, "food"]
+
+
+@pytest.mark.parametrize("name", ["pacs_plus", "gr_gcn_plus", "gr_gcn"])
+def test_a_misspelt_word_is_read_by_its_letters(name, trained):
+    assert shorttext_jax.load(trained(name)).predict(["cheesse"], threshold=0.5) == ["food"]
+
+
+@pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
+def test_unseen_codes_are_read_and_punctuation_is_not(small):
+    rng, kinds = np.random.default_rng(0), np.array(["BLT", "NT", "WSH"] * 30)
+    codes = [f"{kind}{rng.integers(10**5, 10**6)}" for kind in kinds]
+    model = shorttext_jax.create("pacs_plus", **small["pacs_plus"])
+    model.fit([f"{code} !!!" for code in codes[:60]], kinds[:60])
+    assert model.predict(codes[60:], threshold=0.6).tolist() == kinds[60:].tolist()
+    np.testing.assert_allclose(model.predict_proba(["!!!", "xqzt!"]), 1 / 3, atol=0.005)
 
 
 @pytest.mark.parametrize("name", ["gr_gcn", "gr_gcn_plus"])

@@ -36,14 +36,14 @@ def test_multi_label_metrics_are_scikit_learns():
         assert found[f"{average}_f1"] == pytest.approx(expected)
 
 
-def test_the_threshold_has_the_best_micro_f1_and_every_row_keeps_its_best_label():
+def test_the_threshold_has_the_best_micro_f1_and_a_row_may_get_no_label():
     rng = np.random.default_rng(0)
     truth = rng.random((200, 5)) < 0.3
     logits = rng.normal(size=truth.shape) + 2 * truth - 3
     ranking = Ranking.of([logits], multi_label=True)
 
     def chosen(threshold):
-        return (expit(logits) >= threshold) | (logits == logits.max(axis=1, keepdims=True))
+        return expit(logits) >= threshold
 
     threshold = best_threshold(ranking, sparse.csr_array(truth))
     best = max(reference.f1_score(truth, chosen(t / 50), average="micro") for t in range(1, 50))

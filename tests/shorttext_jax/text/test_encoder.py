@@ -1,14 +1,17 @@
 """Covers `pretrained.py` too, through `Encoder.fetch` on tiny random models in folders."""
 
 import concurrent.futures
+import json
 import shutil
 import subprocess
 import sys
+import types
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
+import transformers
 
 import shorttext_jax
 from shorttext_jax.errors import InputError
@@ -44,8 +47,6 @@ def encoder(tmp_path_factory):
 @pytest.mark.parametrize("pooling", ["mean_tokens", "cls_token"])
 def test_matches_pytorch(folder, pooling):
     torch = pytest.importorskip("torch")
-    import transformers
-
     model = transformers.BertModel.from_pretrained(folder, add_pooling_layer=False).eval()
     model.save_pretrained(folder)
     write_modules(folder, {f"pooling_mode_{pooling}": True, "pooling_mode_max_tokens": False})
@@ -164,14 +165,70 @@ def test_refuses_a_missing_folder(tmp_path):
     assert_refused(tmp_path / "absent", "no such folder")
 
 
-def test_refuses_a_name_that_cannot_be_downloaded(monkeypatch):
+@pytest.fixture
+def hub(folder, tmp_path, monkeypatch):
+    """Serves `folder` as every name's newest commit. `failing` names cannot be downloaded."""
     import huggingface_hub
 
-    def offline(*_):
-        raise huggingface_hub.errors.LocalEntryNotFoundError("offline")
+    state = types.SimpleNamespace(newest="a" * 40, failing=set(), snapshots=tmp_path / "snapshots")
+    shutil.copytree(folder, state.snapshots / state.newest)
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    assert_refused("someone/bert", "could not be downloaded")
+    def download(_, name, revision=None):
+        if name in state.failing:
+            raise huggingface_hub.errors.LocalEntryNotFoundError("offline")
+        if not (path := state.snapshots / (revision or state.newest) / name).exists():
+            raise huggingface_hub.errors.EntryNotFoundError(name)
+        return str(path)
+
+    def tokenizer(pretrained_model_name_or_path, revision=None, **_):
+        return original(state.snapshots / (revision or state.newest))
+
+    original = transformers.AutoTokenizer.from_pretrained
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(transformers.AutoTokenizer, "from_pretrained", tokenizer)
+    return state
+
+
+@pytest.mark.parametrize("name", ["config.json", "modules.json", "tokenizer_config.json"])
+def test_a_failed_download_is_not_an_absent_file(name, hub):
+    assert Encoder.fetch("someone/bert").config.pooling == "mean"
+    hub.failing.add(name)
+    assert_refused("someone/bert", f"{name} could not be downloaded")
+
+
+def change_weights(folder):
+    weights = {name: 2 * array for name, array in random_weights().items()}
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+
+
+def test_a_resume_keeps_its_revision_of_the_encoder(hub, launch, train_flags, tmp_path):
+    flags = train_flags("pacs_plus", tmp_path / "run", encoder="someone/bert")
+    assert launch("train", *flags)[0] == 0
+    first = (tmp_path / "run/model/model.json").read_text()
+    assert json.loads((tmp_path / "run/run.json").read_text())["encoder"]["revision"] == "a" * 40
+    assert json.loads(first)["config"]["encoder"] == "someone/bert"
+    change_weights(shutil.copytree(hub.snapshots / hub.newest, hub.snapshots / ("b" * 40)))
+    hub.newest = "b" * 40
+    assert launch("train", *flags)[0] == 0
+    assert (tmp_path / "run/model/model.json").read_text() == first
+
+
+@pytest.mark.parametrize("name", ["pacs_plus", "gr_gcn_plus"])
+def test_a_changed_folder_cannot_resume_and_is_not_needed_to_continue(
+    name, folder, launch, train_flags, tmp_path
+):
+    flags = train_flags(name, tmp_path / "run", encoder=folder)
+    assert launch("train", *flags)[0] == 0
+    change_weights(folder)
+    status, _, messages = launch("train", *flags)
+    assert (status, "the files of the encoder" in messages) == (2, True)
+    shutil.rmtree(folder)
+    more = f"--workdir={tmp_path}/next", f"--init_from={tmp_path}/run"
+    assert launch("train", *flags, *more)[0] == 0
+
+
+def test_it_knows_words_but_not_strings_of_tiny_pieces(encoder):
+    assert list(map(encoder.knows, ["red", "zebra", "cars"])) == [True, False, False]
 
 
 @pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from shorttext_jax.errors import InputError
 from shorttext_jax.text import word_vectors
+from shorttext_jax.text.coverage import readable
 from shorttext_jax.text.tokens import tokenize, tokenize_all
 from shorttext_jax.text.vocabulary import Vocabulary
 
@@ -35,10 +36,13 @@ def test_the_bulk_paths_agree_with_one_text_at_a_time(texts):
     tokens = [distinct[place] for place in places]
     expected = [(token, row) for row, text in enumerate(texts) for token in tokenize(text)]
     assert list(zip(tokens, rows, strict=True)) == expected
-    vocabulary = Vocabulary.fit(texts[::2])
-    np.testing.assert_array_equal(
-        vocabulary.knows_none(texts), vocabulary.encode(texts).lengths == 0
-    )
+
+
+def test_a_text_is_readable_by_a_word_an_emoji_or_four_letters_but_not_by_punctuation():
+    known = Vocabulary.fit(["Refund ab12 😀 !!! $ 猫"])
+    texts = ["my REFUND.", "😀", "小猫", "refnud", "ab99", "!!!", "! $", "xqzt!", "redo", ""]
+    assert readable(texts, known.index).tolist() == [True] * 3 + [False] * 7
+    assert readable(texts, known.index, known.spells).tolist() == [True] * 5 + [False] * 5
 
 
 def test_encoding_leaves_out_unknown_words_and_pads_or_cuts():

@@ -4,6 +4,7 @@ from scipy.special import expit, log_softmax
 from sklearn.utils.class_weight import compute_sample_weight
 
 from shorttext_jax.data.memory import dataset_from_columns
+from shorttext_jax.data.options import DataOptions
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.training.batching import Buckets, score_tokens
 from shorttext_jax.training.labels import Targets, class_loss
@@ -50,7 +51,7 @@ def test_class_loss_is_softmax_or_binary_cross_entropy():
 def test_balanced_weights_are_scikit_learns_over_the_training_rows():
     labels, split = list("aaaaabbcc"), ["train"] * 8 + ["validation"]
     data, _ = dataset_from_columns(
-        labels, [[label] for label in labels], multi_label=False, split=split
+        labels, [[label] for label in labels], DataOptions(), split=split
     )
     expected = compute_sample_weight("balanced", labels[:8])
     assert Targets(data, "balanced").gather(np.arange(8))["weight"] == pytest.approx(expected)

@@ -117,6 +117,41 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(harm, tmp_path):
     with pytest.warns(InputWarning, match="damaged. Resuming from step 3"):
         found = train(task(), Workspace(tmp_path))
     np.testing.assert_array_equal(found["w"], train(task(), Workspace())["w"])
+    assert len(list(tmp_path.glob("checkpoints/line.damaged-*/6"))) == 1
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        MemoryError(),
+        PermissionError(errno.EACCES, "Permission denied"),
+        ValueError("FAILED_PRECONDITION: Error reading local file [os_error_code='5']"),
+        ValueError("shapes differ"),
+    ],
+    ids=repr,
+)
+def test_a_failure_to_read_is_not_damage(error, tmp_path, monkeypatch):
+    def restore(self, folder, *arguments):
+        if folder.name == "6":
+            raise error
+        return original(self, folder, *arguments)
+
+    train(task(epochs=2), Workspace(tmp_path))
+    original, before = ocp.Checkpointer.restore, sorted(tmp_path.rglob("*"))
+    monkeypatch.setattr(ocp.Checkpointer, "restore", restore)
+    with pytest.raises(InputError, match=r"Cannot read the checkpoint .*6: .*left as it is"):
+        train(task(), Workspace(tmp_path))
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.filterwarnings("error::shorttext_jax.InputWarning")
+def test_a_folders_name_is_no_pattern(tmp_path):
+    folder = tmp_path / "proj [old] *?%20#"
+    train(task(epochs=2), Workspace(folder))
+    with pytest.raises(InputError, match="reached epoch 2"):
+        train(task(epochs=1), Workspace(folder))
+    found = train(task(), Workspace(folder))
+    np.testing.assert_array_equal(found["w"], train(task(), Workspace())["w"])
 
 
 def test_when_every_checkpoint_is_damaged_nothing_is_deleted(tmp_path):

@@ -1,12 +1,11 @@
-"""Files of records: JSON, JSON Lines, Python-literal lines, and fastText's labelled lines.
+"""Files of records: JSON, JSON Lines and Python-literal lines.
 
-Python's parser reads JSON because DuckDB's and Arrow's rewrite numbers: 1.10 would become 1.1.
+Python's parser reads JSON because Arrow's rewrites numbers: 1.10 would become 1.1.
 """
 
 import ast
 import itertools
 import json
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,16 +13,17 @@ from typing import IO, Any
 
 from shorttext_jax.data import sources
 from shorttext_jax.data.cells import WrittenNumber
-from shorttext_jax.data.columns import Batch, Column, positions, require
+from shorttext_jax.data.columns import Batch, Column, folded, positions, require
+from shorttext_jax.data.dataset import SPLIT_NAMES
+from shorttext_jax.data.options import DataOptions
 from shorttext_jax.errors import InputError
 
 MAX_NESTING = 64
 MAX_LITERAL_LENGTH = 2_000_000
-LABEL_PREFIX = "__label__"
 
 _BATCH_ROWS = 8192
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep. Flatten it."
-_LABEL = re.compile(rf"(?<!\S){LABEL_PREFIX}(\S*)\s*")
+_LABEL_STUDIO = " For an export of Label Studio, pass --format=label_studio."
 _decode = json.JSONDecoder(
     parse_int=str,
     parse_float=WrittenNumber,
@@ -32,37 +32,27 @@ _decode = json.JSONDecoder(
 ).decode
 
 
-def read_json(
-    path: Path, columns: Sequence[Column], encoding: str, *, literals: bool = False
-) -> Iterator[Batch]:
+def read_json(path: Path, columns: Sequence[Column], options: DataOptions) -> Iterator[Batch]:
     """Reads one record a line or one document, whichever the content is."""
-    with sources.open_text(path, encoding) as stream:
+    encoding, literals = options.encoding, options.format == "amazon_meta"
+    names = options.listed("columns")
+    with sources.open_text(path, encoding, document=sources.extension(path) == ".json") as stream:
         start = list(itertools.islice(filter(str.strip, stream), 2))
-    opens = [line.lstrip().startswith("{") for line in start]
-    by_line = len(start) == 2 and opens[0] and (opens[1] or start[0].rstrip().endswith("}"))
-    with sources.open_text(path, encoding) as stream:
-        if by_line or (literals and start[0].lstrip().startswith("{'")):
-            lines = ((n, _parse(line, path, n, literals)) for n, line in _filled_lines(stream))
-            yield from batches(lines, columns, str(path), "line")
+    brackets = "[]" if start[0].lstrip().startswith("[") else "{}"
+    opens = [line.lstrip().startswith(brackets[0]) for line in start]
+    closes = start[0].rstrip().endswith(brackets[1])
+    by_line = len(start) == 2 and opens[0] and (closes or (opens[1] and brackets == "{}"))
+    by_line |= literals and start[0].lstrip().startswith("{'")
+    del start
+    with sources.open_text(path, encoding, document=not by_line) as stream:
+        if by_line:
+            lines = ((n, _parse(line, path, n, literals)) for n, line in filled_lines(stream))
+            yield from batches(
+                ((n, _keyed(r, names)) for n, r in lines), columns, str(path), "line"
+            )
         else:
-            records = _document_records(_parse(stream.read(), path, 1), columns, str(path))
+            records = _document_records(_parse(stream.read(), path, 1), columns, names, str(path))
             yield from batches(enumerate(records, 1), columns, str(path), "record")
-
-
-def read_lines(
-    path: Path, columns: Sequence[Column], encoding: str, *, labelled: bool
-) -> Iterator[Batch]:
-    """Reads one text a line, with fastText's `__label__` words if `labelled`."""
-    plain = [Column(column.role, column.role) for column in columns]
-    for column in columns:
-        if column.required and column.role not in ("text", "label"):
-            raise InputError(f"{path} has only texts and labels, and no column {column.name!r}.")
-    with sources.open_text(path, encoding) as stream:
-        if labelled:
-            records = ((number, _fasttext_record(line)) for number, line in _filled_lines(stream))
-        else:
-            records = ((n, {"text": line.rstrip("\n")}) for n, line in enumerate(stream, 1))
-        yield from batches(records, plain, str(path), "line")
 
 
 def batches(
@@ -70,7 +60,8 @@ def batches(
 ) -> Iterator[Batch]:
     """Gathers numbered records into columns. A record may lack a key that others have."""
     keys_by_header: dict[tuple[str, ...], dict[str, str]] = {}
-    records = iter(records)
+    records, first = iter(records), None
+    nested = any("." in column.name for column in columns)
     while True:
         numbers, rows = [], []
         for number, record in itertools.islice(records, _BATCH_ROWS):
@@ -78,9 +69,13 @@ def batches(
                 raise InputError(
                     f"{origin}, {unit} {number} is not an object."
                     ' Write each row like {"text": "...", "label": "..."}.'
+                    + " Or name a list's values in order, as in --columns=text,label."
+                    * isinstance(record, list)
                 )
             if _too_deep(record):
                 raise InputError(f"{origin}, {unit} {number} {_TOO_DEEP}")
+            first = first or record
+            record = _flattened(record) if nested else record
             header = tuple(record)
             if header not in keys_by_header:
                 found = positions([*map(str, header)], columns, f"{origin}, {unit} {number}")
@@ -91,10 +86,12 @@ def batches(
             break
         cells = {role: [row.get(role) for row in rows] for role in set().union(*rows)}
         yield Batch(cells, numbers, f"{origin}, {unit}")
-    if keys_by_header:
+    if first is not None:
         roles = set().union(*keys_by_header.values())
-        every_key = dict.fromkeys(str(key) for header in keys_by_header for key in header)
-        require([*every_key], [column for column in columns if column.role not in roles], origin)
+        every_key = dict.fromkeys(map(str, itertools.chain(*keys_by_header, _flattened(first))))
+        advice = _LABEL_STUDIO if {"data", "annotations"} <= first.keys() else ""
+        missing = [column for column in columns if column.role not in roles]
+        require([*every_key], missing, origin, advice)
 
 
 def parse_literal(text: str) -> Any:
@@ -108,18 +105,26 @@ def parse_literal(text: str) -> Any:
         raise ValueError("is not a plain Python literal") from None
 
 
-def _filled_lines(stream: IO[str]) -> Iterator[tuple[int, str]]:
+def filled_lines(stream: IO[str]) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(stream, 1):
         if filled := line.lstrip("\ufeff").strip():  # joined files keep their byte-order marks
             yield number, filled
 
 
-def _fasttext_record(line: str) -> dict[str, Any]:
-    labels = list(dict.fromkeys(filter(None, _LABEL.findall(line))))
-    return {
-        "text": _LABEL.sub("", line).strip(),
-        "label": labels if len(labels) > 1 else "".join(labels),
+def _keyed(record: Any, names: list[str]) -> Any:
+    fits = isinstance(record, list) and names and len(record) == len(names)
+    return dict(zip(names, record, strict=True)) if fits else record
+
+
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """With the key `a.b` for `b` inside `a`."""
+    inner = {
+        f"{outer}.{key}": value
+        for outer, values in record.items()
+        if isinstance(values, dict)
+        for key, value in _flattened(values).items()
     }
+    return record | inner | record
 
 
 def _parse(text: str, path: Path, line: int, literals: bool = False) -> Any:
@@ -137,15 +142,30 @@ def _parse(text: str, path: Path, line: int, literals: bool = False) -> Any:
         raise InputError(f"{path}, line {line} {_TOO_DEEP}") from None
 
 
-def _document_records(document: Any, columns: Sequence[Column], origin: str) -> list[Any]:
-    """The rows of an array, of `{"data": [...]}`, or of an object of columns as pandas writes."""
+def _document_records(
+    document: Any, columns: Sequence[Column], names: list[str], origin: str
+) -> list[Any]:
+    """The rows of an array, of arrays by name, or of an object of columns as pandas writes."""
     if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
+        return (
+            [_keyed(row, names) for row in document] if isinstance(document, list) else [document]
+        )
     values = list(document.values())
     if not positions(list(document), [column for column in columns if column.required], origin):
-        arrays = [value for value in values if isinstance(value, list) and value]
-        tables = [array for array in arrays if isinstance(array[0], dict)]
-        return tables[0] if len(tables) == 1 else [document]
+        tables = {
+            key: [_keyed(row, names or document.get("columns") or []) for row in rows]
+            for key, rows in document.items()
+            if isinstance(rows, list) and rows and isinstance(rows[0], dict | list)
+        }
+        parts = [set(folded(key).split()) & SPLIT_NAMES.keys() for key in tables]
+        if tables and all(len(part) == 1 for part in parts):  # as in "train" and "oos_val"
+            key = next((column.name for column in columns if column.role == "split"), "")
+            return [
+                {key: part} | row if isinstance(row, dict) else row
+                for (part,), rows in zip(parts, tables.values(), strict=True)
+                for row in rows
+            ]
+        return next(iter(tables.values())) if len(tables) == 1 else [document]
     if all(isinstance(value, list) for value in values):
         if len(set(map(len, values))) > 1:
             raise InputError(f"{origin} has columns of different lengths. Make them equal.")

@@ -1,0 +1,192 @@
+"""From label cells, as people and their tools write them, to classes."""
+
+import ast
+import collections
+import dataclasses
+import json
+import re
+import unicodedata
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from shorttext_jax.data import cells
+from shorttext_jax.data.cells import Form, as_mask
+from shorttext_jax.data.columns import counted, listing, shown
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.tables import Table
+from shorttext_jax.errors import InputError
+from shorttext_jax.text.tokens import normalize
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ITEM = re.compile(rf"{_QUOTED}|{_NUMBER.pattern}")
+_BETWEEN_ITEMS = re.compile(r"\[[\s,]*\]|\([\s,]*\)|\{[\s,]*\}")
+_LONGEST_LIST = 20_000  # characters
+_ERROR_VALUE = re.compile(r"#(N/A|NAME\?|(NULL|DIV/0|VALUE|REF|NUM|SPILL|CALC)!)")
+_SIGNS = "|#,;/+& "  # that tools put between a row's labels
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    names: list[str]  # sorted
+    matrix: sparse.csr_array  # lines × names
+    form: np.ndarray  # of each line's cell
+    notes: list[str]  # what was merged or dropped
+
+
+def label_key(label: str) -> str:
+    """The same for all spellings of one class. 1.0 is 1, but 1.10 is not 1.1, nor 007 7."""
+    return re.sub(r"^([+-]?\d+)\.0+$", r"\1", " ".join(normalize(label).split()))
+
+
+def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) -> Labels:
+    """A label of one of the `known` classes takes that class's spelling."""
+    column, notes = table.columns["label"].combine_chunks(), list[str]()
+    if not options.exact_labels:
+        try:
+            column = _from_indicators(_with_parsed_lists(column, known))
+        except cells.CellError as error:
+            raise InputError(f"{table.where(error.index)}: the label {error}.") from None
+    values, form = column.field("values"), column.field("form").to_numpy()
+    lines, written = pc.list_parent_indices(values).to_numpy(), pc.list_flatten(values)
+    if options.label_separator:
+        parts = pc.split_pattern(written, options.label_separator)
+        lines, written = lines[pc.list_parent_indices(parts).to_numpy()], pc.list_flatten(parts)
+    encoded = written.dictionary_encode()
+    # An accent may be stored as one character or as two, and nobody can see which.
+    spellings = [unicodedata.normalize("NFC", s).strip() for s in encoded.dictionary.to_pylist()]
+    places, counts = encoded.indices.to_numpy(), collections.Counter[str]()
+    for spelling, count in zip(spellings, np.bincount(places).tolist(), strict=True):
+        counts[spelling] += count
+    del counts[""]
+    name_of = {spelling: spelling for spelling in counts}
+    if not options.exact_labels:
+        name_of = _classes(counts, known, notes)
+    names = sorted(set(name_of.values()))
+    if not (options.exact_labels or options.label_separator):
+        _refuse_joined(names, known, table.origin)
+    column_of = {name: column for column, name in enumerate(names)}
+    columns = np.array([column_of.get(name_of.get(s, ""), -1) for s in spellings], int)[places]
+    matrix = indicator(lines[columns >= 0], columns[columns >= 0], (len(table), len(names)))
+    return Labels(names, matrix, form, notes)
+
+
+def indicator(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    places = (rows.astype(np.int32), columns.astype(np.int32))
+    return sparse.csr_array((np.ones(len(rows), bool), places), shape)
+
+
+def _with_parsed_lists(column: pa.StructArray, known: Sequence[str]) -> pa.StructArray:
+    """A list that was saved as text, such as `['a', 'b']`, is that list again."""
+    written = pc.utf8_trim_whitespace(pc.unique(pc.list_flatten(column.field("values"))))
+    bracketed = written.filter(pc.match_substring_regex(written, r"^[\[({]")).to_pylist()
+    parsed = {text: _parsed(text) for text in bracketed if text not in known}
+    # Numbers in brackets are a range, as in [0, 10], unless every label is a list.
+    others = set(written.to_pylist()) - {"", *(t for t, cell in parsed.items() if cell is not None)}
+    lists = {
+        text: cell
+        for text, cell in parsed.items()
+        if cell is not None and not (others and cell and not re.search("['\"]", text))
+    }
+    if not lists:
+        return column
+    rows = zip(column.field("values").to_pylist(), column.field("form").to_pylist(), strict=True)
+    return cells.lists(
+        [
+            values if form else lists.get("".join(values).strip(), "".join(values))
+            for values, form in rows
+        ]
+    )
+
+
+def _parsed(text: str) -> Any:
+    """A list or a dict, as JSON, Python or NumPy prints it; else None."""
+    if len(text) > _LONGEST_LIST:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about escapes such as "\d"
+            if _BETWEEN_ITEMS.fullmatch(_ITEM.sub("", text)):
+                return [_literal(item[0]) for item in _ITEM.finditer(text)]
+            found = _literal(text) if text.startswith("{") else None
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def _literal(text: str) -> Any:
+    if _NUMBER.fullmatch(text):
+        return text
+    try:
+        return json.loads(text)
+    except ValueError:
+        return ast.literal_eval(text)
+
+
+def _from_indicators(column: pa.StructArray) -> pa.StructArray:
+    """Lists of 1 and 0, all of one length, mark the classes 0, 1, 2 and so on."""
+    values = column.field("values")
+    listed = column.field("form").to_numpy() == Form.LIST
+    lengths = pc.list_value_length(values).to_numpy()
+    widths = set(lengths[listed].tolist()) - {0}
+    if len(widths) != 1 or (width := widths.pop()) < 2:
+        return column
+    marks = set(pc.unique(pc.list_flatten(values.filter(listed))).to_pylist())
+    singles = as_mask(pc.not_equal(pc.list_flatten(values.filter(~listed)), ""))
+    if singles.any() or not marks <= {"0", "1", "0.0", "1.0", "0.", "1.", "true", "false"}:
+        return column
+    return cells.lists(
+        [
+            {str(at): mark.rstrip(".") for at, mark in enumerate(row)}
+            if len(row) == width
+            else None
+            for row in values.to_pylist()
+        ]
+    )
+
+
+def _classes(counts: Mapping[str, int], known: Sequence[str], notes: list[str]) -> dict[str, str]:
+    """Each spelling's class. One that stands for a missing value has none."""
+    missing = {spelling for spelling in counts if _ERROR_VALUE.fullmatch(spelling)}
+    not_numbers = {spelling for spelling in counts if spelling.lower() in ("nan", "<na>")}
+    rest = {*counts, *known} - missing - not_numbers
+    if rest and all(map(_NUMBER.fullmatch, rest)):
+        missing |= not_numbers
+    if missing := missing - set(known):
+        rows = counted(sum(counts[spelling] for spelling in missing), "row")
+        notes.append(f"took {listing(sorted(missing))} for no label, in {rows}")
+    by_key = collections.defaultdict(list)
+    for spelling in sorted(counts.keys() - missing, key=lambda name: (-counts[name], name)):
+        by_key[label_key(spelling)].append(spelling)
+    of_model, exact = {label_key(name): name for name in known}, set(known)
+    name_of = {
+        spelling: spelling if spelling in exact else of_model.get(key, alike[0])
+        for key, alike in by_key.items()
+        for spelling in alike
+    }
+    if merged := [f"{shown(s)} as {shown(name)}" for s, name in name_of.items() if s != name]:
+        more = f" and {len(merged) - 5:,} more" if len(merged) > 5 else ""
+        notes.append(f"read {', '.join(merged[:5])}{more}; --exact_labels keeps them apart")
+    return name_of
+
+
+def _refuse_joined(names: list[str], known: Sequence[str], origin: str) -> None:
+    """`a#b` beside `a` and `b` is more likely two labels than a class of its own."""
+    classes, new = {*names, *known}, sorted(set(names) - set(known))
+    for sign in _SIGNS:
+        split = (
+            (name, {part.strip() for part in name.split(sign)}) for name in new if sign in name
+        )
+        joined = [name for name, parts in split if len(parts) > 1 and parts <= classes]
+        # No class's name has a bar by chance, and it is what joins the labels that we write.
+        if joined and (sign == "|" or 2 * len(joined) >= len(names) > 2):
+            raise InputError(
+                f"{origin}: {len(joined):,} of the {len(names):,} labels are other labels joined by"
+                f" {sign!r}, such as {shown(joined[0])}. Pass --label_separator={sign!r} if such a"
+                " row has several labels, or --exact_labels if each is a class of its own."
+            )

@@ -1,0 +1,96 @@
+"""Finding a delimited file's header and delimiter, and cutting its lines accordingly."""
+
+import csv
+import dataclasses
+import io
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from shorttext_jax.data.columns import (
+    MAX_TITLE_ROWS,
+    Column,
+    find_header,
+    likeliest_header,
+    positions,
+)
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.sources import MAX_LINE_BYTES
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    names: Sequence[str]
+    delimiter: str
+    last_line: int = 1  # 0 if the names are not in the file
+    title_rows: int = 0
+    spaced: bool = False  # a space follows each delimiter
+    text_place: int = -1
+
+    def reader(self, lines: Iterable[str], *, by_quotes: bool, strict: bool = True) -> Any:
+        """A `csv.reader`, or its like."""
+        if len(self.delimiter) > 1 or self.delimiter == " ":
+            return _Splitter(lines, self)
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if by_quotes else csv.QUOTE_NONE,
+            skipinitialspace=self.spaced,
+            strict=strict,
+        )
+
+
+class _Splitter:
+    """For the delimiters that `csv` does not take: several characters, or a run of spaces."""
+
+    def __init__(self, lines: Iterable[str], header: Header) -> None:
+        self._lines, self._header, self.line_num = iter(lines), header, 0
+
+    def __iter__(self) -> "_Splitter":
+        return self
+
+    def __next__(self) -> list[str]:
+        line, header = next(self._lines).rstrip("\n"), self._header
+        self.line_num += 1
+        if header.delimiter != " ":
+            return line.split(header.delimiter)
+        if not (width := len(header.names)):
+            return line.split()
+        # The text keeps its spaces: the other columns are cut from the line's two ends.
+        before = header.text_place % width
+        cells = line.strip().split(None, before)
+        return cells[:-1] + "".join(cells[-1:]).rsplit(None, width - 1 - before)
+
+
+def locate_header(
+    start: str, columns: Sequence[Column], options: DataOptions, *, tabs_first: bool
+) -> Header:
+    """The row and delimiter that give the most wanted columns, or else the likeliest ones.
+
+    With `--columns`, a first row that has the wanted names is still taken for the header.
+    """
+    names, usual = options.listed("columns"), "\t,;|" if tabs_first else ",;\t|"
+    fitting, likely = [], []
+    for delimiter in [options.delimiter] if options.delimiter else usual:
+        trial = Header([], delimiter, spaced=True)
+        reader = trial.reader(io.StringIO(start), by_quotes=True, strict=False)
+        found = [(row, reader.line_num) for row in itertools.islice(reader, MAX_TITLE_ROWS + 1)]
+        rows = [row for row, _ in found]
+        if best := find_header(rows[:1] if names and delimiter == " " else rows, columns):
+            matches, index = best
+            titles, end = sum(any(map(str.strip, row)) for row in rows[:index]), found[index][1]
+            line = start.split("\n", end)[end - 1]
+            spaced = line.count(f"{delimiter} ") == line.count(delimiter) > 0
+            if not names or matches > 1 or not titles:
+                fitting.append((matches, Header(rows[index], delimiter, end, titles, spaced)))
+        widths = [len(row) for row in rows if len(row) > 1]
+        width = len(names) or max(widths, key=widths.count, default=1)
+        own = likeliest_header([row for row in rows if len(row) == width][:2])
+        likely.append((widths.count(width), Header(names or own, delimiter, int(not names))))
+    header = max(fitting or likely, key=operator.itemgetter(0))[1]
+    if header.delimiter != " ":
+        return header
+    text_place = positions(header.names, columns, "The header").get("text", -1)
+    return dataclasses.replace(header, text_place=text_place)

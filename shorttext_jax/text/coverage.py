@@ -1,0 +1,81 @@
+"""Whether a text holds anything that a model can go by: a word, or enough of one's spelling."""
+
+import functools
+from collections.abc import Callable, Container, Iterable
+from typing import Any
+
+import numpy as np
+import regex
+from jaxtyping import Bool
+
+from shorttext_jax.text.tokens import tokenize
+
+Test = Callable[[str], bool]
+
+_MAX_CHARACTERS = 2000
+_WORDLIKE = regex.compile(r"[\p{L}\p{N}\p{So}]")  # emoji too, but no punctuation
+_CODE = regex.compile(r"\p{L}\p{N}|\p{N}\p{L}")
+# MiniLM's pieces are this long for 96% of the words of paper titles, and 1% of random strings.
+_LETTERS_PER_PIECE = 2.5
+
+
+def _is_wordlike(token: str) -> bool:
+    return token.isalnum() or _WORDLIKE.search(token) is not None
+
+
+def readable(texts: list[str], words: Container[str], *tests: Test) -> Bool[np.ndarray, " texts"]:
+    """Whether each text has one of `words`, or a word that passes one of `tests`."""
+
+    @functools.cache
+    def reads(token: str) -> bool:
+        return _is_wordlike(token) and (token in words or any(test(token) for test in tests))
+
+    # The first word mostly settles it, without tokenising.
+    found = (
+        ((first := text.partition(" ")[0].lower()) in words and first.isalnum())
+        or any(map(reads, tokenize(text[:_MAX_CHARACTERS])))
+        for text in texts
+    )
+    return np.fromiter(found, bool, len(texts))
+
+
+def by_spelling(knows: Test) -> Test:
+    """For a model that `knows` some character n-grams, in which a space marks a word's ends.
+
+    Any string has three letters in common with some word, so it takes four, but for a code.
+    """
+
+    def test(word: str) -> bool:
+        triples = list(map(knows, ngrams(word, 3)))
+        if _CODE.search(word):
+            return any(triples)
+        # Asking for its triples too keeps a hash's collision from passing for an n-gram.
+        return any(
+            triples[start] and triples[start + 1] and knows(ngram)
+            for start, ngram in enumerate(ngrams(word, 4))
+        )
+
+    return test
+
+
+def by_spelling_of(words: Iterable[str]) -> Test:
+    """For a model that has learnt from the characters of these words."""
+    known = functools.cache(lambda: {n for w in words for size in (3, 4) for n in ngrams(w, size)})
+    return by_spelling(lambda ngram: ngram in known())
+
+
+def by_pieces(tokenizer: Any) -> Test:
+    """For a pretrained model, whose tokenizer cuts a string that is no word into tiny pieces."""
+
+    def test(word: str) -> bool:
+        pieces = tokenizer.encode(word, add_special_tokens=False).tokens
+        if not pieces or {"[UNK]", "<unk>"} & set(pieces):
+            return False
+        return len(pieces) == 1 or len(word) >= _LETTERS_PER_PIECE * len(pieces)
+
+    return test
+
+
+def ngrams(word: str, size: int) -> list[str]:
+    padded = f" {word} "
+    return [padded[start : start + size] for start in range(len(padded) - size + 1)]
