@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from gcn_jax.input_graph import interaction_graph
+from shorttext_jax.data.cells import WHOLE
 from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Query, Split
 from shorttext_jax.data.links import renumbered, resolve_links
 from shorttext_jax.errors import InputError, warn
@@ -174,7 +176,9 @@ class Overlay:
 def _mentioned(tables: LinkTables) -> set[str]:
     columns = [] if tables.edges is None else [tables.edges["source"], tables.edges["target"]]
     columns += [] if tables.interactions is None else [tables.interactions["id"]]
-    return {name for column in columns for name in pc.unique(column).to_pylist()}
+    names = {name for column in columns for name in pc.unique(column).to_pylist()}
+    whole = {re.sub(WHOLE, r"\1", name) for name in names}  # as `resolve_links` matches them
+    return names | whole | {f"{name}.0" for name in whole}
 
 
 def _empty(rows: int, columns: int) -> sparse.csr_array:

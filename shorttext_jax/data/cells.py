@@ -16,8 +16,9 @@ from shorttext_jax.data.columns import shown
 
 MAX_CELL_LENGTH = 1_000_000
 MAX_WEIGHT = 1e18  # sums of weights must stay finite in float32
-MARKS = dict.fromkeys(["1", "1.0", "true", "yes", "y", "x"], True)
-MARKS |= dict.fromkeys(["0", "0.0", "false", "no", "n", ""], False)
+WHOLE = r"^([+-]?\d+)\.0+$"  # a whole number that is written with a point
+_MARKS = dict.fromkeys(["1", "true", "yes", "y", "x"], True)
+_MARKS |= dict.fromkeys(["0", "false", "no", "n", ""], False)
 
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -86,10 +87,11 @@ def lists(cells: Any) -> pa.StructArray:
 def marked(names: Sequence[str], marks: Sequence[Any], index: int) -> list[str]:
     """The names whose mark says yes."""
     said = [_text(mark, index, whole=False).strip().lower() for mark in marks]
+    said = [m if m in _MARKS or not re.match(_NUMBER, m) else f"{float(m):g}" for m in said]
     for name, mark in zip(names, said, strict=True):
-        if mark not in MARKS:
+        if mark not in _MARKS:
             raise CellError(index, f"has {shown(mark)} for {shown(str(name))}. Write 1 or 0")
-    return [name for name, mark in zip(names, said, strict=True) if MARKS[mark]]
+    return [name for name, mark in zip(names, said, strict=True) if _MARKS[mark]]
 
 
 def _listed(cell: Any, index: int) -> tuple[Form, Any]:

@@ -42,7 +42,7 @@ class Labels:
 
 def label_key(label: str) -> str:
     """The same for all spellings of one class. 1.0 is 1, but 1.10 is not 1.1, nor 007 7."""
-    return re.sub(r"^([+-]?\d+)\.0+$", r"\1", " ".join(normalize(label).split()))
+    return re.sub(cells.WHOLE, r"\1", " ".join(normalize(label).split()))
 
 
 def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) -> Labels:
@@ -142,9 +142,7 @@ def _from_indicators(column: pa.StructArray) -> pa.StructArray:
         return column
     return cells.lists(
         [
-            {str(at): mark.rstrip(".") for at, mark in enumerate(row)}
-            if len(row) == width
-            else None
+            {str(at): mark for at, mark in enumerate(row)} if len(row) == width else None
             for row in values.to_pylist()
         ]
     )

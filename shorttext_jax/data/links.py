@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from shorttext_jax.data.cells import as_mask
+from shorttext_jax.data.cells import WHOLE, as_mask
 from shorttext_jax.data.columns import Column, Kind, counted, shown
 from shorttext_jax.data.dataset import Links, LinkTables
 from shorttext_jax.data.options import DataOptions
@@ -54,7 +54,7 @@ def links_beyond(tables: LinkTables, ids: list[str]) -> LinkTables | None:
     def beyond(table: pa.Table | None, *ends: str) -> pa.Table | None:
         if table is None:
             return None
-        rows = [_rows_of(table[end], pa.array(ids, pa.string())) for end in ends]
+        rows = [_rows_of_ids(table[end], pa.array(ids, pa.string())) for end in ends]
         table = table.filter(np.min(rows, axis=0) < 0)
         weights = pc.fill_null(table.column(2), 1)
         return table.set_column(2, table.field(2), weights) if len(table) else None
@@ -108,6 +108,17 @@ def _rows_of(names: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
     return pc.fill_null(pc.index_in(names, known, skip_nulls=True), -1).to_numpy()
 
 
+def _rows_of_ids(ids: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
+    """Where nothing else matches, 7.0 is 7: pandas writes a column with gaps as fractions."""
+    rows = _rows_of(ids, known).copy()
+    if (missing := rows < 0).any():
+        whole = [
+            pc.replace_substring_regex(own, WHOLE, r"\1") for own in (ids.filter(missing), known)
+        ]
+        rows[missing] = _rows_of(*whole)
+    return rows
+
+
 def _usable(
     table: pa.Table,
     noun: str,
@@ -148,7 +159,7 @@ def _usable(
 
 def _edge_matrix(table: pa.Table, known: pa.Array, warnings: list[str]) -> sparse.csr_array:
     size = len(known)
-    ends = {end: _rows_of(table[end], known) for end in ("source", "target")}
+    ends = {end: _rows_of_ids(table[end], known) for end in ("source", "target")}
     loops = {"from a row to itself (self-loops)": ends["source"] == ends["target"]}
     keep, weights = _usable(table, "edge", ends, loops, warnings)
     # One number an unordered pair, so that sorting brings repeats and reverses together.
@@ -171,7 +182,7 @@ def _edge_matrix(table: pa.Table, known: pa.Array, warnings: list[str]) -> spars
 def _interaction_matrix(
     table: pa.Table, known: pa.Array, warnings: list[str]
 ) -> tuple[sparse.csr_array, list[str]]:
-    rows = _rows_of(table["id"], known)
+    rows = _rows_of_ids(table["id"], known)
     empty = {"with no item": as_mask(pc.equal(table["item"], ""))}
     keep, counts = _usable(table, "interaction", {"id": rows}, empty, warnings)
     names = table["item"].filter(pa.array(keep))

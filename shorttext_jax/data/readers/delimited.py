@@ -3,15 +3,18 @@
 import contextlib
 import csv
 import itertools
+import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shorttext_jax.data import sources
+from shorttext_jax.data.cells import as_mask
 from shorttext_jax.data.columns import (
     Batch,
     Column,
@@ -24,7 +27,7 @@ from shorttext_jax.data.delimited_lines import unescaped
 from shorttext_jax.data.readers.headers import Header
 from shorttext_jax.errors import InputError, warn
 
-_BATCH_CELLS = 1 << 14  # small batches stay in the processor's cache
+_ROWS_AT_ONCE, _BATCH_CELLS = 128, 1 << 16
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+")
 _ADVICE = " If it has no header, name its columns in order, as in --columns=label,text."
 _ADVICE_ON_SEPARATOR = " If its cells are parted by another sign, pass --separator=@ or the like."
@@ -83,37 +86,49 @@ def _is_blank(row: list[str]) -> bool:
     return not "".join(row).strip().strip("\x1a")  # DOS ends a file with that character
 
 
+def _cell_runs(rows: Rows, width: int, counts: dict[str, int]) -> Iterator[list[str]]:
+    """Many rows' cells, end to end. Rows kept as lists would keep the garbage collector busy."""
+    cells: list[str] = []
+    while batch := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        if width == 1:  # an empty line is an empty text, and predictions must stay aligned
+            batch = [row or [""] for row in batch]
+        if set(map(len, batch)) != {width}:
+            if not all(len(row) == width or _is_blank(row) for row in batch):
+                raise _RowError
+            counts["blank row"] += sum(len(row) != width for row in batch)
+            batch = [row for row in batch if len(row) == width]
+        cells += itertools.chain.from_iterable(batch)
+        if len(cells) >= _BATCH_CELLS:
+            yield cells
+            cells = []
+    yield cells
+
+
 def _tables(
     rows: Rows, header: Header, found: dict[str, int], path: Path, left_out: list[str]
 ) -> Iterator[pa.Table]:
     """The wanted columns, without blank rows and repeated headers."""
-    width, blank, repeats, spilled = len(header.names), 0, 0, 0
-    last = max(found.values())
+    width, names = len(header.names), {at: header.names[at].strip() for at in found.values()}
+    counts, spilled, last = {"blank row": 0, "repeated header": 0}, 0, max(names)
     overflow = last + 1 < width and all(map(_UNNAMED.fullmatch, header.names[last + 1 :]))
-    first, names = min(found.values()), {at: header.names[at].strip() for at in found.values()}
-    while batch := list(itertools.islice(rows, max(_BATCH_CELLS // width, 16))):
-        if width == 1:  # an empty line is an empty text, and predictions must stay aligned
-            batch = [row or [""] for row in batch]
-        # Most batches have no row that deserves a closer look.
-        usual = set(map(len, batch)) == {width}
-        leading = {row[first].strip() for row in batch} if usual and width > 1 else set()
-        if not usual or leading & {"", names[first]}:
-            filled = [row for row in batch if not _is_blank(row) or len(row) == width == 1]
-            if any(len(row) != width for row in filled):
-                raise _RowError
-            kept = [
-                row
-                for row in filled
-                if len(found) == 1 or any(row[at].strip() != name for at, name in names.items())
-            ]
-            blank, repeats = blank + len(batch) - len(filled), repeats + len(filled) - len(kept)
-            batch = kept
-        if overflow:
-            spilled += sum(not _is_blank(row[last + 1 :]) for row in batch)
-        if batch:
-            cells = {role: [row[at] for row in batch] for role, at in found.items()}
-            yield pa.table({role: pa.array(texts, pa.string()) for role, texts in cells.items()})
-    counts = {"blank row": blank, "repeated header": repeats}
+    for cells in _cell_runs(rows, width, counts):
+        table = pa.table(
+            {role: pa.array(cells[at::width], pa.string()) for role, at in found.items()}
+        )
+        # Only a row whose first wanted cell is empty or its column's name needs a closer look.
+        first = pc.utf8_trim_whitespace(table.column(0))
+        suspect = as_mask(pc.is_in(first, pa.array(["", names[next(iter(found.values()))]])))
+        kept = np.ones(len(table), bool)
+        for number in np.flatnonzero(suspect).tolist() if width > 1 else ():
+            row = cells[number * width : (number + 1) * width]
+            repeat = len(found) > 1 and all(row[at].strip() == name for at, name in names.items())
+            if repeat or _is_blank(row):
+                kept[number] = False
+                counts["repeated header" if repeat else "blank row"] += 1
+        for end in range(width, len(cells) + 1, width) if overflow else ():
+            spilled += not _is_blank(cells[end - width + last + 1 : end])
+        if kept.any():
+            yield table if kept.all() else table.filter(kept)
     left_out += [f"{counted(count, noun)} in {path}" for noun, count in counts.items() if count]
     if spilled:
         warn(
@@ -125,6 +140,11 @@ def _tables(
 
 def _first_fault(path: Path, header: Header, encoding: str, by_quotes: bool) -> _RowError | None:
     width, line = len(header.names), 0
+    if not by_quotes:  # counting delimiters clears most files, several times as fast
+        with sources.open_text(path, encoding) as stream:
+            lines = itertools.islice(stream, header.last_line, None)
+            if set(map(operator.methodcaller("count", header.delimiter), lines)) == {width - 1}:
+                return None
     with _rows(path, header, encoding, by_quotes) as rows:
         try:
             for row in rows:

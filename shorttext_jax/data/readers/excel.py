@@ -32,7 +32,7 @@ Grid = list[list[Any]]
 _ADVICE = " If it has no header, name its columns in order, as in --columns=label,text."
 # A number format that pads with zeros, such as 000 or 000\-0000.
 _PADDED = re.compile(r"0[0\\\- ]*0")
-_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")  # of a control character, which openpyxl leaves
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|FFF[EF])_")  # of a control character, which openpyxl leaves
 
 
 class _ErrorValue(str):

@@ -72,7 +72,8 @@ def locate_header(
     With `--columns`, a first row that has the wanted names is still taken for the header.
     """
     names, usual = options.listed("columns"), "\t,;|" if tabs_first else ",;\t|"
-    fitting, likely = [], []
+    fitting: list[tuple[Any, Header]] = []
+    likely = fitting.copy()
     for delimiter in [options.delimiter] if options.delimiter else usual:
         trial = Header([], delimiter, spaced=True)
         reader = trial.reader(io.StringIO(start), by_quotes=True, strict=False)
@@ -86,9 +87,18 @@ def locate_header(
             if not names or matches > 1 or not titles:
                 fitting.append((matches, Header(rows[index], delimiter, end, titles, spaced)))
         widths = [len(row) for row in rows if len(row) > 1]
-        width = len(names) or max(widths, key=widths.count, default=1)
+        width = max(widths, key=widths.count, default=1)
+        # Rows that are all wider than --columns have columns that are not wanted.
+        spare = width - len(names) if len(set(widths)) == 1 and delimiter != " " else 0
+        named = names and names + [""] * spare
+        width = len(named) or width
         own = likeliest_header([row for row in rows if len(row) == width][:2])
-        likely.append((widths.count(width), Header(names or own, delimiter, int(not names))))
+        likely.append(
+            (
+                (widths.count(width), -spare * bool(names)),
+                Header(named or own, delimiter, int(not names)),
+            )
+        )
     header = max(fitting or likely, key=operator.itemgetter(0))[1]
     if header.delimiter != " ":
         return header

@@ -91,7 +91,7 @@ def test_lists_of_one_label_are_single_labels_unless_declared(load):
 
 
 def test_label_columns(load, label_names):
-    content = "text,a,b\none,1,0\ntwo,,x\nthree,,\n"
+    content = "text,a,b\none,1.0e+00,0\ntwo,,x\nthree,,\n"
     dataset, _ = load(content, label_columns="a,b")
     assert (label_names(dataset), dataset.multi_label) == ([["a"], ["b"], []], False)
     dataset, _ = load(content + "four,0,0\n", label_columns="a,b")

@@ -52,6 +52,7 @@ RASA = """nlu:
 """
 LAYOUTS = {
     "plain.tsv": (lines("{label}\t{text}"), {"columns": "label,text"}),
+    "spare.tsv": (lines("{label}\t{text}\t"), {"columns": "label,text"}),
     "quoted.csv": (lines('"{label}",x,"{text}"'), {"columns": "label,,text"}),
     "at.txt": (lines("{text}@{label}"), {"columns": "text,label", "separator": "@"}),
     "bars.txt": (lines("{text}::{label}"), {"columns": "text,label", "separator": "::"}),
@@ -225,7 +226,7 @@ def test_a_sheet_reads_as_it_is_shown(tmp_path, label_names):
 @settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(texts=st.lists(st.text("a5 '\"=-@,\t\n", max_size=5), min_size=1, max_size=4))
 def test_what_was_written_reads_back_the_same(extension, tmp_path, texts):
-    texts, path = [*texts, "-5% off", "'=1"], str(tmp_path / f"out.{extension}")
+    texts, path = [*texts, "-5% off", "'=1", "<r>a&b</r>"], str(tmp_path / f"out.{extension}")
     write_table(pa.table({"id": range(len(texts)), "text": texts, "label": texts}), path)
     assert read_data(path, DataOptions(), ["text"]).strings("text") == texts
 

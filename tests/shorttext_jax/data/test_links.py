@@ -139,3 +139,10 @@ def test_a_log_of_mostly_unknown_ids_suggests_swapped_columns(save):
 
     assert "--interaction_columns" in warning("1,1\n8,1\n9,2\n")
     assert "--interaction_columns" not in warning("1,a\n2,a\n9,a\n")
+
+
+def test_a_whole_number_with_a_point_names_its_row(save):
+    rows = save("rows.csv", "id,text,label\n1,one,a\n2.0,two,b\n3,three,a\n3.0,four,b\n")
+    edges = save("edges.csv", "source,target\n1.0,2\n1,3.0\n")
+    dataset, _ = load_dataset(rows, DataOptions(), edges=edges)
+    assert dataset.links.edges[[0]].indices.tolist() == [1, 3]
