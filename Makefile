@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# The packages whose array annotations are checked as the tests run.
+SHAPED := shorttext_jax,pacs_jax,gcn_jax
 
-.PHONY: install quickstart test lint
+.PHONY: install quickstart check test lint
 
 install: $(INSTALLED)
 
@@ -14,8 +16,11 @@ $(INSTALLED): requirements.txt
 quickstart: $(INSTALLED)
 	$(BIN)/python -m launch.quickstart
 
+check: lint
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow"
+
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	$(BIN)/python -m pytest -n 2 --dist worksteal -p tests.shapes --jaxtyping-packages=$(SHAPED),tests.shapes.checked
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

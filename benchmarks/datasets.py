@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Bench
-from shorttext_jax.files import replacing
+from shorttext_jax.util.files import replacing
 
 
 def rows_file(bench: Bench, name: str) -> Path:

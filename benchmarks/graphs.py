@@ -4,7 +4,6 @@ import functools
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
 
@@ -19,9 +18,8 @@ _RARE = 10  # training rows
 
 def plus_run(bench: Bench, name: str, seed: int, folder: Path, **flags: Any) -> Result:
     flags.setdefault("edges", edges_file(bench, name))
-    data, first = rows_file(bench, name), bench.folder / "default" / name / "0"
-    reuse = [] if folder == first or "encoder" in flags else first.glob("stages/embeddings*")
-    return train(folder, seed=seed, data=data, reuse=reuse, **flags) | _rare_classes(data, folder)
+    data = rows_file(bench, name)
+    return train(folder, seed=seed, data=data, **flags) | _rare_classes(data, folder)
 
 
 def no_sharing_run(bench: Bench, name: str, folder: Path) -> Result:
@@ -44,9 +42,8 @@ def unseen_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
         table.to_parquet(folder / f"{part}.parquet", index=False)
     run = folder / "run"
     run.mkdir(exist_ok=True)
-    reuse = folder.with_name("0").glob("run/stages/embeddings*") if seed else ()
     old: Result = {"data": folder / "old.parquet", "edges": folder / "old_edges.parquet"}
-    result = train(run, seed=seed, reuse=reuse, **old)
+    result = train(run, seed=seed, **old)
     for kind, more in (("edges", [f"--edges={folder}/new_edges.parquet"]), ("alone", [])):
         output = folder / f"{kind}.parquet"
         files = f"--workdir={run}", f"--data={folder}/new.parquet", f"--output={output}"
@@ -56,12 +53,10 @@ def unseen_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
     return result
 
 
-def peer_run(bench: Bench, name: str, folder: Path) -> Result:
+def peer_run(bench: Bench, name: str, _: Path) -> Result:
     rows = peers.Rows(rows_file(bench, name))
-    margins = peers.svm_margins(rows)
-    np.save(folder / "margins.npy", np.array(margins, np.float32))
-    votes = peers.vote_shares(rows, rows.adjacency(edges_file(bench, name)))
-    return {"svm": rows.best(iter(margins)), "vote": rows.best(peers.added(margins, [votes]))}
+    adjacency = rows.adjacency(edges_file(bench, name))
+    return {"svm": peers.svm(rows), "vote": peers.svm_plus_votes(rows, adjacency)}
 
 
 def pyg_run(bench: Bench, name: str, _: Path) -> Result:
@@ -70,13 +65,12 @@ def pyg_run(bench: Bench, name: str, _: Path) -> Result:
     rows = peers.Rows(rows_file(bench, name))
     model: Any = shorttext_jax.load(bench.folder / "default" / name / "0")
     vectors = model.transform(rows.table.text)
-    margins = list(np.load(bench.folder / "peer" / name / "margins.npy"))
-    return pyg_results(rows, rows.adjacency(edges_file(bench, name)), vectors, margins)
+    return pyg_results(rows, rows.adjacency(edges_file(bench, name)), vectors)
 
 
 def _rare_classes(data: Path, folder: Path) -> Result:
     """Over the test rows of classes that have training rows, but few."""
-    sizes = pd.read_parquet(data).query("split == 'train'").label.value_counts()
+    sizes = pd.read_parquet(data).query("split != 'test'").label.value_counts()
     found = pd.read_parquet(folder / "predictions.parquet").query("split == 'test'")
     rare = found[found.true_label.isin(sizes.index[sizes < _RARE])]
     if rare.empty:

@@ -5,7 +5,6 @@ import dataclasses
 import json
 import os
 import re
-import shutil
 import statistics
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from shorttext_jax.files import write_text
+from shorttext_jax.util.files import write_text
 
 Result = dict[str, Any]
 
@@ -25,6 +24,7 @@ class Bench:
     folder: Path
     only: str
     seeds: range
+    released: Path | None = None
 
     @classmethod
     def from_command_line(cls, name: str, description: str, *, needs_data: bool = True) -> "Bench":
@@ -36,8 +36,13 @@ class Bench:
             parser.set_defaults(data=Path(), seeds=1)
         parser.add_argument("--workdir", type=Path, default=Path("runs/benchmarks"))
         parser.add_argument("--only", default="", help="run the cells that this regex matches")
+        parser.add_argument("--released", type=Path, help="a checkout to time beside this one")
         flags = parser.parse_args()
-        return cls(flags.data, flags.workdir / name, flags.only, range(flags.seeds))
+        return cls(flags.data, flags.workdir / name, flags.only, range(flags.seeds), flags.released)
+
+    def beside(self, name: str) -> "Bench":
+        """Another benchmark's cells, so that a run serves both."""
+        return dataclasses.replace(self, folder=self.folder.with_name(name))
 
     def cell(self, name: str, measure: Callable[[Path], Result]) -> Result | None:
         """The kept result, or a new one from `measure(folder)`; None if `--only` leaves it out."""
@@ -72,40 +77,17 @@ def command(log: Path, *arguments: str, **environment: str) -> Result:
     }
 
 
-def train(
-    folder: Path,
-    *,
-    devices: int = 1,
-    reuse: Iterable[Path] = (),
-    resume: bool = False,
-    **flags: Any,
-) -> Result:
+def train(folder: Path, *, devices: int = 1, resume: bool = False, **flags: Any) -> Result:
     """`launch.train`: its metrics and, if it ran from scratch, its cost.
 
-    `reuse` names other runs' stages or checkpoints that this one would compute alike. `resume`
-    continues a run that was cut short, where starting again would take hours.
+    `resume` continues a run that was cut short, where starting again would take hours.
     """
     arguments = [f"--{name}={value}" for name, value in flags.items()] + [f"--workdir={folder}"]
     cut_short = (folder / "run.json").exists() and not (folder / "metrics.json").exists()
-    if stages := list(reuse):
-        _start_from(folder, stages, flags)
-    if from_scratch := not (stages or (resume and cut_short)):
+    if from_scratch := not (resume and cut_short):
         arguments.append("--overwrite")
     cost = python(folder, "-m", "launch.train", *arguments, devices=devices)
     return json.loads((folder / "metrics.json").read_text()) | (cost if from_scratch else {})
-
-
-def _start_from(folder: Path, stages: list[Path], flags: dict[str, Any]) -> None:
-    """Makes the folder look like a run with these flags, on any data, that was cut short."""
-    record = json.loads((stages[0].parents[1] / "run.json").read_text())
-    record |= {"settings": record["settings"] | flags, "data": {}}
-    write_text(folder / "run.json", json.dumps(record, default=str))
-    for stage in stages:
-        (parent := folder / stage.parent.name).mkdir(exist_ok=True)
-        if stage.is_dir():
-            shutil.copytree(stage, parent / stage.name, dirs_exist_ok=True)
-        else:
-            shutil.copy(stage, parent)
 
 
 def mean(results: Iterable[Result | None], *keys: str) -> float | None:

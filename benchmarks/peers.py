@@ -1,8 +1,10 @@
 """The scikit-learn peer: a tuned SVM on words and characters, alone or with other scores added."""
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,20 +16,56 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.harness import Result
 
-_COSTS = (0.1, 0.5)
+COSTS = (0.1, 0.5)
 _ADDED_WEIGHTS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 
 
 class Rows:
     """A data set's table, with its classes numbered. A class without training rows is -1."""
 
-    def __init__(self, path: Path) -> None:
-        self.table = pd.read_parquet(path)
+    def __init__(self, path: Path, *, refit: bool = False) -> None:
+        """For a `refit`, the validation rows are training rows too, as our models make them."""
+        self.path, self.table = path, pd.read_parquet(path)
         self.train, self.validation, self.test = (
             np.flatnonzero(self.table.split == part) for part in ("train", "validation", "test")
         )
+        self.refit, self.train = (
+            refit,
+            np.union1d(self.train, self.validation) if refit else self.train,
+        )
         self.classes = pd.Index(np.unique(self.table.label.iloc[self.train]))
         self.labels = self.classes.get_indexer(self.table.label)
+
+    @functools.cached_property
+    def with_validation(self) -> "Rows":
+        return Rows(self.path, refit=True)
+
+    @functools.cached_property
+    def tfidf(self) -> sparse.csr_array:
+        union = make_union(
+            TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
+            TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True),
+        )
+        return union.fit(self.table.text.iloc[self.train]).transform(self.table.text)
+
+    def accuracy(self, scores: np.ndarray, rows: np.ndarray) -> float:
+        return float(np.mean(scores[rows].argmax(axis=1) == self.labels[rows]))
+
+    def tuned(self, scores: Callable[..., np.ndarray], *axes: Iterable[Any]) -> Result:
+        """Chooses a setting on the validation rows, fits again with those rows, and tests.
+
+        `scores(rows, *setting)` gives all rows × classes.
+        """
+        tried = {
+            s: self.accuracy(scores(self, *s), self.validation) for s in itertools.product(*axes)
+        }
+        best, whole = max(tried, key=tried.__getitem__), self.with_validation
+        test = whole.accuracy(scores(whole, *best), self.test)
+        return {
+            "validation": {"accuracy": tried[best]},
+            "test": {"accuracy": test},
+            "setting": best,
+        }
 
     def adjacency(self, path: Path) -> sparse.csr_array:
         edges, ids = pd.read_parquet(path), pd.Index(self.table.id)
@@ -35,43 +73,37 @@ class Rows:
         one_way = sparse.csr_array((edges.weight.astype(np.float32), ends), (len(ids),) * 2)
         return one_way + one_way.T
 
-    def best(self, candidates: Iterator[np.ndarray]) -> Result:
-        """The accuracies of the scores, rows × classes, that do best on the validation rows."""
 
-        def accuracies(scores: np.ndarray) -> Result:
-            right = scores.argmax(axis=1) == self.labels
-            parts = {"validation": self.validation, "test": self.test}
-            return {name: {"accuracy": float(right[rows].mean())} for name, rows in parts.items()}
-
-        return max(map(accuracies, candidates), key=lambda found: found["validation"]["accuracy"])
+@functools.lru_cache(4)
+def svm_margins(rows: Rows, cost: float) -> np.ndarray:
+    svm = LinearSVC(C=cost, random_state=0).fit(rows.tfidf[rows.train], rows.labels[rows.train])
+    return svm.decision_function(rows.tfidf)
 
 
-def svm_margins(rows: Rows) -> list[np.ndarray]:
-    """One matrix of all rows × classes for each C."""
-    tfidf = make_union(
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True),
-    )
-    features = tfidf.fit(rows.table.text.iloc[rows.train]).transform(rows.table.text)
-    training = features[rows.train], rows.labels[rows.train]
-    return [
-        LinearSVC(C=cost, random_state=0).fit(*training).decision_function(features)
-        for cost in _COSTS
-    ]
+def svm(rows: Rows) -> Result:
+    return rows.tuned(svm_margins, COSTS)
 
 
-def vote_shares(rows: Rows, adjacency: sparse.csr_array) -> np.ndarray:
-    entries = np.ones(len(rows.train)), (rows.train, rows.labels[rows.train])
-    votes = (adjacency @ sparse.csr_array(entries, (len(rows.labels), len(rows.classes)))).toarray()
-    return votes / np.maximum(votes.sum(axis=1, keepdims=True), 1e-12)
+def svm_plus_votes(rows: Rows, adjacency: sparse.csr_array) -> Result:
+    def scores(own: Rows, cost: float, weight: float) -> np.ndarray:
+        entries = np.ones(len(own.train)), (own.train, own.labels[own.train])
+        votes = (
+            adjacency @ sparse.csr_array(entries, (len(own.labels), len(own.classes)))
+        ).toarray()
+        return svm_margins(own, cost) + weight * votes / np.maximum(
+            votes.sum(1, keepdims=True), 1e-12
+        )
+
+    return rows.tuned(scores, COSTS, _ADDED_WEIGHTS)
 
 
-def logistic_scores(rows: Rows, vectors: np.ndarray) -> Iterator[np.ndarray]:
-    for cost in (1, 10):
+def svm_plus_logistic(rows: Rows, vectors: np.ndarray) -> Result:
+    @functools.cache
+    def logistic(own: Rows, cost: float) -> np.ndarray:
         model = LogisticRegression(C=cost, max_iter=1000)
-        yield model.fit(vectors[rows.train], rows.labels[rows.train]).decision_function(vectors)
+        return model.fit(vectors[own.train], own.labels[own.train]).decision_function(vectors)
 
+    def scores(own: Rows, cost: float, logistic_cost: float, weight: float) -> np.ndarray:
+        return svm_margins(own, cost) + weight * logistic(own, logistic_cost)
 
-def added(margins: list[np.ndarray], others: list[np.ndarray]) -> Iterator[np.ndarray]:
-    for first, second, weight in itertools.product(margins, others, _ADDED_WEIGHTS):
-        yield first + weight * second
+    return rows.tuned(scores, COSTS, (1, 10, 100), _ADDED_WEIGHTS)

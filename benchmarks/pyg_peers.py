@@ -1,7 +1,5 @@
 """PyG's GCN, GraphSAGE, and Correct and Smooth, on the dense features that GR-GCN+ reads."""
 
-import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,15 +9,13 @@ from torch_geometric import nn
 from torch_geometric.utils import to_torch_csr_tensor
 
 from benchmarks.harness import Result
-from benchmarks.peers import Rows
+from benchmarks.peers import COSTS, Rows, svm_margins
 
 _HIDDEN, _EPOCHS, _PATIENCE, _LEARNING_RATE = 256, 300, 20, 0.01
 _DROPOUTS = (0.2, 0.5)
 
 
-def pyg_results(
-    rows: Rows, adjacency: sparse.csr_array, vectors: np.ndarray, margins: list[np.ndarray]
-) -> Result:
+def pyg_results(rows: Rows, adjacency: sparse.csr_array, vectors: np.ndarray) -> Result:
     entries = adjacency.tocoo()
     edges = torch.tensor(np.stack([entries.row, entries.col]), dtype=torch.long)
     weights = torch.tensor(entries.data, dtype=torch.float32)
@@ -27,20 +23,42 @@ def pyg_results(
     spread = np.maximum(vectors.std(axis=0), 1e-4)  # a few of MiniLM's dimensions are constant
     features = torch.tensor((vectors - vectors.mean(axis=0)) / spread)
 
-    def trained(kind: Any, **settings: Any) -> Iterator[np.ndarray]:
-        for dropout in _DROPOUTS:
+    def network(kind: Any, **settings: Any) -> Result:
+        best_epochs: dict[float, int] = {}
+
+        def scores(own: Rows, dropout: float) -> np.ndarray:
             torch.manual_seed(0)
-            shape = features.shape[1], _HIDDEN, 2, len(rows.classes)
-            yield _train(kind(*shape, dropout=dropout, **settings), features, graph, rows)
+            model = kind(
+                features.shape[1], _HIDDEN, 2, len(own.classes), dropout=dropout, **settings
+            )
+            found, best_epochs[dropout] = _train(
+                model, features, graph, own, best_epochs.get(dropout)
+            )
+            return found
+
+        return rows.tuned(scores, _DROPOUTS)
+
+    def corrected(own: Rows, cost: float, scale: float, alpha: float) -> np.ndarray:
+        """The base classifier is the peer's SVM, which is stronger than an MLP on the vectors."""
+        labels, known = torch.tensor(own.labels[own.train]), torch.tensor(own.train)
+        beliefs = torch.softmax(
+            5 * torch.tensor(svm_margins(own, cost), dtype=torch.float32), dim=1
+        )
+        steps = nn.CorrectAndSmooth(10, 0.5, 10, alpha, autoscale=False, scale=scale)
+        beliefs = steps.correct(beliefs, labels, known, graph) if scale else beliefs
+        return steps.smooth(beliefs, labels, known, graph).numpy()
 
     return {
-        "gcn": rows.best(trained(nn.GCN, cached=True)),
-        "graphsage": rows.best(trained(nn.GraphSAGE)),
-        "correct_and_smooth": rows.best(_corrected(rows, graph, margins)),
+        "gcn": network(nn.GCN, cached=True),
+        "graphsage": network(nn.GraphSAGE),
+        "correct_and_smooth": rows.tuned(corrected, COSTS, (0.0, 1.0), (0.3, 0.5, 0.7, 0.85)),
     }
 
 
-def _train(model: Any, features: torch.Tensor, graph: torch.Tensor, rows: Rows) -> np.ndarray:
+def _train(
+    model: Any, features: torch.Tensor, graph: torch.Tensor, rows: Rows, last: int | None
+) -> tuple[np.ndarray, int]:
+    """The scores at the best epoch, and that epoch. A refit stops at the `last` one instead."""
     labels = torch.tensor(rows.labels[rows.train])
     optimizer = torch.optim.Adam(model.parameters(), _LEARNING_RATE)
     best, best_accuracy, best_epoch = np.zeros(0), -1.0, 0
@@ -49,23 +67,12 @@ def _train(model: Any, features: torch.Tensor, graph: torch.Tensor, rows: Rows) 
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(model(features, graph)[rows.train], labels).backward()
         optimizer.step()
-        if epoch % 2:
+        if epoch % 2 or (last is not None and epoch < last):
             continue
         with torch.no_grad():
             scores = model.eval()(features, graph).numpy()
-        accuracy = np.mean(scores[rows.validation].argmax(1) == rows.labels[rows.validation])
-        if accuracy > best_accuracy:
+        if (accuracy := rows.accuracy(scores, rows.validation)) > best_accuracy:
             best, best_accuracy, best_epoch = scores, accuracy, epoch
-        elif epoch - best_epoch >= _PATIENCE:
+        if epoch == last or epoch - best_epoch >= _PATIENCE:
             break
-    return best
-
-
-def _corrected(rows: Rows, graph: torch.Tensor, margins: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """The base classifier is the peer's SVM, which is stronger than an MLP on the vectors."""
-    labels, known = torch.tensor(rows.labels[rows.train]), torch.tensor(rows.train)
-    for scores, scale, alpha in itertools.product(margins, (0.0, 1.0), (0.3, 0.5, 0.7, 0.85)):
-        beliefs = torch.softmax(5 * torch.tensor(scores, dtype=torch.float32), dim=1)
-        steps = nn.CorrectAndSmooth(10, 0.5, 10, alpha, autoscale=False, scale=scale)
-        corrected = steps.correct(beliefs, labels, known, graph) if scale else beliefs
-        yield steps.smooth(corrected, labels, known, graph).numpy()
+    return best, best_epoch

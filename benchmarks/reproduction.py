@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.harness import Bench
-from shorttext_jax.files import write_text
+from shorttext_jax.util.files import write_text
 
 _PAGE = Path(__file__).parents[1] / "docs/reproduction.md"
 _TABLE = re.compile(r"(<!-- ([\w/]+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -10,7 +10,7 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.peers import Rows
 from benchmarks.torch_device import DEVICE
-from shorttext_jax.scorer import blocks
+from shorttext_jax.util.blocks import blocks
 
 _MAX_TOKENS, _WARM_UP = 100, 0.1
 _MANY_ROWS, _SCORED_AT_ONCE = 100_000, 256

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from shorttext_jax import lazy
+from shorttext_jax.util import lazy
 
 if TYPE_CHECKING:
     from gcn_jax.estimator import GRGCNClassifier, GRGCNPlusClassifier
@@ -28,5 +28,5 @@ __all__ = [
 __getattr__ = lazy.exports(
     __name__,
     __all__,
-    ["estimator", "label_graph", "input_graph", "message_passing", "model", "regularizer"],
+    ["message_passing", "model", "regularizer", "input_graph", "label_graph", "estimator"],
 )

@@ -3,13 +3,12 @@
 import dataclasses
 from typing import TYPE_CHECKING, ClassVar
 
-from shorttext_jax.config import ModelConfig, SideInput, inherited, setting
-from shorttext_jax.errors import InputError
+from shorttext_jax.training.config import ModelConfig, SideInput, inherited
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.settings import setting
 
 if TYPE_CHECKING:
     from shorttext_jax.data.dataset import Dataset
-    from shorttext_jax.estimator import Estimator
-    from shorttext_jax.scorer import Scorer
 
 _MAX_REGULARIZED_CLASSES = 20_000  # the Laplacian is dense: 1.6 GB at this size
 
@@ -63,13 +62,3 @@ class GRGCNConfig(LabelGraphConfig):
     @property
     def uses(self) -> set[SideInput]:
         return {"graph", *super().uses}
-
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.scorer import GRGCNScorer
-
-        return GRGCNScorer
-
-    def estimator_class(self) -> type["Estimator"]:
-        from gcn_jax.estimator import GRGCNClassifier
-
-        return GRGCNClassifier

@@ -10,9 +10,9 @@ from gcn_jax.config import GRGCNConfig
 from gcn_jax.fit_params import unsliced
 from gcn_jax.plus.config import GRGCNPlusConfig
 from shorttext_jax.data.dataset import Query
-from shorttext_jax.estimator import Estimator, Folder, as_query
-from shorttext_jax.explanation import Explanation
-from shorttext_jax.python_messages import naming_arguments
+from shorttext_jax.estimators.base import Estimator, Folder, as_query
+from shorttext_jax.estimators.messages import naming_arguments
+from shorttext_jax.inference.explanation import Explanation
 
 
 class GraphEstimator(Estimator):

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool
@@ -10,8 +10,8 @@ from jaxtyping import Bool
 from gcn_jax.known_graph import KnownGraph, Overlay
 from shorttext_jax.data.dataset import Dataset, Links, Query, Split
 from shorttext_jax.data.links import as_incidental
-from shorttext_jax.errors import warn
-from shorttext_jax.scorer import Scorer
+from shorttext_jax.training.scorer import Scorer
+from shorttext_jax.util.errors import warn
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,13 +26,8 @@ class PlacedQuery(Query):
 
 
 class GraphScorer(Scorer):
-    if TYPE_CHECKING:  # a subclass has these, as fields or as properties
-
-        @property
-        def config(self) -> Any: ...
-
-        @property
-        def graph(self) -> KnownGraph: ...
+    config: Any
+    graph: KnownGraph
 
     def placed(self, query: Query, *, quiet: bool = False) -> PlacedQuery:
         if isinstance(query, PlacedQuery):

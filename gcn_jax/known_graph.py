@@ -14,13 +14,9 @@ from gcn_jax.input_graph import interaction_graph
 from shorttext_jax.data.cells import WHOLE
 from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Query, Split
 from shorttext_jax.data.links import renumbered, resolve_links
-from shorttext_jax.errors import InputError, warn
-from shorttext_jax.storage import Parts, group, matrix_from_parts, matrix_parts, ungroup
+from shorttext_jax.util.errors import InputError, warn
 
-Nodes = Int[np.ndarray, " nodes"]
-
-_PLAIN = "ids", "texts", "items", "paths", "trained"
-_MATRICES = "adjacency", "interactions", "labels"
+Nodes = Int[np.ndarray, " _nodes"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,17 +50,6 @@ class KnownGraph:
             data.split == Split.TRAIN,
             [">".join(path) for path in data.paths or ()],
         )
-
-    @classmethod
-    def from_parts(cls, parts: Parts) -> "KnownGraph":
-        matrices = {name: matrix_from_parts(ungroup(name, parts)) for name in _MATRICES}
-        return cls(**matrices, **{name: parts[name] for name in _PLAIN})
-
-    def parts(self) -> Parts:
-        parts = {name: getattr(self, name) for name in _PLAIN}
-        for name in _MATRICES:
-            parts |= group(name, matrix_parts(getattr(self, name)))
-        return parts
 
     def given_edges(self, item_neighbours: int) -> sparse.csr_array:
         """The adjacency without what the interactions added to it."""

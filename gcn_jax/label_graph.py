@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gcn_jax.config import LabelGraphConfig
 from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.errors import warn
+from shorttext_jax.util.errors import warn
 
 _log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, Int
 
-from shorttext_jax.devices import by_backend
+from shorttext_jax.util.devices import by_backend
 
 Nodes = Float[Array, "nodes width"]
 Chunks = Float[Array, "chunks edges"]

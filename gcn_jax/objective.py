@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from gcn_jax.regularizer import output_graph_penalty
-from shorttext_jax.devices import by_backend
 from shorttext_jax.training.labels import class_loss
 from shorttext_jax.training.task import Batch, Loss, Params, Term
+from shorttext_jax.util.devices import by_backend
 
 
 def graph_loss(network: Any, multi_label: bool) -> Loss:

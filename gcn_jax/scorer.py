@@ -5,7 +5,6 @@ from typing import Self
 
 import jraph
 import numpy as np
-from flax import traverse_util
 from jaxtyping import Float
 
 from gcn_jax.config import GRGCNConfig
@@ -15,23 +14,23 @@ from gcn_jax.known_graph import KnownGraph
 from gcn_jax.model import GCN
 from gcn_jax.training import encode, network_task, project, smooth
 from shorttext_jax.data.dataset import Dataset, Query
-from shorttext_jax.scorer import Earlier, Noise, ScoreBlocks
-from shorttext_jax.storage import Parts, group, ungroup
-from shorttext_jax.text.corpus import fasttext_stage
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.text.word_vectors import FastTextVectors
 from shorttext_jax.training import loop
-from shorttext_jax.training.task import Params
+from shorttext_jax.training.scorer import Earlier, Noise
+from shorttext_jax.training.word_stages import fasttext_stage
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import ScoreBlocks
+from shorttext_jax.util.storage import UNSAVED, Tree
 
 
 @dataclasses.dataclass(frozen=True)
 class GRGCNScorer(GraphScorer):
-    config: GRGCNConfig
+    config: GRGCNConfig = dataclasses.field(metadata=UNSAVED)
     graph: KnownGraph
     vectors: FastTextVectors
-    params: Params
-    noise: Noise = np.asarray
+    params: Tree
+    noise: Noise = dataclasses.field(default=np.asarray, metadata=UNSAVED)
 
     @classmethod
     def fit(
@@ -45,22 +44,6 @@ class GRGCNScorer(GraphScorer):
         known = KnownGraph.of(data, config.item_neighbours)
         task = network_task(config, data, known.adjacency, vectors.embed(data.texts))
         return cls(config, known, vectors, loop.train(task, workspace))
-
-    @classmethod
-    def from_parts(cls, config: GRGCNConfig, parts: Parts) -> Self:
-        return cls(
-            config,
-            KnownGraph.from_parts(ungroup("graph", parts)),
-            FastTextVectors(**ungroup("fasttext", parts)),
-            traverse_util.unflatten_dict(ungroup("network", parts), sep="/"),
-        )
-
-    def parts(self) -> Parts:
-        return {
-            **group("graph", self.graph.parts()),
-            **group("fasttext", self.vectors.parts()),
-            **group("network", traverse_util.flatten_dict(self.params, sep="/")),
-        }
 
     def known_words(self) -> Vocabulary:
         return self.vectors.vocabulary

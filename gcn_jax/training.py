@@ -5,7 +5,6 @@ import functools
 import jax
 import jraph
 import numpy as np
-import optax
 from jaxtyping import Array, Bool, Float
 from scipy import sparse
 
@@ -15,9 +14,9 @@ from gcn_jax.label_graph import label_laplacian
 from gcn_jax.model import GCN, smooth_features
 from gcn_jax.objective import graph_loss
 from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.scorer import ScoreBlocks, blocks
 from shorttext_jax.training.labels import Targets, validator
 from shorttext_jax.training.task import Params, Task
+from shorttext_jax.util.blocks import ScoreBlocks, blocks
 
 smooth = jax.jit(smooth_features)
 
@@ -38,20 +37,17 @@ def network_task(
     def score(params: Params, nodes: np.ndarray) -> ScoreBlocks:
         return project(params, encode(network, params, validated), nodes)
 
-    return Task(
+    return Task.of(
+        config,
         name="network",
         params=_initial_params(network, graph, config.seed),
         constants={"graph": graph, "laplacian": label_laplacian(config, data, features)},
         loss=graph_loss(network, data.multi_label),
         weights={"class": 1.0, "output_graph": config.graph_regularization},
-        optimizer=optax.adam(config.learning_rate),
         batch_size=len(rows),
         plan=lambda _: [rows],
         gather=lambda rows, _: targets.gather(rows),
         validate=validator(data, score),
-        epochs=config.epochs,
-        patience=config.patience,
-        seed=config.seed,
     )
 
 

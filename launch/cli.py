@@ -16,8 +16,8 @@ from typing import Any
 
 from absl import flags
 
-from shorttext_jax.errors import InputError, InputWarning
-from shorttext_jax.flagfile import read_flags
+from shorttext_jax.util.errors import InputError, InputWarning
+from shorttext_jax.util.flagfile import read_flags
 
 Given = dict[str, Any]
 """The flags that the user set."""

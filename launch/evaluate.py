@@ -7,7 +7,7 @@ from pathlib import Path
 
 from launch import inputs
 from launch.cli import Command, Flag, Given
-from shorttext_jax.errors import InputError, warn
+from shorttext_jax.util.errors import InputError, warn
 
 _LABELS = ("label_column", "label_separator", "label_columns", "multi_label", "exact_labels")
 
@@ -15,10 +15,10 @@ _LABELS = ("label_column", "label_separator", "label_columns", "multi_label", "e
 def evaluate(given: Given) -> None:
     from shorttext_jax.data.columns import counted
     from shorttext_jax.data.load import load_labelled
-    from shorttext_jax.files import write_text
-    from shorttext_jax.model_folder import with_trained_rows
-    from shorttext_jax.outcome import Outcome
-    from shorttext_jax.report.page import render_report
+    from shorttext_jax.inference.outcome import Outcome
+    from shorttext_jax.runs.model_folder import with_trained_rows
+    from shorttext_jax.runs.report.page import render_report
+    from shorttext_jax.util.files import write_text
 
     output = Path(given["output"]) if given.get("output") else None
     if output and output.suffix.lower() not in (".html", ".htm"):
@@ -40,7 +40,7 @@ def evaluate(given: Given) -> None:
     if all(row is None for row in labels):
         raise InputError(
             f"The model trained on all {count:,} labelled rows of {given['data']}, so they cannot "
-            "score it. Give rows that it has not seen."
+            "score it. Give rows that it has not seen. The run's metrics.json scores these."
         )
     if count:
         print(f"Left out {counted(count, 'row')} that the model trained on.", file=sys.stderr)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from launch import inputs
 from launch.cli import Command, Flag, Given
-from shorttext_jax.errors import InputError, warn
+from shorttext_jax.util.errors import InputError, warn
 
 if TYPE_CHECKING:
-    from shorttext_jax.classifier import Classifier
     from shorttext_jax.data.dataset import Query
+    from shorttext_jax.inference.classifier import Classifier
 
 
 def explain(given: Given) -> None:
@@ -19,8 +19,8 @@ def explain(given: Given) -> None:
     for flag in ("data", "edges", "interactions"):
         if given.get(flag) and not given.get("id"):
             raise InputError(f"--{flag} goes by ids. Name the row to explain with --id.")
-    from shorttext_jax import explanation
-    from shorttext_jax.model_folder import load_model
+    from shorttext_jax.inference import explanation
+    from shorttext_jax.runs.model_folder import load_model
 
     model = load_model(Path(given["workdir"]))
     query = _query(given, model)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from launch import train
 from launch.cli import Given
-from shorttext_jax.config import ModelConfig
-from shorttext_jax.errors import InputError, warn
 from shorttext_jax.models import MODELS
-from shorttext_jax.study.trial import Place, Values
+from shorttext_jax.runs.study.trial import Place, Values
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.util.errors import InputError, warn
 
 _MAX_RUNS = 10_000
 _GRAPH = ("edges", "interactions")
@@ -49,7 +49,7 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
             row = " ".join(filter(None, [case, *(_shown(*pair) for pair in values)]))
             fixed = {name: own[name] for name in own.keys() & _SETTINGS} | _parsed(values, parse)
             shared = _in_folder(settings | _parsed(column, parse) | drawn)
-            config = MODELS[train.model_name(shared | fixed)]()
+            config = MODELS[train.model_name(shared | fixed)].config()
             applying = {name: axis for name, axis in tuned.items() if _has(config, name)}
             kept = {name: value for name, value in shared.items() if _has(config, name)}
             used |= {*applying, *kept}
@@ -177,7 +177,7 @@ def _checked(place: Place, flags: Given) -> Entry:
         if not 0 <= noise < math.inf:
             raise InputError(f"--feature_noise must be a number from 0 on, not {noise}.")
         if noise and not config.takes_noise:
-            able = ", ".join(name for name, found in MODELS.items() if found().takes_noise)
+            able = ", ".join(name for name, found in MODELS.items() if found.config().takes_noise)
             raise InputError(f"--feature_noise applies to {able}, not to {config.name}.")
     except InputError as error:
         raise InputError(f"{place}: {error}") from None

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from launch.cli import Flag, Given, flags_of
-from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError, require_share
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.util.errors import InputError, require_share
 
 if TYPE_CHECKING:
-    from shorttext_jax.classifier import Classifier
+    from shorttext_jax.inference.classifier import Classifier
 
 SOURCES = [
     Flag("data", str, "A file, a folder, a glob, or tfds:NAME.", required=True, is_path=True),
@@ -54,6 +54,7 @@ def options_as_trained(*names: str) -> list[Flag]:
 def data_options(given: Given, base: DataOptions) -> DataOptions:
     chosen = {flag.name: given[flag.name] for flag in OPTIONS if flag.name in given}
     replaced: Given = {"label_columns": ""} if "label_column" in chosen else {}
+    replaced |= {"learn_from_test": False} if "test_share" in chosen else {}
     return dataclasses.replace(base, **replaced | chosen)
 
 
@@ -65,14 +66,15 @@ def options_for(given: Given, model: "Classifier", data: str) -> DataOptions:
     from shorttext_jax.data.load import as_trained
 
     if as_trained(data, options, model.classes):
+        print(f"Reading with --columns={options.columns}, as in training.", file=sys.stderr)
         return options
     return dataclasses.replace(options, columns="", separator="")
 
 
 def check_output(given: Given, output: str) -> None:
     """Refuses a file that this command reads, or that belongs to a run."""
-    from shorttext_jax import run_files
     from shorttext_jax.data import write
+    from shorttext_jax.runs import run_files
 
     write.check_output(output, [given.get(flag.name, "") for flag in SOURCES])
     run_files.require_unprotected(Path(output), Path(given["workdir"]))
@@ -82,11 +84,11 @@ def model_and_threshold(given: Given) -> tuple["Classifier", float | None]:
     """The saved model, and the least probability that `THRESHOLDS` ask of a label."""
     wishes = {flag.name: given.get(flag.name) for flag in THRESHOLDS}
     require_share(**wishes)  # before the seconds that loading takes
-    from shorttext_jax.model_folder import load_model
+    from shorttext_jax.runs.model_folder import load_model
 
     model = load_model(Path(given["workdir"]))
     if "jax" in sys.modules:  # a student runs without it
-        from shorttext_jax import devices
+        from shorttext_jax.util import devices
 
         devices.announce()
     return model, model.least_probability(**wishes)

@@ -1,5 +1,6 @@
 """Labels the rows of a file with a trained model."""
 
+import math
 import re
 import sys
 from collections.abc import Iterator
@@ -7,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from launch import inputs
 from launch.cli import Command, Flag, Given
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from shorttext_jax.classifier import Classifier
     from shorttext_jax.data.dataset import Query
     from shorttext_jax.data.stream import Spool
+    from shorttext_jax.inference.classifier import Classifier
 
 Parts = Iterator[tuple["Query", "pa.Table"]]
 
@@ -37,7 +38,8 @@ _OUTPUT = [
 
 def predict(given: Given) -> None:
     from shorttext_jax.data import stream, write
-    from shorttext_jax.progress import progress_bar
+    from shorttext_jax.data.columns import counted
+    from shorttext_jax.util.progress import progress_bar
 
     if (top_k := given.get("top_k", 1)) < 1:
         raise InputError(f"--top_k must be at least 1, not {top_k}.")
@@ -82,17 +84,18 @@ def predict(given: Given) -> None:
             write.write_tables(tables(), output)
 
     place = "standard output" if output == stream.STANDARD else output
-    _tell(f"Wrote {count:,} predictions to {place}.")
+    _tell(f"Wrote {counted(count, 'prediction')} to {place}.")
     if "graph" in model.config.uses:
         _tell(f"{connected:,} rows have neighbours in the graph. Any others go by their text.")
     if least is not None:
         _tell(
             f"{covered:,} rows ({covered / max(count, 1):.1%}) reach a probability of "
-            f"{least:.3f} and have a label. The other {count - covered:,} have none."
+            f"{math.floor(1000 * least) / 1000:.3f} and have a label. "
+            f"The other {count - covered:,} have none."
         )
     if "target_precision" in given:
         _tell(
-            f"The threshold rests on {len(model.calibration.correct):,} validation labels. For "
+            f"The threshold rests on {len(model.calibration.correct):,} held-out labels. For "
             "rows like those, it falls short for at most one such set in 20."
         )
 

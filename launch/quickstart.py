@@ -21,7 +21,7 @@ def quickstart(given: Given) -> None:
     from launch.docstrings import docstring_tables
     from shorttext_jax.data.dataset import Query
     from shorttext_jax.data.write import write_table
-    from shorttext_jax.model_folder import load_model
+    from shorttext_jax.runs.model_folder import load_model
 
     runs = Path(given.get("workdir", "runs"))
     data, edges = runs / "docstrings.parquet", runs / "docstring_edges.parquet"

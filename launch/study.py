@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from launch import inputs, train
 from launch.cli import Command, Flag, Given, expanded
 from launch.grid import Entry, axis_name, grid
-from shorttext_jax.errors import EncoderError, InputError, warn
 from shorttext_jax.evaluation.names import STUDY_FIGURES
-from shorttext_jax.study.trial import Place, Trial
+from shorttext_jax.runs.study.trial import Place, Trial
+from shorttext_jax.util.errors import EncoderError, InputError, warn
 
 if TYPE_CHECKING:
-    from shorttext_jax.run import Run
-    from shorttext_jax.study.store import Store
+    from shorttext_jax.runs.run import Run
+    from shorttext_jax.runs.study.store import Store
 
 _log = logging.getLogger("launch")
 
@@ -76,8 +76,8 @@ def study(given: Given) -> int:
     if not given.get("workdir") or not all(entry.flags.get("data") for entry in entries):
         raise InputError("--workdir and --data are required, unless you pass --dry_run.")
 
-    from shorttext_jax.study.summary import Summary
-    from shorttext_jax.study.tables import require_own_results, write_results
+    from shorttext_jax.runs.study.summary import Summary
+    from shorttext_jax.runs.study.tables import require_own_results, write_results
 
     folder = Path(given["workdir"])
     require_own_results(folder, plots)
@@ -108,15 +108,15 @@ def _plot(name: str) -> Callable[..., None]:
         from pacs_jax import inspection
 
         return getattr(inspection, name)
-    from shorttext_jax.study import plots
+    from shorttext_jax.runs.study import plots
 
     return getattr(plots, name)
 
 
 def _trials(entries: list[Entry], given: Given) -> list[Trial]:
-    from shorttext_jax import devices
-    from shorttext_jax.study.store import Store
-    from shorttext_jax.study.summary import Summary
+    from shorttext_jax.runs.study.store import Store
+    from shorttext_jax.runs.study.summary import Summary
+    from shorttext_jax.util import devices
 
     plan = functools.partial(train.planned_run, read=functools.lru_cache(4)(train.read_dataset))
     # A wrong file or column, or a missing graph, stops the study at once.

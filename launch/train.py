@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 from launch import inputs
 from launch.cli import Command, Flag, Given, flags_of
 from launch.printing import metrics_lines
-from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.options import DataOptions, Subset
-from shorttext_jax.errors import InputError, warn
 from shorttext_jax.models import BASELINES, MODELS, automatic_model
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.util.errors import InputError, warn
 
 if TYPE_CHECKING:
     from shorttext_jax.data.dataset import Dataset, LinkTables
-    from shorttext_jax.origin import Origin
-    from shorttext_jax.run import Run
+    from shorttext_jax.runs.origin import Origin
+    from shorttext_jax.runs.run import Run
 
 _log = logging.getLogger("launch")
 
@@ -62,10 +62,10 @@ def _train(given: Given) -> None:
     folder = Path(given["workdir"])
     run = planned_run(given, _origin(given, folder))
 
-    from shorttext_jax import devices
+    from shorttext_jax.runs.tensorboard import Curves
     from shorttext_jax.training import cluster
-    from shorttext_jax.training.tensorboard import Curves
     from shorttext_jax.training.workspace import Workspace
+    from shorttext_jax.util import devices
 
     devices.announce()
     with (
@@ -91,7 +91,7 @@ def _origin(given: Given, folder: Path) -> "Origin | None":
 
         return Teacher.open(Path(given["teacher"]), folder)
     if given.get("init_from"):
-        from shorttext_jax.origin import Origin
+        from shorttext_jax.runs.origin import Origin
 
         return Origin.open(Path(given["init_from"]), folder)
     return None
@@ -129,9 +129,9 @@ def planned_run(
     subset = subset_of(given)
 
     # Imported late, so that help and a mistyped flag are answered at once.
-    from shorttext_jax import migration
     from shorttext_jax.data.subset import take_subset
-    from shorttext_jax.run import Run
+    from shorttext_jax.runs import migration
+    from shorttext_jax.runs.run import Run
 
     graph_model = config.name if "graph" in config.uses else ""
     resumed = Path(given["workdir"]) if "workdir" in given and not given.get("overwrite") else None
@@ -181,19 +181,24 @@ def model_config(given: Given, earlier: ModelConfig | None) -> ModelConfig:
         if setting not in _fields(name):
             other = next(other for other in MODELS if setting in _fields(other))
             raise InputError(f"--{setting} is a flag of {other}; {name} does not have it.")
-        if setting in MODELS[name]().ignores and given[setting] != _fields(name)[setting].default:
+        if (
+            setting in MODELS[name].config().ignores
+            and given[setting] != _fields(name)[setting].default
+        ):
             warn(f"--{setting} has no effect on {name}.")
         settings[setting] = given[setting]
-    return MODELS[name]()(**settings)
+    return MODELS[name].config()(**settings)
 
 
 def _fields(model: str) -> dict[str, dataclasses.Field]:
-    return {field.name: field for field in dataclasses.fields(MODELS[model]())}
+    return {field.name: field for field in dataclasses.fields(MODELS[model].config())}
 
 
 _BY_MODEL = {
-    name: flags_of(field for field in _fields(name).values() if field.name not in config().ignores)
-    for name, config in MODELS.items()
+    name: flags_of(
+        field for field in _fields(name).values() if field.name not in model.config().ignores
+    )
+    for name, model in MODELS.items()
 }
 MODEL_SETTINGS = {flag.name: flag for flags in _BY_MODEL.values() for flag in flags}
 SUBSET = {flag.name: flag for flag in flags_of(dataclasses.fields(Subset))}

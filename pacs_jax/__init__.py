@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from shorttext_jax import lazy
+from shorttext_jax.util import lazy
 
 if TYPE_CHECKING:
     from pacs_jax.estimator import PACSClassifier, PACSPlusClassifier
@@ -27,4 +27,4 @@ __all__ = [
     "reverse_kl_loss",
     "token_cross_entropy_loss",
 ]
-__getattr__ = lazy.exports(__name__, __all__, ["estimator", "losses", "model"])
+__getattr__ = lazy.exports(__name__, __all__, ["losses", "model", "estimator"])

@@ -3,18 +3,18 @@
 import dataclasses
 from typing import TYPE_CHECKING, ClassVar
 
-from shorttext_jax.config import ModelConfig, SideInput, inherited, setting
-from shorttext_jax.errors import InputError
+from shorttext_jax.training.config import ModelConfig, SideInput, inherited
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.settings import setting
 
 if TYPE_CHECKING:
     from shorttext_jax.data.dataset import Dataset
-    from shorttext_jax.estimator import Estimator
-    from shorttext_jax.scorer import Scorer
 
 
 @dataclasses.dataclass(frozen=True)
 class PACSConfig(ModelConfig):
     name: ClassVar[str] = "pacs"
+    structure = (*ModelConfig.structure, "dense_size", "activation", "decoder", "ablation")
 
     embedding_size: int = inherited("embedding_size", 300)
     encoder: str = setting(
@@ -80,20 +80,7 @@ class PACSConfig(ModelConfig):
         return {"context"} if self.has_decoder or self.has_context_vectors else set()
 
     def check(self, data: "Dataset") -> None:
-        if self.pipeline and not data.has_training_context():
+        from shorttext_jax.text.corpus import has_training_context
+
+        if self.pipeline and not has_training_context(data):
             raise InputError("--pipeline needs contexts, and no training row has one.")
-
-    def check_encoder(self) -> None:
-        from shorttext_jax.text.token_vectors import fetch_any
-
-        fetch_any(self.encoder)
-
-    def scorer_class(self) -> type["Scorer"]:
-        from pacs_jax.scorer import PACSScorer
-
-        return PACSScorer
-
-    def estimator_class(self) -> type["Estimator"]:
-        from pacs_jax.estimator import PACSClassifier
-
-        return PACSClassifier

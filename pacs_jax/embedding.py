@@ -7,15 +7,16 @@ import numpy as np
 
 from pacs_jax.config import PACSConfig
 from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.errors import no_words
-from shorttext_jax.scorer import Earlier
-from shorttext_jax.storage import Parts, group, ungroup
-from shorttext_jax.text.corpus import corpus, word2vec_stage
-from shorttext_jax.text.token_vectors import TokenVectors
+from shorttext_jax.encoders.token_vectors import TokenVectors
+from shorttext_jax.text.corpus import corpus
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training.batching import Inputs
+from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.training.task import Params
+from shorttext_jax.training.word_stages import word2vec_stage
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.errors import no_words
+from shorttext_jax.util.storage import Parts
 
 _TABLE = "embedding/embedding"
 
@@ -48,15 +49,6 @@ class Embedding:
         rows = data.rows(Split.TRAIN, Split.VALIDATION)
         inputs = pretrained.read_in_stages(data.texts, rows, config.max_length, workspace)
         return cls(Vocabulary(words), pretrained), inputs, {}
-
-    @classmethod
-    def from_parts(cls, parts: Parts) -> Self:
-        saved = ungroup("pretrained", parts)
-        return cls(Vocabulary(parts["words"]), TokenVectors.from_parts(saved) if saved else None)
-
-    def parts(self) -> Parts:
-        pretrained = self.pretrained.parts() if self.pretrained else {}
-        return {"words": self.vocabulary.words} | group("pretrained", pretrained)
 
     def read(self, texts: list[str], max_length: int) -> Inputs:
         if self.pretrained:

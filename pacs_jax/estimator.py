@@ -2,7 +2,7 @@
 
 from pacs_jax.config import PACSConfig
 from pacs_jax.plus.config import PACSPlusConfig
-from shorttext_jax.text_estimator import TextEstimator
+from shorttext_jax.estimators.text import TextEstimator
 
 
 class PACSClassifier(TextEstimator, config=PACSConfig):

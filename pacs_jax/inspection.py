@@ -9,13 +9,13 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from pacs_jax.config import PACSConfig
 from pacs_jax.scorer import PACSScorer
-from shorttext_jax.config import ModelConfig
-from shorttext_jax.errors import InputError
-from shorttext_jax.files import write_text
-from shorttext_jax.model_folder import load_model
-from shorttext_jax.study.plots import panels
-from shorttext_jax.study.summary import Summary
-from shorttext_jax.study.tables import TextTable
+from shorttext_jax.runs.model_folder import load_model
+from shorttext_jax.runs.study.plots import panels
+from shorttext_jax.runs.study.summary import Summary
+from shorttext_jax.runs.study.tables import TextTable
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.files import write_text
 
 _EXAMPLES, _WORDS_SHOWN, _TEXTS_MEASURED = 4, 4, 256
 

@@ -18,31 +18,36 @@ from pacs_jax.model import PACS
 from pacs_jax.objective import forward
 from pacs_jax.training import Stages, outputs
 from shorttext_jax.data.dataset import Dataset, Query
-from shorttext_jax.errors import warn
-from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer, blocks
-from shorttext_jax.storage import Parts, group, ungroup
+from shorttext_jax.encoders.token_vectors import fetch_any
+from shorttext_jax.text.corpus import has_training_context
 from shorttext_jax.text.vocabulary import PADDING, Vocabulary
 from shorttext_jax.training import loop
+from shorttext_jax.training.scorer import Earlier, Scorer
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.warm_start import with_new_classes
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import ScoreBlocks, blocks
+from shorttext_jax.util.errors import warn
+from shorttext_jax.util.storage import UNSAVED, group, ungroup
 
 _RANDOM_TEXTS = 64, 8  # how many, and their words
 
 
 @dataclasses.dataclass(frozen=True)
 class PACSScorer(Scorer):
-    config: PACSConfig
+    config: PACSConfig = dataclasses.field(metadata=UNSAVED)
     embedding: Embedding
     context_vocabulary: Vocabulary
     params: Params  # flat, named by path
+
+    fetch = staticmethod(fetch_any)
 
     @classmethod
     def fit(
         cls, config: PACSConfig, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
     ) -> Self:
         contexts = Contexts(data, config, earlier.scorer.context_vocabulary if earlier else None)
-        if config.has_decoder and not data.has_training_context():
+        if config.has_decoder and not has_training_context(data):
             warn("No training row has a context, so PACS learns from the labels alone.")
         embedding, inputs, table = Embedding.fit(config, data, workspace, earlier)
         network = sized_network(
@@ -54,16 +59,7 @@ class PACSScorer(Scorer):
             params |= loop.train(stages.task(params, generate=True, classify=False), workspace)
         task = stages.task(params, generate=not config.pipeline, classify=True)
         params |= loop.train(task, workspace)
-        return cls(config, embedding, contexts.vocabulary, jax.device_put(params))
-
-    @classmethod
-    def from_parts(cls, config: PACSConfig, parts: Parts) -> Self:
-        params = jax.device_put(ungroup("network", parts))
-        return cls(config, Embedding.from_parts(parts), Vocabulary(parts["context_words"]), params)
-
-    def parts(self) -> Parts:
-        words = self.embedding.parts() | {"context_words": self.context_vocabulary.words}
-        return words | group("network", self.params)
+        return cls(config, embedding, contexts.vocabulary, params)
 
     def known_words(self) -> Vocabulary:
         return self.embedding.vocabulary
@@ -103,6 +99,10 @@ class PACSScorer(Scorer):
             yield words, found[:, : len(words), : len(words)]
 
     @functools.cached_property
+    def _on_device(self) -> Params:
+        return jax.device_put(self.params)
+
+    @functools.cached_property
     def _usual_context(self) -> Float[np.ndarray, " words"]:
         """The log of the mean context of random texts. An empty text's is too far from any."""
         words = self.known_words().words
@@ -121,7 +121,9 @@ class PACSScorer(Scorer):
         network = self._network
         for rows in blocks(np.arange(len(texts))):
             inputs = self.embedding.read([texts[row] for row in rows], self.config.max_length)
-            yield from outputs(network, output, self.params, inputs, rows - rows[0], self.config)
+            yield from outputs(
+                network, output, self._on_device, inputs, rows - rows[0], self.config
+            )
 
 
 def _grown(earlier: Earlier, data: Dataset) -> Params:

@@ -5,7 +5,6 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from flax import traverse_util
 from jaxtyping import Array, Float
 
@@ -14,10 +13,10 @@ from pacs_jax.contexts import Contexts
 from pacs_jax.model import PACS
 from pacs_jax.objective import forward, frozen_modules, joint_loss
 from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.scorer import ScoreBlocks
 from shorttext_jax.training.batching import Buckets, Inputs, score_tokens
 from shorttext_jax.training.labels import Targets, validator
 from shorttext_jax.training.task import Batch, Params, Task
+from shorttext_jax.util.blocks import ScoreBlocks
 
 _GENERATOR = {"embedding", "encoder", "decoder", "context_projection"}
 
@@ -55,7 +54,8 @@ class Stages:
             whole = jax.device_put(trained | frozen)
             return outputs(network, "logits", whole, inputs, rows, config)
 
-        return Task(
+        return Task.of(
+            config,
             name="network" if classify else "generator",
             params={path: value for path, value in params.items() if path not in frozen},
             constants=frozen,
@@ -65,15 +65,11 @@ class Stages:
                 "context": config.context_weight,
                 "contrastive": config.contrastive_weight,
             },
-            optimizer=optax.adam(config.learning_rate),
-            batch_size=config.batch_size,
             plan=self._buckets.plan,
             gather=gather,
             # Validation contexts are out of bounds, so the generator alone cannot stop early.
             validate=validator(self._data, score) if classify else None,
             epochs=config.epochs if classify else config.generator_epochs,
-            patience=config.patience,
-            seed=config.seed,
         )
 
 

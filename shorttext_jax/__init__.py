@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from shorttext_jax import lazy
-from shorttext_jax.errors import InputError, InputWarning
+from shorttext_jax.util import lazy
+from shorttext_jax.util.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from shorttext_jax.estimator import create, load

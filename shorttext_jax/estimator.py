@@ -1,327 +1,41 @@
-"""What the scikit-learn estimators share."""
+"""Making any model's estimator by name, and opening any saved model."""
 
-import contextlib
-import dataclasses
-import inspect
-import numbers
-import os
-from collections.abc import Mapping
+import functools
+import types
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any
 
-import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, TransformerTags
-from sklearn.utils.validation import check_is_fitted
-
-from shorttext_jax import migration
-from shorttext_jax.classifier import Classifier
-from shorttext_jax.config import ModelConfig
-from shorttext_jax.data.columns import listing
-from shorttext_jax.data.dataset import LinkTables, Query
-from shorttext_jax.data.labels import label_key
-from shorttext_jax.data.links import links_beyond, read_links
-from shorttext_jax.data.memory import as_texts, dataset_from_columns, table_of_columns
-from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.rows import merge_rows
-from shorttext_jax.errors import InputError, warn
-from shorttext_jax.explanation import Explanation, explain
-from shorttext_jax.model_folder import load_model, put_together, save_model, taken_apart
+from shorttext_jax.estimators.base import Estimator, Folder
+from shorttext_jax.estimators.messages import naming_arguments
 from shorttext_jax.models import MODELS
-from shorttext_jax.origin import Origin
-from shorttext_jax.python_labels import common_kind, label_names, label_values
-from shorttext_jax.python_messages import naming_arguments
-from shorttext_jax.training.run_folder import locked
-
-Folder = str | os.PathLike[str]
-
-_LINK_COLUMNS = "edge_columns", "interaction_columns"
-_AS_BOOL = {"1": "True", "1.0": "True", "0": "False", "0.0": "False"}
-
-
-class Estimator(ClassifierMixin, BaseEstimator):
-    """A subclass names its config, whose fields become its keyword arguments."""
-
-    _config_class: ClassVar[type[ModelConfig]]
-    _model: Classifier
-    verbose: bool
-    # How the data is read. A subclass has those in `_reading` for arguments.
-    _reading: ClassVar[tuple[str, ...]] = ("multi_label", "exact_labels")
-    multi_label = exact_labels = False
-    edge_columns = interaction_columns = ""
-
-    def __init_subclass__(cls, config: type[ModelConfig] | None = None, **more: Any) -> None:
-        if config is not None:
-            cls._config_class = config
-            cls.__init__ = _initializer(config, cls._reading)  # type: ignore[method-assign]
-        super().__init_subclass__(**more)
-
-    def __init__(self, **settings: Any) -> None:
-        raise NotImplementedError
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.one_d_array = True
-        tags.input_tags.two_d_array = False
-        tags.transformer_tags = TransformerTags(preserves_dtype=[])
-        tags.classifier_tags.multi_label = True
-        return tags
-
-    @property
-    def classes_(self) -> np.ndarray:
-        """The labels, sorted, in the order of `predict_proba`'s columns."""
-        values = self._class_values()
-        return (
-            np.union1d(values, np.arange(n))
-            if (n := self._model.indicator_columns)
-            else np.sort(values)
-        )
-
-    @naming_arguments()
-    def save(self, folder: Folder) -> None:
-        """Writes `folder/model`, which `load` and the launchers open."""
-        check_is_fitted(self)
-        with locked(Path(folder)):
-            save_model(self._model, Path(folder))
-
-    @classmethod
-    def load(cls, folder: Folder) -> Self:
-        """Opens a folder from `save` or from `launch.train`."""
-        model = load_model(Path(folder))
-        if not isinstance(model.config, cls._config_class):
-            raise InputError(
-                f"{folder} holds a {model.config.name} model, which {cls.__name__} cannot open. "
-                "shorttext_jax.load opens any."
-            )
-        return cls._around(model)
-
-    @classmethod
-    def _around(cls, model: Classifier) -> Self:
-        reading = {name: getattr(model.options, name) for name in cls._reading}
-        estimator = cls(**dataclasses.asdict(model.config), **reading)
-        estimator._model = model
-        return estimator
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickles the saved format, which later releases open, rather than the classes' insides."""
-        state = dict(super().__getstate__())
-        return state | ({"_model": taken_apart(self._model)} if "_model" in state else {})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        fitted = {"_model": put_together(*state["_model"])} if "_model" in state else {}
-        super().__setstate__(state | fitted)
-
-    @naming_arguments()
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        sample_weight: Any,
-        init_from: Folder | None,
-        workdir: Folder | None,
-        overwrite: bool,
-        edges: Any = None,
-        interactions: Any = None,
-        **columns: Any,
-    ) -> Self:
-        # These import JAX, which a student predicts without.
-        from shorttext_jax.run import Run
-        from shorttext_jax.training.workspace import Workspace
-
-        folder = None if workdir is None else Path(workdir)
-        origin = None if init_from is None else Origin.open(Path(init_from), folder)
-        options = DataOptions(**{name: getattr(self, name) for name in self._reading})
-        options = origin.reading(options) if origin else options
-        query = as_query(X, columns.pop("ids", None))
-        links = self._read_links(edges, interactions, origin.model.options if origin else None)
-        labels = label_names(y)
-        settings = {f.name: getattr(self, f.name) for f in dataclasses.fields(self._config_class)}
-        weights = _weights(sample_weight, len(labels.names))
-        if by_class := isinstance(settings["class_weight"], Mapping):
-            weights = weights * _class_weights(settings.pop("class_weight"), labels.names)
-        config = self._config_class(**settings)
-        columns = {
-            name: as_texts(cells, name) for name, cells in columns.items() if cells is not None
-        }
-        reading = dataclasses.replace(
-            options, multi_label=options.multi_label or labels.multi_label
-        )
-        reading = migration.reading_options(reading, None if overwrite else folder)
-        weighted = by_class or sample_weight is not None
-        data, summary = dataset_from_columns(
-            query.texts,
-            [row if weight else None for row, weight in zip(labels.names, weights, strict=True)],
-            reading,
-            links=None if origin else links,
-            known=origin.model.classes if origin else (),
-            ids=query.ids,
-            contexts=columns.get("context"),
-            split=columns.get("split"),
-            taxonomy=columns.get("taxonomy"),
-            weights=np.where(weights, weights, 1).tolist() if weighted else None,
-        )
-        warn(*summary.notes, *summary.warnings)
-        kind, width = labels.kind, labels.indicator_columns
-        if origin:
-            data = origin.extend(config, data, links, reading)
-            kind = common_kind(kind, origin.model.label_type, data.classes)
-            width = max(width, origin.model.indicator_columns) * (kind == "indicator")
-        later = links and links_beyond(links, data.ids or [])
-        run = Run(config, data, options, {}, kind, origin, width, later)
-        self._model, self.metrics_ = run.execute(Workspace(folder, self.verbose), overwrite)
-        return self
-
-    def _read_links(
-        self, edges: Any, interactions: Any, earlier: DataOptions | None = None
-    ) -> LinkTables | None:
-        """Under the column names of this estimator or of an earlier run, or else the usual ones."""
-        own = {name: getattr(self, name) for name in _LINK_COLUMNS}
-        options = DataOptions(**{k: v or getattr(earlier, k, "") for k, v in own.items()})
-        try:
-            return read_links(edges, interactions, options)
-        except InputError:
-            with contextlib.suppress(InputError):
-                return read_links(edges, interactions, DataOptions())
-            raise
-
-    def _class_values(self) -> np.ndarray:
-        check_is_fitted(self)
-        return label_values(self._model.classes, self._model.label_type)
-
-    @naming_arguments()
-    def _predict_proba(self, query: Query) -> np.ndarray:
-        places = np.searchsorted(self.classes_, self._class_values())
-        found = np.zeros((len(query.texts), len(self.classes_)))
-        found[:, places] = self._model.probabilities(query)
-        return found
-
-    @naming_arguments()
-    def _predict(
-        self, query: Query, threshold: float | None = None, target_precision: float | None = None
-    ) -> Any:
-        values, model = self._class_values(), self._model
-        least = model.least_probability(threshold, target_precision)
-        ranking = model.rank(query)
-        chosen = model.chosen(ranking, least)
-        if model.label_type == "indicator":
-            indicator = np.zeros((len(chosen), len(self.classes_)), int)
-            places = np.searchsorted(self.classes_, values)[ranking.classes]
-            np.put_along_axis(indicator, places, chosen, axis=1)
-            return indicator
-        if model.multi_label:
-            rows = zip(ranking.classes, chosen, strict=True)
-            return [values[classes[given]].tolist() for classes, given in rows]
-        best = values[ranking.classes[:, 0]]
-        return best if least is None else np.where(chosen[:, 0], best.astype(object), None)
-
-    @naming_arguments()
-    def _score(self, query: Query, y: Any, sample_weight: Any) -> float:
-        check_is_fitted(self)
-        model, (names, _, kind, _) = self._model, label_names(y)
-        if len(names) != len(query.texts):
-            raise InputError(f"There are {len(query.texts):,} texts but {len(names):,} labels.")
-        if "bool" in (kinds := {kind, model.label_type}) and kinds & {"int", "float"}:
-            alike = _AS_BOOL if kind != "bool" else {"True": "1", "False": "0"}
-            names = [row and [alike.get(name, name) for name in row] for row in names]
-        options = DataOptions(exact_labels=model.options.exact_labels and kind == "str")
-        rows = merge_rows(table_of_columns(query.texts, names), options, [], model.classes)
-        labels = rows.label_lists(model.multi_label)
-        weights = _weights(sample_weight, len(labels)) * [row is not None for row in labels]
-        if not weights.any():
-            raise InputError("No row has a label to score against.")
-        ranking = model.rank(query)
-        right = [
-            set(true or ()) == {model.classes[label] for label in classes[given]}
-            for true, classes, given in zip(
-                labels, ranking.classes, model.chosen(ranking), strict=True
-            )
-        ]
-        return float(np.average(right, weights=weights))
-
-    def _transform(self, query: Query) -> np.ndarray:
-        check_is_fitted(self)
-        # With no texts, a stand-in finds the width.
-        return self._model.scorer.embeddings(query if query.texts else Query([""]))[
-            : len(query.texts)
-        ]
-
-    def _explain(self, text: str, name: Any = None, links: LinkTables | None = None) -> Explanation:
-        values = self._class_values().tolist()
-        if not isinstance(text, str):
-            raise InputError(f"explain takes one string, not a {type(text).__name__}.")
-        found = explain(self._model, as_query([text], None if name is None else [name], links))
-        return dataclasses.replace(found, label=values[self._model.classes.index(str(found.label))])
-
-
-def _weights(sample_weight: Any, rows: int) -> np.ndarray:
-    weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, float)
-    weights = weights[:, 0] if weights.shape == (rows, 1) else weights
-    if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(f"sample_weight must be {rows:,} numbers, one a row, none negative.")
-    return weights
-
-
-def _class_weights(by_class: Mapping[Any, Any], labels: list[list[str] | None]) -> np.ndarray:
-    """Each row's weight: 1 for a class that is not named, and the mean for several."""
-    if not all(isinstance(w, numbers.Real) and 0 <= float(w) < np.inf for w in by_class.values()):
-        raise InputError("The values of class_weight must be numbers, none negative.")
-    weight = {label_key(str(name)): value for name, value in by_class.items()}
-    keys = {name: label_key(name) for row in labels for name in row or ()}
-    # As in scikit-learn, a class may be absent, as from a fold, if all that are present are named.
-    if (unknown := weight.keys() - keys.values()) and set(keys.values()) - weight.keys():
-        raise InputError(f"class_weight names {listing(sorted(unknown))}, which y does not have.")
-    return np.array(
-        [np.mean([weight.get(keys[n], 1) for n in row]) if row else 1 for row in labels]
-    )
-
-
-def as_query(X: Any, ids: Any = None, links: LinkTables | None = None) -> Query:
-    """`X` is texts, or a table with `text` and perhaps `id`."""
-    if names := list(getattr(X, "column_names", getattr(X, "columns", ()))):
-        if "text" not in names and len(names) > 1:
-            raise InputError(f"X is a table without a column 'text'. It has {names}.")
-        ids = X["id"] if ids is None and "id" in names and len(names) > 1 else ids
-        X = X["text" if "text" in names else names[0]]
-    texts, ids = as_texts(X, "X"), None if ids is None else as_texts(ids, "ids")
-    if ids is not None and len(ids) != len(texts):
-        raise InputError(f"There are {len(texts):,} texts but {len(ids):,} ids.")
-    return Query(texts, ids, links)
+from shorttext_jax.runs.model_folder import load_model
+from shorttext_jax.util.errors import InputError
 
 
 def create(model: str, **settings: Any) -> Any:
     """An unfitted estimator of any `--model`, with `launch.train`'s flags for arguments."""
     if model not in MODELS:
         raise InputError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
-    return MODELS[model]()().estimator_class()(**settings)
+    return estimator_class(model)(**settings)
 
 
 @naming_arguments()
 def load(folder: Folder) -> Estimator:
     """Opens any model's folder, as the estimator that it belongs to."""
     model = load_model(Path(folder))
-    return model.config.estimator_class()._around(model)
+    return estimator_class(model.config.name).of(model)
 
 
-def _initializer(config: type[ModelConfig], reading: tuple[str, ...]) -> Any:
-    """An `__init__` with a real signature, which is where scikit-learn finds the parameters."""
-    defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(config)}
-    defaults |= {name: getattr(DataOptions, name) for name in reading} | {"verbose": False}
+@functools.cache
+def estimator_class(model: str) -> type[Estimator]:
+    base, config = MODELS[model].estimator(), MODELS[model].config()
+    if hasattr(base, "_config_class"):
+        return base
 
-    def __init__(self: Estimator, **settings: Any) -> None:
-        if unknown := settings.keys() - defaults:
-            raise TypeError(f"{type(self).__name__} has no argument {min(unknown)!r}.")
-        for name, value in (defaults | settings).items():
-            setattr(self, name, value)
+    def by_name(self: Estimator) -> tuple[Any, ...]:
+        """Pickle could not import this class."""
+        return create, (model,), self.__getstate__()
 
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [
-            inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD),
-            *(inspect.Parameter(name, keyword, default=value) for name, value in defaults.items()),
-        ]
-    )
-    return __init__
+    members = {"__reduce__": by_name, "__module__": __name__, "__doc__": config.__doc__}
+    name = config.__name__.replace("Config", "Classifier")
+    return types.new_class(name, (base,), {"config": config}, lambda body: body.update(members))

@@ -1,80 +1,81 @@
-"""The model table: the only place where the shared code knows a model's name."""
+"""The model table: the one place that names the models, and the one import that goes upwards."""
 
-from collections.abc import Callable
-from types import ModuleType
+import pkgutil
+from typing import Any, NamedTuple
 
-from shorttext_jax.config import ModelConfig
-
-
-def _pacs() -> type[ModelConfig]:
-    from pacs_jax.config import PACSConfig
-
-    return PACSConfig
+_TEXTS, _GRAPHS = "shorttext_jax.estimators.text:TextEstimator", "gcn_jax.estimator:GraphEstimator"
 
 
-def _gr_gcn() -> type[ModelConfig]:
-    from gcn_jax.config import GRGCNConfig
+class Model(NamedTuple):
+    """Each class is imported on first use, so that --help and a student load no JAX."""
 
-    return GRGCNConfig
+    config_path: str
+    scorer_path: str
+    estimator_path: str = _TEXTS  # a base class is given a subclass with the config's arguments
 
+    def config(self) -> Any:
+        return pkgutil.resolve_name(self.config_path)
 
-def _pacs_plus() -> type[ModelConfig]:
-    from pacs_jax.plus.config import PACSPlusConfig
+    def scorer(self) -> Any:
+        return pkgutil.resolve_name(self.scorer_path)
 
-    return PACSPlusConfig
-
-
-def _gr_gcn_plus() -> type[ModelConfig]:
-    from gcn_jax.plus.config import GRGCNPlusConfig
-
-    return GRGCNPlusConfig
-
-
-def _student() -> type[ModelConfig]:
-    from shorttext_jax.student.config import StudentConfig
-
-    return StudentConfig
+    def estimator(self) -> Any:
+        return pkgutil.resolve_name(self.estimator_path)
 
 
-def _pacs_baselines() -> ModuleType:
-    from pacs_jax.baselines import config
-
-    return config
+def _baseline(package: str, config: str, scorer: str, estimator: str = _TEXTS) -> Model:
+    return Model(f"{package}.baselines.config:{config}", f"{package}.baselines.{scorer}", estimator)
 
 
-def _gcn_baselines() -> ModuleType:
-    from gcn_jax.baselines import config
-
-    return config
-
-
-BASELINES: dict[str, Callable[[], type[ModelConfig]]] = {
-    "lda": lambda: _pacs_baselines().LDAConfig,
-    "tmn": lambda: _pacs_baselines().TMNConfig,
-    "stcka": lambda: _pacs_baselines().STCKAConfig,
-    "bert_st": lambda: _pacs_baselines().BertSTConfig,
-    "bert_stac": lambda: _pacs_baselines().BertSTACConfig,
-    "xlnet_st": lambda: _pacs_baselines().XLNetSTConfig,
-    "xlnet_stac": lambda: _pacs_baselines().XLNetSTACConfig,
-    "tfidf_lr": lambda: _gcn_baselines().TfidfLRConfig,
-    "cnn_rand": lambda: _gcn_baselines().CNNRandConfig,
-    "cnn_non_static": lambda: _gcn_baselines().CNNNonStaticConfig,
-    "char_cnn": lambda: _gcn_baselines().CharCNNConfig,
-    "lstm": lambda: _gcn_baselines().LSTMConfig,
-    "bilstm": lambda: _gcn_baselines().BiLSTMConfig,
-    "fasttext": lambda: _gcn_baselines().FastTextConfig,
-    "graph_cnn": lambda: _gcn_baselines().GraphCNNConfig,
-    "text_gcn": lambda: _gcn_baselines().TextGCNConfig,
-    "swem": lambda: _gcn_baselines().SWEMConfig,
-    "swem_gr_out": lambda: _gcn_baselines().SWEMGROutConfig,
-    "gr_gcn_inp": lambda: _gcn_baselines().GRGCNInpConfig,
+BASELINES = {
+    "lda": _baseline("pacs_jax", "LDAConfig", "lda:LDAScorer"),
+    "tmn": _baseline("pacs_jax", "TMNConfig", "tmn:TMNScorer"),
+    "stcka": _baseline("pacs_jax", "STCKAConfig", "stcka:STCKAScorer"),
+    "bert_st": _baseline("pacs_jax", "BertSTConfig", "bert:BertScorer"),
+    "bert_stac": _baseline("pacs_jax", "BertSTACConfig", "bert:BertScorer"),
+    "xlnet_st": _baseline("pacs_jax", "XLNetSTConfig", "xlnet:XLNetScorer"),
+    "xlnet_stac": _baseline("pacs_jax", "XLNetSTACConfig", "xlnet:XLNetScorer"),
+    "tfidf_lr": _baseline("gcn_jax", "TfidfLRConfig", "tfidf_lr:TfidfScorer"),
+    "cnn_rand": _baseline("gcn_jax", "CNNRandConfig", "cnn:CNNScorer"),
+    "cnn_non_static": _baseline("gcn_jax", "CNNNonStaticConfig", "cnn:PretrainedCNNScorer"),
+    "char_cnn": _baseline("gcn_jax", "CharCNNConfig", "char_cnn:CharCNNScorer"),
+    "lstm": _baseline("gcn_jax", "LSTMConfig", "lstm:LSTMScorer"),
+    "bilstm": _baseline("gcn_jax", "BiLSTMConfig", "lstm:BiLSTMScorer"),
+    "fasttext": _baseline("gcn_jax", "FastTextConfig", "fasttext:FastTextScorer"),
+    "graph_cnn": _baseline("gcn_jax", "GraphCNNConfig", "graph_cnn:GraphCNNScorer"),
+    "text_gcn": _baseline("gcn_jax", "TextGCNConfig", "text_gcn:TextGCNScorer"),
+    "swem": _baseline("gcn_jax", "SWEMConfig", "swem:SWEMScorer"),
+    "swem_gr_out": _baseline("gcn_jax", "SWEMGROutConfig", "swem:RegularizedSWEMScorer"),
+    "gr_gcn_inp": Model(
+        "gcn_jax.baselines.config:GRGCNInpConfig", "gcn_jax.scorer:GRGCNScorer", _GRAPHS
+    ),
 }
-MODELS: dict[str, Callable[[], type[ModelConfig]]] = {
-    "pacs_plus": _pacs_plus,
-    "gr_gcn_plus": _gr_gcn_plus,
-    "pacs": _pacs,
-    "gr_gcn": _gr_gcn,
-    "student": _student,
+MODELS = {
+    "pacs_plus": Model(
+        "pacs_jax.plus.config:PACSPlusConfig",
+        "pacs_jax.plus.stack:PACSPlus",
+        "pacs_jax.estimator:PACSPlusClassifier",
+    ),
+    "gr_gcn_plus": Model(
+        "gcn_jax.plus.config:GRGCNPlusConfig",
+        "gcn_jax.plus.stack:GRGCNPlus",
+        "gcn_jax.estimator:GRGCNPlusClassifier",
+    ),
+    "pacs": Model(
+        "pacs_jax.config:PACSConfig",
+        "pacs_jax.scorer:PACSScorer",
+        "pacs_jax.estimator:PACSClassifier",
+    ),
+    "gr_gcn": Model(
+        "gcn_jax.config:GRGCNConfig",
+        "gcn_jax.scorer:GRGCNScorer",
+        "gcn_jax.estimator:GRGCNClassifier",
+    ),
+    "student": Model(
+        "shorttext_jax.student.config:StudentConfig",
+        "shorttext_jax.student.scorer:StudentScorer",
+        "shorttext_jax.student.estimator:StudentClassifier",
+    ),
     **BASELINES,
 }
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shorttext_jax.models import MODELS
+from shorttext_jax.estimator import estimator_class
 from tests.tiny_bert import TOPICS, write_model
 
 ROOT = Path(__file__).parents[1]
@@ -64,7 +64,7 @@ def fit(rows, edges):
 
     def run(name, table=rows, labels=None, settings=None, **more):
         side = {"context": table.context} | ({"edges": edges} if "gcn" in name else {})
-        model = MODELS[name]()().estimator_class()(**SMALL[name] | (settings or {}))
+        model = estimator_class(name)(**SMALL[name] | (settings or {}))
         labels = table.label if labels is None else labels
         return model.fit(table, labels, **{"split": table.split} | side | more)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from launch import distill, evaluate, explain, predict, study, train
-from shorttext_jax.config import PlusConfig
+from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.models import MODELS
 
 ROOT = Path(__file__).parents[1]
@@ -41,7 +41,8 @@ def workplace(rows, edges, small, tmp_path, monkeypatch):
     table = rows.drop(columns="split").assign(url="page", label_path="All > " + rows.label)
     new = table[:9].assign(id="new" + table.id[:9])
     views = table.assign(sku=table.id, visit=table.label)[["visit", "sku"]]
-    tables = dict.fromkeys(["news", "products", "holdout", "february"], table)
+    tables = dict.fromkeys(["news", "products"], table)
+    tables |= dict.fromkeys(["holdout", "february"], table.assign(text=table.text + " today"))
     tables |= {"new": new, "new_products": new, "coviews": edges, "views": views}
     tables["new_views"] = new.assign(sku=new.id, visit=new.label)[["visit", "sku"]]
     tables["new_coviews"] = edges[:9].assign(source=new.id)
@@ -82,5 +83,7 @@ def test_links_lead_somewhere_and_flags_exist(page):
 
 def test_the_manual_names_every_setting():
     manual = "".join(page.read_text() for page in PAGES)
-    settings = {field.name for config in MODELS.values() for field in dataclasses.fields(config())}
+    settings = {
+        field.name for model in MODELS.values() for field in dataclasses.fields(model.config())
+    }
     assert {name for name in settings if not re.search(f"--(no)?{name}", manual)} == set()

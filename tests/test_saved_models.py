@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import shorttext_jax
-from shorttext_jax.model_folder import FORMAT
+from shorttext_jax.runs.model_folder import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -19,7 +19,9 @@ SAVED = Path(__file__).parent / "saved"
 def test_it_predicts_as_it_did(folder):
     record = json.loads((folder.parent / "expected.json").read_text())
     found = shorttext_jax.load(folder).predict_proba(pd.DataFrame(record["rows"]))
-    np.testing.assert_allclose(np.log(found), record["log_probabilities"][folder.name], atol=0.01)
+    expected = record["log_probabilities"][folder.name]
+    np.testing.assert_allclose(found, np.exp(expected), atol=1e-4)
+    np.testing.assert_allclose(np.log(found), expected, atol=0.01)
 
 
 def test_every_model_has_a_fixture_in_the_current_format(name):

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from shorttext_jax.model_folder import load_model
+from shorttext_jax.runs.model_folder import load_model
+from tests.tiny_bert import write_model
 
 TESTS = Path(__file__).parent
 
@@ -51,3 +52,17 @@ def test_a_text_model_whose_training_file_is_gone_says_what_it_cannot_know(launc
 def test_the_rows_of_a_multi_label_calibration_are_found_again():
     ranks = load_model(Path("several")).calibration.ranks
     assert 10 < np.sum(ranks == 0) <= 21 < len(ranks)
+
+
+@pytest.mark.parametrize("name", ["pacs_plus", "gr_gcn_plus"])
+def test_the_same_command_leaves_a_finished_plus_run_and_restarts_an_unfinished_one(name, launch):
+    write_model(Path("bert"))
+    flags, model = (f"--flagfile={name}/config.flags", f"--workdir={name}"), Path(name, "model")
+    before = (model / "arrays.npz").read_bytes()
+    assert launch("train", *flags)[0] == 0
+    status, _, messages = launch("train", *flags, "--epochs=5")
+    assert (status, "--init_from" in messages) == (2, True)
+    assert (model / "arrays.npz").read_bytes() == before
+    Path(name, "metrics.json").unlink()
+    assert launch("train", *flags)[0] == 0
+    assert json.loads((model / "model.json").read_text())["format"] == 2

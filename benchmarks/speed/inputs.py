@@ -20,8 +20,8 @@ from pacs_jax.plus.config import PACSPlusConfig
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.load import load_dataset
 from shorttext_jax.data.options import DataOptions
+from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.text.corpus import corpus
-from shorttext_jax.text.encoder import Encoder
 from shorttext_jax.text.vocabulary import Vocabulary
 
 _PACS_BATCHES, _TUNED_ROWS, _EMBEDDED_TEXTS = 100, 1280, 4096

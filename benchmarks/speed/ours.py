@@ -18,17 +18,20 @@ from gcn_jax.training import network_task
 from pacs_jax.config import PACSConfig
 from pacs_jax.contexts import Contexts
 from pacs_jax.plus.config import PACSPlusConfig
-from pacs_jax.plus.fine_tuning import fine_tuning_task
-from pacs_jax.plus.training import Lessons
 from pacs_jax.scorer import sized_network
 from pacs_jax.training import Stages
 from shorttext_jax.data.dataset import Dataset
-from shorttext_jax.text.embedder import WordVectors
-from shorttext_jax.text.encoder import Encoder
+from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.experts.expert import Fold
+from shorttext_jax.experts.fine_tuning import fine_tuning_task
+from shorttext_jax.experts.rows import Features
+from shorttext_jax.text.ngrams import Ngrams
+from shorttext_jax.text.topic_vectors import WordVectors
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.step import Stepper
 from shorttext_jax.training.task import Task
+from shorttext_jax.training.workspace import Workspace
 
 
 def pacs_task(data: Dataset, words: list[str]) -> Task:
@@ -43,7 +46,11 @@ def tuning_task(data: Dataset, batch_size: int) -> Task:
     encoder = Encoder.fetch(PACSPlusConfig.encoder)
     config = PACSPlusConfig(fine_tune_layers=encoder.config.bert.layers, batch_size=batch_size)
     unread = WordVectors(["word"], np.zeros((1, config.embedding_size), np.float32))
-    return fine_tuning_task(encoder, Lessons(config, data, unread, None))
+    features = Features(Ngrams.fit(["word"]), unread, encoder)
+    fold = Fold(
+        config, data, features, Workspace(), {}, features.ngrams.transform, {}, np.zeros(0, int)
+    )
+    return fine_tuning_task(encoder, fold)
 
 
 def pacs(folder: Path) -> Lap:

@@ -11,12 +11,12 @@ from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.layers.convolution import windows
 from shorttext_jax.layers.dropout import RowKeys
 from shorttext_jax.layers.embedding import Embedding
-from shorttext_jax.storage import Parts
-from shorttext_jax.text.tokens import normalize
 from shorttext_jax.text.vocabulary import PADDING, Ragged, Vocabulary
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.characters import normalize
+from shorttext_jax.util.storage import Parts
 
 _LAYERS = ((7, 3), (7, 3), (3, 1), (3, 1), (3, 1), (3, 3))  # the kernel, and the pooling after it
 _STRIDE = 27  # of all the pooling together
@@ -55,7 +55,7 @@ class CharCNNScorer(NetworkScorer):
         return {"words": training_words(data), "alphabet": alphabet}, {}
 
     def network(self) -> CharCNN:
-        return CharCNN(self.config, len(self.features["alphabet"]), self.classes)
+        return CharCNN(self.config, len(self.features["alphabet"]), self.class_count)
 
     def reads(self, word: str) -> bool:
         return self.known_words().spells(word)

@@ -26,7 +26,7 @@ class CNN(nn.Module):
 
 class CNNScorer(NetworkScorer):
     def network(self) -> CNN:
-        return CNN(self.config, len(self.vocabulary.words), self.classes)
+        return CNN(self.config, len(self.vocabulary.words), self.class_count)
 
 
 class PretrainedCNNScorer(PretrainedWordsScorer, CNNScorer):

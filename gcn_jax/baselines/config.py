@@ -1,15 +1,12 @@
 """The settings of GR-GCN's baselines. Sizes are their papers', unless docs/baselines.md says."""
 
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from gcn_jax.config import GRGCNConfig, LabelGraphConfig
 from shorttext_jax.baselines.config import BaselineConfig, NetworkConfig
-from shorttext_jax.config import inherited, setting
-
-if TYPE_CHECKING:
-    from shorttext_jax.estimator import Estimator
-    from shorttext_jax.scorer import Scorer
+from shorttext_jax.training.config import inherited
+from shorttext_jax.util.settings import setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,11 +21,6 @@ class TfidfLRConfig(BaselineConfig):
     inverse_penalty: float = setting(30.0, "C: larger fits the rows closer.", above=0)
     min_count: int = setting(5, "Words that occur less often are left out.", least=1)
 
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.tfidf_lr import TfidfScorer
-
-        return TfidfScorer
-
 
 @dataclasses.dataclass(frozen=True)
 class CNNRandConfig(NetworkConfig):
@@ -39,22 +31,12 @@ class CNNRandConfig(NetworkConfig):
     hidden_size: int = inherited("hidden_size", 100)
     learning_rate: float = inherited("learning_rate", 0.002)
 
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.cnn import CNNScorer
-
-        return CNNScorer
-
 
 @dataclasses.dataclass(frozen=True)
 class CNNNonStaticConfig(CNNRandConfig):
     """Kim's CNN on word vectors that start as FastText's."""
 
     name: ClassVar[str] = "cnn_non_static"
-
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.cnn import PretrainedCNNScorer
-
-        return PretrainedCNNScorer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,11 +51,6 @@ class CharCNNConfig(NetworkConfig):
     dropout: float = inherited("dropout", 0.1)
     max_length: int = setting(81, "Characters read of a text.", least=1)
 
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.char_cnn import CharCNNScorer
-
-        return CharCNNScorer
-
 
 @dataclasses.dataclass(frozen=True)
 class LSTMConfig(NetworkConfig):
@@ -84,22 +61,12 @@ class LSTMConfig(NetworkConfig):
     hidden_size: int = inherited("hidden_size", 256)
     learning_rate: float = inherited("learning_rate", 0.003)
 
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.lstm import LSTMScorer
-
-        return LSTMScorer
-
 
 @dataclasses.dataclass(frozen=True)
 class BiLSTMConfig(LSTMConfig):
     """The same, in both directions."""
 
     name: ClassVar[str] = "bilstm"
-
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.lstm import BiLSTMScorer
-
-        return BiLSTMScorer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,11 +80,6 @@ class FastTextConfig(NetworkConfig):
     learning_rate: float = inherited("learning_rate", 0.01)
     dropout: float = inherited("dropout", 0.0)
 
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.fasttext import FastTextScorer
-
-        return FastTextScorer
-
 
 @dataclasses.dataclass(frozen=True)
 class GraphCNNConfig(NetworkConfig):
@@ -128,11 +90,6 @@ class GraphCNNConfig(NetworkConfig):
     hidden_size: int = inherited("hidden_size", 4)
     learning_rate: float = inherited("learning_rate", 0.003)
     graph_words: int = setting(3000, "How many of the commonest words are nodes.", least=1)
-
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.graph_cnn import GraphCNNScorer
-
-        return GraphCNNScorer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,11 +104,6 @@ class TextGCNConfig(BaselineConfig):
     learning_rate: float = inherited("learning_rate", 0.02)
     hidden_size: int = inherited("hidden_size", 200)
 
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.text_gcn import TextGCNScorer
-
-        return TextGCNScorer
-
 
 @dataclasses.dataclass(frozen=True)
 class SWEMConfig(NetworkConfig):
@@ -165,11 +117,6 @@ class SWEMConfig(NetworkConfig):
     hidden_size: int = inherited("hidden_size", 256)
     dropout: float = inherited("dropout", 0.1)
 
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.swem import SWEMScorer
-
-        return SWEMScorer
-
 
 @dataclasses.dataclass(frozen=True)
 class SWEMGROutConfig(SWEMConfig, LabelGraphConfig):
@@ -177,11 +124,6 @@ class SWEMGROutConfig(SWEMConfig, LabelGraphConfig):
 
     name: ClassVar[str] = "swem_gr_out"
     uses = LabelGraphConfig.uses
-
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.baselines.swem import RegularizedSWEMScorer
-
-        return RegularizedSWEMScorer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -191,9 +133,3 @@ class GRGCNInpConfig(GRGCNConfig):
     name: ClassVar[str] = "gr_gcn_inp"
 
     graph_regularization: float = setting(0.0, "This model has no regulariser.", choices=(0.0,))
-
-    def estimator_class(self) -> type["Estimator"]:
-        from gcn_jax.estimator import GraphEstimator
-        from shorttext_jax.baselines.estimator import estimator_of
-
-        return estimator_of(self.name, GraphEstimator)

@@ -14,12 +14,12 @@ from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.layers.attention import masked_mean
 from shorttext_jax.layers.dropout import RowKeys
 from shorttext_jax.layers.embedding import Embedding
-from shorttext_jax.storage import Parts
 from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.storage import Parts
 
 _MAX_PAIRS = 200_000
 
@@ -52,7 +52,7 @@ class FastTextScorer(NetworkScorer):
         return Vocabulary(self.features["words"] + self.features["pairs"]).index
 
     def network(self) -> FastText:
-        return FastText(self.config, len(self._ngrams), self.classes)
+        return FastText(self.config, len(self._ngrams), self.class_count)
 
     def read(self, texts: list[str]) -> Inputs:
         known, rows = self._ngrams, (words + _pairs(words) for words in map(tokenize, texts))

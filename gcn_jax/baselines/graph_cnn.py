@@ -13,12 +13,12 @@ from shorttext_jax.baselines.networks import Head, Output
 from shorttext_jax.baselines.scorer import NetworkScorer
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.layers.dropout import RowKeys
-from shorttext_jax.storage import Parts, group, matrix_from_parts, matrix_parts, ungroup
-from shorttext_jax.text.corpus import fasttext_stage
 from shorttext_jax.text.vocabulary import PADDING
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.task import Batch, Params
+from shorttext_jax.training.word_stages import fasttext_stage
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.storage import Parts, from_parts, group, to_parts, ungroup
 
 _NEIGHBOURS, _ORDER = 16, 5
 
@@ -62,15 +62,15 @@ class GraphCNNScorer(NetworkScorer):
         cls, config: GraphCNNConfig, data: Dataset, workspace: Workspace
     ) -> tuple[Parts, Params]:
         fitted, size = fasttext_stage(config, data, workspace), config.graph_words
-        laplacian = matrix_parts(scaled_laplacian(fitted.vectors[:size]))
+        laplacian = to_parts(scaled_laplacian(fitted.vectors[:size]))
         return {"words": fitted.words[:size], **group("laplacian", laplacian)}, {}
 
     @functools.cached_property
     def _laplacian(self) -> sparse.csr_array:
-        return matrix_from_parts(ungroup("laplacian", self.features))
+        return from_parts(sparse.csr_array, ungroup("laplacian", self.features))
 
     def network(self) -> GraphCNN:
-        return GraphCNN(self.config, self.classes)
+        return GraphCNN(self.config, self.class_count)
 
     def read(self, texts: list[str]) -> Inputs:
         return Inputs(self.vocabulary.encode(texts), self._terms)

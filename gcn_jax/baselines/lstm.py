@@ -35,7 +35,9 @@ class LSTMScorer(PretrainedWordsScorer):
     directions: tuple[str, ...] = ("forward",)
 
     def network(self) -> LastOutputs:
-        return LastOutputs(self.config, len(self.vocabulary.words), self.classes, self.directions)
+        return LastOutputs(
+            self.config, len(self.vocabulary.words), self.class_count, self.directions
+        )
 
 
 class BiLSTMScorer(LSTMScorer):

@@ -1,12 +1,12 @@
 """The start of a network whose word vectors are FastText's, and go on learning."""
 
 from shorttext_jax.baselines.scorer import NetworkScorer
-from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.dataset import Dataset
-from shorttext_jax.storage import Parts
-from shorttext_jax.text.corpus import fasttext_stage
+from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.task import Params
+from shorttext_jax.training.word_stages import fasttext_stage
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.storage import Parts
 
 
 class PretrainedWordsScorer(NetworkScorer):

@@ -13,12 +13,12 @@ from shorttext_jax.baselines.networks import Head, Output
 from shorttext_jax.baselines.scorer import NetworkScorer
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.layers.dropout import RowKeys
-from shorttext_jax.storage import Parts
-from shorttext_jax.text.corpus import fasttext_stage
 from shorttext_jax.text.word_vectors import FastTextVectors
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.task import Params, Task
+from shorttext_jax.training.word_stages import fasttext_stage
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.storage import Parts, to_parts
 
 
 class SWEM(nn.Module):
@@ -45,14 +45,14 @@ class SWEMScorer(NetworkScorer):
     def prepare(
         cls, config: SWEMConfig, data: Dataset, workspace: Workspace
     ) -> tuple[Parts, Params]:
-        return fasttext_stage(config, data, workspace).parts(), {}
+        return to_parts(fasttext_stage(config, data, workspace)), {}
 
     @functools.cached_property
     def vectors(self) -> FastTextVectors:
         return FastTextVectors(**self.features)
 
     def network(self) -> SWEM:
-        return SWEM(self.config, self.classes)
+        return SWEM(self.config, self.class_count)
 
     def read(self, texts: list[str]) -> Inputs:
         return Inputs.of_vectors(self.noise(self.vectors.embed(texts)))

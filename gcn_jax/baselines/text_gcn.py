@@ -8,7 +8,6 @@ import flax.linen as nn
 import jax
 import jraph
 import numpy as np
-import optax
 from jaxtyping import Array, Float
 from scipy import sparse
 
@@ -18,15 +17,15 @@ from gcn_jax.message_passing import propagate
 from gcn_jax.objective import graph_loss
 from shorttext_jax.baselines.scorer import training_words
 from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer, blocks
-from shorttext_jax.storage import Parts
 from shorttext_jax.text.corpus import corpus
 from shorttext_jax.text.tokens import tokenize
-from shorttext_jax.text.vocabulary import Ragged, Vocabulary
+from shorttext_jax.text.vocabulary import Ragged, Vocabulary, inverse_frequency
 from shorttext_jax.training import loop
 from shorttext_jax.training.labels import Targets, validator
+from shorttext_jax.training.scorer import Earlier, Scorer
 from shorttext_jax.training.task import Params, Task
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import ScoreBlocks, blocks
 
 _WINDOW, _MAX_TOKENS = 20, 100
 
@@ -91,7 +90,7 @@ class TextGCNScorer(Scorer):
     ) -> Self:
         vocabulary, texts = Vocabulary(training_words(data)), corpus(data, with_context=False)
         counts = vocabulary.counts(texts)
-        idf = np.log(len(texts) / (counts > 0).sum(axis=0), dtype=np.float32)
+        idf = inverse_frequency((counts > 0).sum(axis=0), len(texts), smooth=False)
         tfidf = counts.multiply(idf)
         kinds = [[None, tfidf], [tfidf.T, positive_pmi(vocabulary, texts)]]
         adjacency = sparse.block_array(kinds, format="csr", dtype=np.float32)
@@ -107,29 +106,18 @@ class TextGCNScorer(Scorer):
         network = TextGCN(adjacency.shape[0], len(data.classes), config)
         rows, targets = data.rows(Split.TRAIN, Split.UNLABELLED), Targets(data, config.class_weight)
         nodes = np.flatnonzero(data.split[rows] == Split.TRAIN)
-        task = Task(
+        task = Task.of(
+            config,
             name="network",
             params=jax.jit(network.init)(jax.random.key(config.seed), graph)["params"],
             constants={"graph": graph, "laplacian": None},
             loss=graph_loss(network, data.multi_label),
-            weights={"class": 1.0},
-            optimizer=optax.adam(config.learning_rate),
             batch_size=len(nodes),
             plan=lambda _: [nodes],
             gather=lambda nodes, _: targets.gather(rows[nodes]),
             validate=validator(data, lambda params, rows: scorer(params).scores(data.query(rows))),
-            epochs=config.epochs,
-            patience=config.patience,
-            seed=config.seed,
         )
         return scorer(loop.train(task, workspace))
-
-    @classmethod
-    def from_parts(cls, config: TextGCNConfig, parts: Parts) -> Self:
-        return cls(*(parts[field.name] for field in dataclasses.fields(cls)))
-
-    def parts(self) -> Parts:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     @functools.cached_property
     def _vocabulary(self) -> Vocabulary:

@@ -15,12 +15,13 @@ from sklearn.preprocessing import normalize
 from gcn_jax.baselines.config import TfidfLRConfig
 from shorttext_jax.baselines.scorer import training_words
 from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.errors import warn
-from shorttext_jax.scorer import Earlier, Noise, ScoreBlocks, Scorer, blocks
-from shorttext_jax.storage import Parts
-from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.text.vocabulary import Vocabulary, inverse_frequency
 from shorttext_jax.training.labels import Targets
+from shorttext_jax.training.scorer import Earlier, Noise, Scorer
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import ScoreBlocks, blocks
+from shorttext_jax.util.errors import warn
+from shorttext_jax.util.storage import UNSAVED, Parts
 
 _NOISY_ROWS = 256  # noise fills in every zero
 _CERTAIN = 10.0  # the logit of a class that every row has
@@ -32,7 +33,7 @@ class TfidfScorer(Scorer):
     idf: Float[np.ndarray, " words"]
     kernel: Float[np.ndarray, "words classes"]
     bias: Float[np.ndarray, " classes"]
-    noise: Noise | None = None
+    noise: Noise | None = dataclasses.field(default=None, metadata=UNSAVED)
 
     @classmethod
     def fit(
@@ -44,13 +45,6 @@ class TfidfScorer(Scorer):
     ) -> Self:
         # Named by its iterations, so that more --epochs fit again.
         return cls(**workspace.stage(f"regression_{config.epochs}", lambda: _fit(config, data)))
-
-    @classmethod
-    def from_parts(cls, config: TfidfLRConfig, parts: Parts) -> Self:
-        return cls(parts["words"], parts["idf"], parts["kernel"], parts["bias"])
-
-    def parts(self) -> Parts:
-        return {"words": self.words, "idf": self.idf, "kernel": self.kernel, "bias": self.bias}
 
     @functools.cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -78,7 +72,7 @@ def _fit(config: TfidfLRConfig, data: Dataset) -> Parts:
     texts, labels = data.query(rows).texts, data.labels[rows]
     words = Vocabulary.fit(texts, config.min_count).words or training_words(data)
     counts = Vocabulary(words).counts(texts)
-    idf = (1 + np.log((1 + len(texts)) / (1 + (counts > 0).sum(axis=0)))).astype(np.float32)
+    idf = inverse_frequency((counts > 0).sum(axis=0), len(texts))
     features, weights = _tfidf(counts, idf), Targets(data, config.class_weight).weights[rows]
     features.indices, features.indptr = sparse.safely_cast_index_arrays(features, np.int32)
 

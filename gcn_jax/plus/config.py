@@ -1,14 +1,12 @@
 """GR-GCN+'s settings."""
 
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from gcn_jax.config import GRGCNConfig
-from shorttext_jax.config import PlusConfig, SideInput, inherited, setting
-
-if TYPE_CHECKING:
-    from shorttext_jax.estimator import Estimator
-    from shorttext_jax.scorer import Scorer
+from shorttext_jax.experts.config import PlusConfig
+from shorttext_jax.training.config import SideInput, inherited
+from shorttext_jax.util.settings import setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,21 +22,13 @@ class GRGCNPlusConfig(PlusConfig):
     edge_dropout: float = setting(
         0.25, "Share of training rows that are shown without their edges.", least=0, below=1
     )
-    label_sharing: bool = setting(
-        True, "Help rare classes with their own names and their siblings in the taxonomy."
-    )
     item_neighbours: int = inherited("item_neighbours", 32, GRGCNConfig)
 
     @property
     def uses(self) -> set[SideInput]:
-        return {"graph", "context", "taxonomy"} if self.label_sharing else {"graph", "context"}
+        return {"graph", *super().uses}
 
-    def scorer_class(self) -> type["Scorer"]:
-        from gcn_jax.plus.scorer import GRGCNPlusScorer
-
-        return GRGCNPlusScorer
-
-    def estimator_class(self) -> type["Estimator"]:
-        from gcn_jax.estimator import GRGCNPlusClassifier
-
-        return GRGCNPlusClassifier
+    @property
+    def network_size(self) -> int:
+        """`hidden_size` is the ranker's, which is far too small for a fine-tuned encoder's head."""
+        return 8 * self.hidden_size

@@ -1,7 +1,8 @@
 """The network that weighs the evidence. All classes share it, so rare ones learn from the rest."""
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
@@ -12,19 +13,28 @@ from jaxtyping import Array, Float
 
 from gcn_jax.plus.config import GRGCNPlusConfig
 from gcn_jax.plus.shortlist import Shortlist
-from shorttext_jax.evaluation.metrics import Metrics
+from gcn_jax.plus.votes import Votes
+from shorttext_jax.evaluation.metrics import Metrics, validate
+from shorttext_jax.experts.blend import Blend
+from shorttext_jax.experts.expert import Evidence, Scores
+from shorttext_jax.experts.ngram_svm import SHARPNESS
+from shorttext_jax.experts.stack import Cases
 from shorttext_jax.layers.dropout import RowKeys, dropout, row_keys
-from shorttext_jax.storage import Parts
+from shorttext_jax.training import loop
 from shorttext_jax.training.batching import in_fixed_batches, repeated, shuffled_batches
 from shorttext_jax.training.task import Batch, Params, Task, Term
+from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.storage import Tree
 
+_VOTES = f"{Votes.name}/"
+_SUMS_ONLY = "sizes/offset", "sizes/log_share"
 _BATCH_SIZE, _LEAST_STEPS = 128, 50
-_CAUTION = 2.0  # holds the network near the priors where cases are few
+_CORRECTION_PENALTY = 2.0  # holds the network near the blend where rows are few
 _LEAST_SPREAD = 0.05
 _WEIGHT_DECAY, _DECAY_PER_EPOCH = 0.05, 0.85
 
 
-class Ranker(nn.Module):
+class RankerNetwork(nn.Module):
     """Corrects the priors, from evidence that has been standardised. It starts at no correction."""
 
     hidden_size: int
@@ -34,9 +44,9 @@ class Ranker(nn.Module):
     def __call__(
         self,
         evidence: Float[Array, "rows candidates kinds"],
-        priors: Float[Array, "rows candidates+1"],
+        priors: Float[Array, "rows ranked"],
         dropout_keys: RowKeys | None = None,
-    ) -> Float[Array, "rows candidates+1"]:
+    ) -> Float[Array, "rows ranked"]:
         hidden = nn.gelu(nn.Dense(self.hidden_size, name="first")(evidence))
         hidden = dropout(hidden, self.dropout, dropout_keys, site=0)
         hidden = nn.gelu(nn.Dense(self.hidden_size, name="second")(hidden))
@@ -47,80 +57,113 @@ class Ranker(nn.Module):
         return priors + jnp.concatenate([listed, rest], axis=1)
 
 
-def standardizer(evidence: Float[np.ndarray, "*cases kinds"]) -> Parts:
-    flat = evidence.reshape(-1, evidence.shape[-1])
-    spread = flat.std(axis=0, dtype=np.float64)
-    # Evidence that hardly varied in training has taught little, and must not be magnified.
-    scale = (spread > 1e-6) / np.maximum(spread, _LEAST_SPREAD)
-    mean = flat.mean(axis=0, dtype=np.float64)
-    return {"mean": mean.astype(np.float32), "scale": scale.astype(np.float32)}
+@dataclasses.dataclass(frozen=True)
+class Ranker:
+    kinds: list[str]  # of evidence, in the order of the network's inputs
+    mean: Float[np.ndarray, " kinds"]
+    scale: Float[np.ndarray, " kinds"]
+    params: Tree
+
+    @classmethod
+    def fit(
+        cls,
+        config: GRGCNPlusConfig,
+        blend: Blend,
+        training: Cases,
+        validation: Cases,
+        multi_label: bool,
+        workspace: Workspace,
+    ) -> Self:
+        """Each training row is shown with its edges or, now and then, without."""
+        kinds = [kind for kind in training.evidence if kind not in _SUMS_ONLY]
+        nothing = np.zeros(training.truth.shape, np.float32)
+        alone = training.evidence | {k: nothing for k in training.evidence if k.startswith(_VOTES)}
+        views = [_shortlist(config, blend, kinds, own) for own in (training.evidence, alone)]
+        evidence = np.stack([view.evidence for view in views], axis=1)
+        priors = np.stack([view.priors for view in views], axis=1)
+        truth = np.stack([view.truth(training.truth) for view in views], axis=1)
+        flat = evidence.reshape(-1, len(kinds))
+        mean, spread = flat.mean(axis=0, dtype=np.float64), flat.std(axis=0, dtype=np.float64)
+        # Evidence that hardly varied in training has taught little, and must not be magnified.
+        scale = (spread > 1e-6) / np.maximum(spread, _LEAST_SPREAD)
+        untrained = cls(kinds, mean.astype(np.float32), scale.astype(np.float32), {})
+        network = RankerNetwork(config.hidden_size, config.dropout)
+        plan = repeated(shuffled_batches(np.arange(len(truth)), _BATCH_SIZE), _LEAST_STEPS)
+
+        def gather(rows: np.ndarray, rng: np.random.Generator) -> Batch:
+            view = (rng.random(len(rows)) < config.edge_dropout).astype(int)
+            return {
+                "evidence": untrained._standardized(evidence[rows, view]),
+                "priors": priors[rows, view],
+                "truth": truth[rows, view].astype(np.float32),
+                "weight": training.weights[rows],
+            }
+
+        def loss(params: Params, _: Params, batch: Batch, key: Array) -> dict[str, Term]:
+            keys = row_keys(key, batch["row"])
+            logits = _forward(network, params, batch["evidence"], batch["priors"], keys)
+            if multi_label:
+                losses = optax.sigmoid_binary_cross_entropy(logits, batch["truth"]).sum(axis=1)
+            else:
+                losses = optax.softmax_cross_entropy(logits, batch["truth"])
+            corrections = jnp.mean((logits - batch["priors"]) ** 2, axis=1)
+            return {
+                "class": Term.over(batch["weight"] * losses, batch["mask"]),
+                "correction": Term.over(corrections, batch["mask"]),
+            }
+
+        shortlist = _shortlist(config, blend, kinds, validation.evidence)
+        unranked = blend.logits(validation.evidence)
+
+        def measure(params: Params) -> Metrics:
+            ranked = dataclasses.replace(untrained, params=params)._rank(config, shortlist)
+            return validate([shortlist.spread(ranked, unranked)], validation.truth, multi_label)
+
+        steps = len(plan(np.random.default_rng(0)))
+        rate = optax.exponential_decay(config.learning_rate, steps, _DECAY_PER_EPOCH)
+        start = jax.jit(network.init)(jax.random.key(config.seed), evidence[:1, 0], priors[:1, 0])
+        task = Task.of(
+            config,
+            "ranker",
+            start["params"],
+            loss,
+            weights={"class": 1.0, "correction": _CORRECTION_PENALTY / len(truth)},
+            optimizer=optax.adamw(rate, weight_decay=_WEIGHT_DECAY),
+            batch_size=_BATCH_SIZE,
+            plan=plan,
+            gather=gather,
+            validate=measure,
+        )
+        return dataclasses.replace(untrained, params=loop.train(task, workspace))
+
+    def logits(self, config: GRGCNPlusConfig, blend: Blend, evidence: Evidence) -> Scores:
+        shortlist = _shortlist(config, blend, self.kinds, evidence)
+        return shortlist.spread(self._rank(config, shortlist), blend.logits(evidence))
+
+    def _rank(
+        self, config: GRGCNPlusConfig, shortlist: Shortlist
+    ) -> Float[np.ndarray, "rows ranked"]:
+        forward = functools.partial(_forward, RankerNetwork(config.hidden_size, 0.0), self.params)
+        return in_fixed_batches(forward, self._standardized(shortlist.evidence), shortlist.priors)
+
+    def _standardized(self, evidence: np.ndarray) -> np.ndarray:
+        return (evidence - self.mean) * self.scale
 
 
-def ranker_task(
-    config: GRGCNPlusConfig,
-    cases: Parts,
-    scaling: Parts,
-    multi_label: bool,
-    validate: Callable[[Params], Metrics] | None,
-) -> Task:
-    """`cases` holds `weight`, and `evidence`, `priors` and `truth` with edges and without."""
-    network = Ranker(config.hidden_size, config.dropout)
-    plan = repeated(shuffled_batches(np.arange(len(cases["weight"])), _BATCH_SIZE), _LEAST_STEPS)
-    steps = len(plan(np.random.default_rng(0)))
-
-    def gather(rows: np.ndarray, rng: np.random.Generator) -> Batch:
-        alone = (rng.random(len(rows)) < config.edge_dropout).astype(int)
-        views = {name: cases[name][rows, alone] for name in ("evidence", "priors", "truth")}
-        return views | {"weight": cases["weight"][rows]}
-
-    def loss(params: Params, scaling: Parts, batch: Batch, key: Array) -> dict[str, Term]:
-        keys = row_keys(key, batch["row"])
-        logits = _forward(network, params, scaling, batch["evidence"], batch["priors"], keys)
-        truth = batch["truth"].astype(jnp.float32)
-        if multi_label:
-            losses = optax.sigmoid_binary_cross_entropy(logits, truth).sum(axis=1)
-        else:
-            losses = optax.softmax_cross_entropy(logits, truth)
-        corrections = jnp.mean((logits - batch["priors"]) ** 2, axis=1)
-        return {
-            "class": Term.over(batch["weight"] * losses, batch["mask"]),
-            "correction": Term.over(corrections, batch["mask"]),
-        }
-
-    schedule = optax.exponential_decay(config.learning_rate, steps, _DECAY_PER_EPOCH)
-    example = cases["evidence"][:1, 0], cases["priors"][:1, 0]
-    return Task(
-        name="ranker",
-        params=jax.jit(network.init)(jax.random.key(config.seed), *example)["params"],
-        constants=scaling,
-        loss=loss,
-        weights={"class": 1.0, "correction": _CAUTION / len(cases["weight"])},
-        optimizer=optax.adamw(schedule, weight_decay=_WEIGHT_DECAY),
-        batch_size=_BATCH_SIZE,
-        plan=plan,
-        gather=gather,
-        validate=validate,
-        epochs=config.epochs,
-        patience=config.patience,
-        seed=config.seed,
+def _shortlist(
+    config: GRGCNPlusConfig, blend: Blend, kinds: list[str], evidence: Evidence
+) -> Shortlist:
+    share, two_hops = evidence[f"{_VOTES}share"], evidence[f"{_VOTES}two_hops"]
+    support = 0.5 * share + 0.1 * (share > 0) + 0.3 * two_hops
+    rough = blend.logits(evidence, without=_VOTES) + SHARPNESS * support
+    # However misleading the text, the class that the neighbours favour is a candidate.
+    rows, favourites = np.arange(len(rough)), support.argmax(axis=1)
+    rough[rows, favourites] += np.where(support[rows, favourites] > 0, np.inf, 0)
+    return Shortlist.of(
+        blend.logits(evidence), rough, [evidence[k] for k in kinds], config.candidates
     )
 
 
-def rank(
-    config: GRGCNPlusConfig, params: Params, scaling: Parts, shortlist: Shortlist
-) -> Float[np.ndarray, "rows candidates+1"]:
-    forward = functools.partial(_forward, Ranker(config.hidden_size, 0.0), params, scaling)
-    return in_fixed_batches(forward, shortlist.evidence, shortlist.priors)
-
-
 @functools.partial(jax.jit, static_argnums=0)
-def _forward(
-    network: Ranker,
-    params: Params,
-    scaling: Parts,
-    evidence: Float[Array, "rows candidates kinds"],
-    priors: Float[Array, "rows candidates+1"],
-    dropout_keys: RowKeys | None = None,
-) -> Float[Array, "rows candidates+1"]:
-    standardized = (evidence - scaling["mean"]) * scaling["scale"]
-    return jnp.asarray(network.apply({"params": params}, standardized, priors, dropout_keys))
+def _forward(network: RankerNetwork, params: Params, *inputs: Any) -> Float[Array, "rows ranked"]:
+    return jnp.asarray(network.apply({"params": params}, *inputs))

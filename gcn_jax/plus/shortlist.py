@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse, special
 
-from gcn_jax.plus.text_evidence import Scores
+from shorttext_jax.experts.expert import Scores
 
 IMPOSSIBLE = -1e4
 """A logit with no probability, that still adds and subtracts as infinity would not."""
@@ -15,12 +15,12 @@ IMPOSSIBLE = -1e4
 class Shortlist(NamedTuple):
     classes: Int[np.ndarray, "rows candidates"]
     evidence: Float[np.ndarray, "rows candidates kinds"]
-    priors: Float[np.ndarray, "rows candidates+1"]  # rough logits; the last is the rest's
+    priors: Float[np.ndarray, "rows ranked"]  # rough logits of the candidates, then of the rest
 
     @classmethod
-    def of(cls, priors: Scores, promise: Scores, kinds: list[Scores], size: int) -> "Shortlist":
+    def of(cls, priors: Scores, rough: Scores, kinds: list[Scores], size: int) -> "Shortlist":
         size = min(size, priors.shape[1])
-        classes = np.argpartition(-promise, size - 1, axis=1)[:, :size]
+        classes = np.argpartition(-rough, size - 1, axis=1)[:, :size]
         evidence = [np.take_along_axis(kind, classes, axis=1) for kind in kinds]
         rest = priors.copy()
         np.put_along_axis(rest, classes, IMPOSSIBLE, axis=1)
@@ -31,11 +31,11 @@ class Shortlist(NamedTuple):
             np.column_stack([listed, special.logsumexp(rest, axis=1)]).astype(np.float32),
         )
 
-    def truth(self, labels: sparse.csr_array) -> Bool[np.ndarray, "rows candidates+1"]:
+    def truth(self, labels: sparse.csr_array) -> Bool[np.ndarray, "rows ranked"]:
         listed = np.take_along_axis(labels.toarray(), self.classes, axis=1)
         return np.column_stack([listed, listed.sum(axis=1) < labels.sum(axis=1)])
 
-    def spread(self, logits: Float[np.ndarray, "rows candidates+1"], priors: Scores) -> Scores:
+    def spread(self, logits: Float[np.ndarray, "rows ranked"], priors: Scores) -> Scores:
         """A logit for every class. The rest's probability is divided as `priors` have it."""
         everyone = priors + (logits[:, -1:] - self.priors[:, -1:])
         np.put_along_axis(everyone, self.classes, logits[:, :-1], axis=1)

@@ -13,14 +13,14 @@ from pacs_jax.baselines.config import BertSTConfig
 from shorttext_jax.baselines.networks import Head, Output
 from shorttext_jax.baselines.scorer import NetworkScorer, training_words
 from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.layers.bert import Bert, BertConfig
 from shorttext_jax.layers.dropout import RowKeys
-from shorttext_jax.storage import Parts, group
-from shorttext_jax.text.encoder import Encoder
 from shorttext_jax.text.vocabulary import PADDING
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.task import Batch, Params, Task
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.storage import Parts, group
 
 WARM_UP_EPOCHS, DECAY_PER_EPOCH, WEIGHT_DECAY, LONGEST_GRADIENT = 0.3, 0.75, 0.01, 1.0
 HEAD_SPEED = 10  # the new layers learn this much faster than the pretrained ones
@@ -46,7 +46,7 @@ def schedule(rate: float, steps_per_epoch: int) -> optax.Schedule:
 
 
 class BertScorer(NetworkScorer):
-    fetch = Encoder.fetch
+    fetch = staticmethod(Encoder.fetch)
 
     @classmethod
     def prepare(
@@ -62,7 +62,7 @@ class BertScorer(NetworkScorer):
         return Encoder.from_parts(self.features)
 
     def network(self) -> BertClassifier:
-        return BertClassifier(self.config, self._reader.config.bert, self.classes)
+        return BertClassifier(self.config, self._reader.config.bert, self.class_count)
 
     def reads(self, word: str) -> bool:
         return self._reader.knows(word)

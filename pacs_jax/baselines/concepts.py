@@ -9,9 +9,10 @@ from shorttext_jax.data.columns import Column, Kind, listing
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import read_table
-from shorttext_jax.errors import InputError, warn
-from shorttext_jax.text.tokens import normalize, tokenize
+from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.util.characters import normalize
+from shorttext_jax.util.errors import InputError, warn
 
 Concepts = dict[str, list[str]]
 """Each word's, best first."""

@@ -4,12 +4,12 @@ import dataclasses
 from typing import TYPE_CHECKING, ClassVar
 
 from shorttext_jax.baselines.config import NetworkConfig
-from shorttext_jax.config import PlusConfig, SideInput, inherited, setting
-from shorttext_jax.errors import EncoderError
+from shorttext_jax.experts.config import PlusConfig
+from shorttext_jax.training.config import SideInput, inherited
+from shorttext_jax.util.settings import setting
 
 if TYPE_CHECKING:
     from shorttext_jax.data.dataset import Dataset
-    from shorttext_jax.scorer import Scorer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,11 +34,6 @@ class LDAConfig(_WithContext):
     dropout: float = inherited("dropout", 0.0)
     learning_rate: float = inherited("learning_rate", 0.003)
 
-    def scorer_class(self) -> type["Scorer"]:
-        from pacs_jax.baselines.lda import LDAScorer
-
-        return LDAScorer
-
 
 @dataclasses.dataclass(frozen=True)
 class TMNConfig(_WithContext):
@@ -47,11 +42,6 @@ class TMNConfig(_WithContext):
     name: ClassVar[str] = "tmn"
 
     topics: int = inherited("topics", 50, LDAConfig)
-
-    def scorer_class(self) -> type["Scorer"]:
-        from pacs_jax.baselines.tmn import TMNScorer
-
-        return TMNScorer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,32 +62,15 @@ class STCKAConfig(_WithContext):
 
         return read_concepts(self.concepts) if self.concepts else None
 
-    def scorer_class(self) -> type["Scorer"]:
-        from pacs_jax.baselines.stcka import STCKAScorer
-
-        return STCKAScorer
-
 
 @dataclasses.dataclass(frozen=True)
 class _FineTuned(NetworkConfig):
-    family: ClassVar[str]
     ignores = "hidden_size", "embedding_size"
 
     epochs: int = inherited("epochs", 6)
     patience: int = inherited("patience", 2)
     dropout: float = inherited("dropout", 0.2)
     dense_size: int = inherited("dense_size", 64, _WithContext)
-
-    def check(self, data: "Dataset") -> None:
-        if self.encoder == "none":
-            self.check_encoder()
-
-    def check_encoder(self) -> None:
-        try:
-            self.scorer_class().fetch(self.encoder)  # type: ignore[attr-defined]
-        except EncoderError as error:
-            advice = f"{self.name} needs --encoder to be the name or folder of {self.family}."
-            raise EncoderError(error.args[0], advice) from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,15 +89,10 @@ class BertSTConfig(_FineTuned):
     """BERT, fine-tuned on the short text."""
 
     name: ClassVar[str] = "bert_st"
-    family: ClassVar[str] = "a BERT"
+    encoder_family = "a BERT"
 
     encoder: str = setting(PlusConfig.encoder, "A BERT's Hugging Face name or folder.")
     learning_rate: float = inherited("learning_rate", 0.0001)
-
-    def scorer_class(self) -> type["Scorer"]:
-        from pacs_jax.baselines.bert import BertScorer
-
-        return BertScorer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,15 +107,10 @@ class XLNetSTConfig(_FineTuned):
     """XLNet, fine-tuned in PyTorch on the short text."""
 
     name: ClassVar[str] = "xlnet_st"
-    family: ClassVar[str] = "an XLNet"
+    encoder_family = "an XLNet"
 
     encoder: str = setting("xlnet/xlnet-base-cased", "An XLNet's Hugging Face name or folder.")
     learning_rate: float = inherited("learning_rate", 3e-05)
-
-    def scorer_class(self) -> type["Scorer"]:
-        from pacs_jax.baselines.xlnet import XLNetScorer
-
-        return XLNetScorer
 
 
 @dataclasses.dataclass(frozen=True)

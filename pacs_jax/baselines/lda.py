@@ -11,14 +11,14 @@ from pacs_jax.baselines.config import LDAConfig
 from shorttext_jax.baselines.networks import Head, Output
 from shorttext_jax.baselines.scorer import NetworkScorer
 from shorttext_jax.data.dataset import Dataset
-from shorttext_jax.errors import no_words
 from shorttext_jax.layers.dropout import RowKeys
-from shorttext_jax.storage import Parts
 from shorttext_jax.text.corpus import corpus
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.errors import no_words
+from shorttext_jax.util.storage import Parts
 
 _MAX_WORDS = 30_000
 _STOP_WORDS = 0.0025  # the commonest share of the words, which would be in every topic
@@ -46,7 +46,7 @@ class LDAScorer(NetworkScorer):
         return workspace.stage("topics", lambda: _word_topics(*inputs), inputs), {}
 
     def network(self) -> TopicClassifier:
-        return TopicClassifier(self.config, self.classes)
+        return TopicClassifier(self.config, self.class_count)
 
     def read(self, texts: list[str]) -> Inputs:
         counts = self.vocabulary.counts(texts)

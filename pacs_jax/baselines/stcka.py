@@ -10,17 +10,18 @@ from pacs_jax.baselines.config import STCKAConfig
 from shorttext_jax.baselines.networks import Head, Output
 from shorttext_jax.baselines.scorer import NetworkScorer
 from shorttext_jax.data.dataset import Dataset
-from shorttext_jax.errors import warn
 from shorttext_jax.layers.attention import SelfAttention
 from shorttext_jax.layers.dropout import RowKeys, dropout
 from shorttext_jax.layers.embedding import Embedding
 from shorttext_jax.layers.lstm import BiLSTM
-from shorttext_jax.storage import Parts
-from shorttext_jax.text.corpus import corpus, word2vec_stage
+from shorttext_jax.text.corpus import corpus
 from shorttext_jax.text.vocabulary import PADDING, Ragged, Vocabulary
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.task import Batch, Params
+from shorttext_jax.training.word_stages import word2vec_stage
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.errors import warn
+from shorttext_jax.util.storage import Parts
 
 _PER_TEXT = 24
 _TOWARDS_TEXT = 0.5  # γ; the rest of a concept's weight is its importance among the concepts
@@ -87,7 +88,7 @@ class STCKAScorer(NetworkScorer):
 
     def network(self) -> STCKA:
         sizes = len(self.features["words"]), len(self.features["concepts"])
-        return STCKA(self.config, *sizes, self.classes)
+        return STCKA(self.config, *sizes, self.class_count)
 
     def read(self, texts: list[str]) -> Inputs:
         return Inputs(self.vocabulary.encode(texts), self._with_concepts)

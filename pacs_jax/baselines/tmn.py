@@ -16,11 +16,12 @@ from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.layers.convolution import PhraseMaxima
 from shorttext_jax.layers.dropout import RowKeys, dropout
 from shorttext_jax.layers.embedding import Embedding
-from shorttext_jax.storage import Parts
-from shorttext_jax.text.corpus import corpus, word2vec_stage
+from shorttext_jax.text.corpus import corpus
 from shorttext_jax.text.vocabulary import PADDING
 from shorttext_jax.training.task import Batch, Params, Task
+from shorttext_jax.training.word_stages import word2vec_stage
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.storage import Parts
 
 _TOPIC_WORDS = 2000  # the commonest
 
@@ -103,7 +104,7 @@ class TMNScorer(NetworkScorer):
         return {"words": fitted["words"]}, {"words/table": fitted["vectors"]}
 
     def network(self) -> TMN:
-        return TMN(self.config, len(self.vocabulary.words), self.classes)
+        return TMN(self.config, len(self.vocabulary.words), self.class_count)
 
     def adjusted(self, task: Task, data: Dataset) -> Task:
         contexts = self.vocabulary.encode(data.contexts or [""] * len(data.texts))

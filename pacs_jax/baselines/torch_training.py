@@ -2,23 +2,20 @@
 
 import dataclasses
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
 from pacs_jax.baselines.bert import HEAD_SPEED, LONGEST_GRADIENT, WEIGHT_DECAY, schedule
 from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.scorer import blocks
-from shorttext_jax.storage import Parts
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.training.labels import Targets, validator
 from shorttext_jax.training.loop import Progress
 from shorttext_jax.training.task import Term
 from shorttext_jax.training.workspace import Workspace
-
-if TYPE_CHECKING:
-    from pacs_jax.baselines.xlnet import XLNetScorer
+from shorttext_jax.util.blocks import blocks
+from shorttext_jax.util.storage import Parts
 
 _STAGE = "network"
 _MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -27,7 +24,7 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 class Trainer:
     """Saves after each epoch, so a resume repeats the epoch that was cut short."""
 
-    def __init__(self, scorer: "XLNetScorer", data: Dataset) -> None:
+    def __init__(self, scorer: Any, data: Dataset) -> None:
         import torch
 
         self._scorer, self._data, self._rows = scorer, data, data.rows(Split.TRAIN)

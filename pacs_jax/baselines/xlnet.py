@@ -11,15 +11,16 @@ from pacs_jax.baselines.config import XLNetSTConfig
 from pacs_jax.baselines.torch_training import Trainer, get_weights, set_weights
 from shorttext_jax.baselines.scorer import training_words
 from shorttext_jax.data.dataset import Dataset, Query
-from shorttext_jax.errors import InputError
-from shorttext_jax.scorer import Earlier, ScoreBlocks, Scorer, blocks
-from shorttext_jax.storage import Parts, group, ungroup
-from shorttext_jax.text.hub import reading_encoder
-from shorttext_jax.text.pretrained import read_settings
-from shorttext_jax.text.subwords import build_tokenizer, subword_tokens
-from shorttext_jax.text.torch_encoder import TorchEncoder
+from shorttext_jax.encoders.hub import reading_encoder
+from shorttext_jax.encoders.pretrained import read_settings
+from shorttext_jax.encoders.subwords import build_tokenizer, subword_tokens
+from shorttext_jax.encoders.torch_encoder import TorchEncoder
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary
+from shorttext_jax.training.scorer import Earlier, Scorer
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import ScoreBlocks, blocks
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.storage import Parts, group, ungroup
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +51,7 @@ class XLNetScorer(Scorer):
         return scorer
 
     @classmethod
-    def from_parts(cls, config: XLNetSTConfig, parts: Parts) -> Self:
+    def from_parts(cls, parts: Parts, config: XLNetSTConfig) -> Self:
         encoder = TorchEncoder.from_parts(ungroup("encoder", parts))
         scorer = cls(config, Vocabulary(parts["words"]), encoder, len(parts["classes"]))
         set_weights(scorer.model["head"], ungroup("head", parts))

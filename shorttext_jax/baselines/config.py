@@ -1,12 +1,10 @@
 """The settings that baselines share."""
 
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from shorttext_jax.config import ModelConfig, SideInput, setting
-
-if TYPE_CHECKING:
-    from shorttext_jax.estimator import Estimator
+from shorttext_jax.training.config import ModelConfig, SideInput
+from shorttext_jax.util.settings import setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,12 +14,6 @@ class BaselineConfig(ModelConfig):
     @property
     def uses(self) -> set[SideInput]:
         return set()
-
-    def estimator_class(self) -> type["Estimator"]:
-        from shorttext_jax.baselines.estimator import estimator_of
-        from shorttext_jax.text_estimator import TextEstimator
-
-        return estimator_of(self.name, TextEstimator)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,22 +7,22 @@ from typing import Any, Self
 import flax.linen as nn
 import jax
 import numpy as np
-import optax
 from flax import traverse_util
 from jaxtyping import Array, Float
 
 from shorttext_jax.baselines.networks import Output
 from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.errors import no_words
 from shorttext_jax.layers.dropout import row_keys
-from shorttext_jax.scorer import Earlier, Noise, ScoreBlocks, Scorer, blocks
-from shorttext_jax.storage import Parts, group, ungroup
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training import loop
 from shorttext_jax.training.batching import Buckets, Inputs, repeated, score_tokens
 from shorttext_jax.training.labels import Targets, class_loss, validator
+from shorttext_jax.training.scorer import Earlier, Noise, Scorer
 from shorttext_jax.training.task import Batch, Params, Task, Term
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import ScoreBlocks, blocks
+from shorttext_jax.util.errors import no_words
+from shorttext_jax.util.storage import UNSAVED, Parts
 
 _LEAST_STEPS = 20  # of an epoch
 
@@ -34,11 +34,11 @@ class NetworkScorer(Scorer):
     The network takes a batch of `read` and `keys` for dropout, by name, and returns an `Output`.
     """
 
-    config: Any
-    classes: int
+    config: Any = dataclasses.field(metadata=UNSAVED)
+    class_count: int
     features: Parts  # what `prepare` fitted, `words` among it
     params: Params  # flat, named by path
-    noise: Noise = np.asarray
+    noise: Noise = dataclasses.field(default=np.asarray, metadata=UNSAVED)
 
     def network(self) -> nn.Module:
         raise NotImplementedError
@@ -68,33 +68,19 @@ class NetworkScorer(Scorer):
         def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
             return start._run("logits", jax.device_put(params), inputs, rows)
 
-        task = Task(
+        task = Task.of(
+            config,
             name="network",
             params=_initial_params(network, config.seed, example) | start.params,
-            constants={},
             loss=functools.partial(_loss, network, data.multi_label),
-            weights={"class": 1.0},
-            optimizer=optax.adam(config.learning_rate),
-            batch_size=config.batch_size,
             plan=repeated(buckets.plan, _LEAST_STEPS),
             gather=lambda rows, _: (
                 targets.gather(rows) | {"inputs": inputs.batch(buckets.tokens(rows))}
             ),
             validate=validator(data, score),
-            epochs=config.epochs,
-            patience=config.patience,
-            seed=config.seed,
         )
         params = loop.train(start.adjusted(task, data), workspace)
-        return dataclasses.replace(start, params=jax.device_put(params))
-
-    @classmethod
-    def from_parts(cls, config: Any, parts: Parts) -> Self:
-        params = jax.device_put(ungroup("network", parts))
-        return cls(config, len(parts["classes"]), ungroup("features", parts), params)
-
-    def parts(self) -> Parts:
-        return group("features", self.features) | group("network", self.params)
+        return dataclasses.replace(start, params=params)
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
@@ -110,9 +96,10 @@ class NetworkScorer(Scorer):
         return np.concatenate(list(self._of_texts("features", query.texts)))
 
     def _of_texts(self, output: str, texts: list[str]) -> ScoreBlocks:
+        params = jax.device_put(self.params)
         for rows in blocks(np.arange(len(texts))):
             inputs = self.read([texts[row] for row in rows])
-            yield from self._run(output, self.params, inputs, rows - rows[0])
+            yield from self._run(output, params, inputs, rows - rows[0])
 
     def _run(self, output: str, params: Params, inputs: Inputs, rows: np.ndarray) -> ScoreBlocks:
         network = self.network()

@@ -15,7 +15,7 @@ from shorttext_jax.data.rows import Rows, merge_rows
 from shorttext_jax.data.splits import UNSTATED, draw_split, split_groups, stated_split
 from shorttext_jax.data.summary import Summary, summarise
 from shorttext_jax.data.tables import Table
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 MAX_CLASSES = 50_000
 
@@ -60,7 +60,11 @@ def assemble(
         paths=_class_paths(table, rows, split, classes),
         links=_links(links, rows, table.origin, warnings),
         weights=table.columns["weight"].to_numpy()[rows.first_line] if "weight" in table else None,
-        named_test=bool((stated == Split.TEST).any()),
+        named_parts=tuple(
+            part
+            for part in (Split.VALIDATION, Split.TEST)
+            if part in stated or (part == Split.TEST and not options.learn_from_test)
+        ),
     )
     return dataset, summarise(dataset, len(table), rows.notes, left_out, warnings)
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Query, Split
 from shorttext_jax.data.links import renumbered, resolve_links
-from shorttext_jax.errors import warn
+from shorttext_jax.util.errors import warn
 
 
 def with_classes(data: Dataset, more: list[str]) -> Dataset:
@@ -69,7 +69,7 @@ def with_graph(data: Dataset, old: Dataset, tables: LinkTables | None) -> Datase
 def without_scoring(data: Dataset, rows: np.ndarray) -> Dataset:
     """These held-out rows are trained on instead, but for test rows that the user named."""
     split = data.split.copy()
-    hidden = rows[(split[rows] == Split.TEST) & data.named_test]
+    hidden = rows[(split[rows] == Split.TEST) & (Split.TEST in data.named_parts)]
     split[rows], split[hidden] = Split.TRAIN, Split.UNLABELLED
     labels = sparse.csr_array(
         sparse.diags_array(split != Split.UNLABELLED, dtype=bool) @ data.labels

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 MAX_TITLE_ROWS = 30
 

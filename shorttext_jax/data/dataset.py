@@ -8,8 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from shorttext_jax.data.repeats import Keys, text_keys
-from shorttext_jax.storage import Parts, ungroup
-from shorttext_jax.text.tokens import tokenize
+from shorttext_jax.util.storage import Parts, ungroup
 
 _MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES = 20_000, 20_000_000
 
@@ -39,9 +38,9 @@ class LinkTables:
     interactions: pa.Table | None = None  # id: string, item: string, count: float32
 
     @classmethod
-    def from_parts(cls, parts: Parts) -> "LinkTables | None":
+    def from_parts(cls, parts: Parts) -> "LinkTables":
         columns = {name: ungroup(name, parts) for name in ("edges", "interactions")}
-        return cls(**{k: pa.table(own) for k, own in columns.items() if own}) if parts else None
+        return cls(**{k: pa.table(own) for k, own in columns.items() if own})
 
     def parts(self) -> Parts:
         return {
@@ -91,7 +90,10 @@ class Dataset:
     paths: list[tuple[str, ...]] | None = None  # each class's taxonomy path, from training rows
     links: Links | None = None
     weights: np.ndarray | None = None  # positive float32, one a row
-    named_test: bool = False  # the user named the test rows, rather than a draw
+    named_parts: tuple[Split, ...] = ()  # the held-out parts that the user chose
+    # Set by `for_training`: the parts whose labels show, and those that the saved model learns.
+    labelled_parts: tuple[Split, ...] = (Split.TRAIN, Split.VALIDATION, Split.TEST)
+    learnt_parts: tuple[Split, ...] = (Split.TRAIN,)
 
     def rows(self, *parts: Split) -> np.ndarray:
         return np.flatnonzero(np.isin(self.split, parts))
@@ -107,21 +109,35 @@ class Dataset:
     def query(self, rows: np.ndarray) -> Query:
         return Query(self.texts, self.ids).take(rows)
 
-    def has_training_context(self) -> bool:
-        contexts = self.contexts
-        return contexts is not None and any(
-            tokenize(contexts[row]) for row in self.rows(Split.TRAIN)
-        )
+    def for_training(self, *, learn_held_out: bool = False) -> "Dataset":
+        """A copy without what a model must not see, so that none can leak it.
 
-    def for_training(self) -> "Dataset":
-        """A copy without the test labels or the held-out contexts, so that no model can leak them.
-
-        Validation labels stay, for early stopping; one of an unseen class becomes an empty row.
+        That is the test labels and the held-out contexts. Validation labels stay, for early
+        stopping; one of an unseen class becomes an empty row. With `learn_held_out`, only the
+        test labels and the contexts of the parts that the user named are hidden.
         """
-        visible = sparse.diags_array(self.split != Split.TEST, dtype=bool)
-        labels = sparse.csr_array(visible @ self.labels[:, : len(self.classes)])
+        hidden = self.named_parts if learn_held_out else (Split.VALIDATION, Split.TEST)
+        shown = (Split.TRAIN, Split.VALIDATION, *{Split.TEST} - {*hidden})
+        visible = sparse.diags_array(np.isin(self.split, shown), dtype=bool)
         contexts = self.contexts
         if contexts is not None:
-            held_out = np.isin(self.split, (Split.VALIDATION, Split.TEST))
-            contexts = ["" if hide else text for hide, text in zip(held_out, contexts, strict=True)]
-        return dataclasses.replace(self, labels=labels, unseen_classes=[], contexts=contexts)
+            private = np.isin(self.split, hidden)
+            contexts = ["" if hide else text for hide, text in zip(private, contexts, strict=True)]
+        return dataclasses.replace(
+            self,
+            labels=sparse.csr_array(visible @ self.labels[:, : len(self.classes)]),
+            unseen_classes=[],
+            contexts=contexts,
+            labelled_parts=shown,
+            learnt_parts=shown if learn_held_out else (Split.TRAIN,),
+        )
+
+    def with_training(
+        self, training: np.ndarray, validation: np.ndarray | None = None
+    ) -> "Dataset":
+        """With these training and validation rows. The other labels and contexts are hidden."""
+        split = np.where(self.split == Split.UNLABELLED, self.split, np.int8(Split.TEST))
+        split[training] = Split.TRAIN
+        if validation is not None:
+            split[validation] = Split.VALIDATION
+        return dataclasses.replace(self, split=split).for_training()

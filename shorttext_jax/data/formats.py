@@ -10,7 +10,7 @@ from typing import Any
 from shorttext_jax.data.columns import Column, Kind, folded
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.readers.records import parse_literal
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 _FLAGS = {
     "text": ("text_column", Kind.TEXT),

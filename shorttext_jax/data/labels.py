@@ -20,8 +20,8 @@ from shorttext_jax.data.cells import Form, as_mask
 from shorttext_jax.data.columns import counted, listing, shown
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import Table
-from shorttext_jax.errors import InputError
-from shorttext_jax.text.tokens import normalize
+from shorttext_jax.util.characters import normalize
+from shorttext_jax.util.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -55,8 +55,10 @@ def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) 
             raise InputError(f"{table.where(error.index)}: the label {error}.") from None
     values, form = column.field("values"), column.field("form").to_numpy()
     lines, written = pc.list_parent_indices(values).to_numpy(), pc.list_flatten(values)
-    if options.label_separator:
-        parts = pc.split_pattern(written, options.label_separator)
+    # A bar is what joins the labels of a multi-label model's own output.
+    own = options.multi_label and known and not any("|" in name for name in known)
+    if separator := options.label_separator or ("|" if own else ""):
+        parts = pc.split_pattern(written, separator)
         lines, written = lines[pc.list_parent_indices(parts).to_numpy()], pc.list_flatten(parts)
     encoded = written.dictionary_encode()
     # An accent may be stored as one character or as two, and nobody can see which.

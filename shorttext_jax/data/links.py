@@ -12,7 +12,7 @@ from shorttext_jax.data.columns import Column, Kind, counted, shown
 from shorttext_jax.data.dataset import Links, LinkTables
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import read_table
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 # Keys of a table's metadata: its file, and that it came with the data rather than by request.
 _ORIGIN, _INCIDENTAL = b"origin", b"incidental"

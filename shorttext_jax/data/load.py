@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +18,9 @@ from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import merge_rows
 from shorttext_jax.data.summary import Summary
 from shorttext_jax.data.tables import Table, concatenated, read_parts, read_table
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
+
+_FEWEST_SPACED_ROWS = 5
 
 
 def load_dataset(
@@ -84,9 +87,13 @@ def as_trained(data: str, options: DataOptions, classes: Sequence[str]) -> bool:
     """Whether `data` is laid out as a training file with no header was: its labels are classes."""
     try:
         first = next(read_parts(data, wanted_columns(options, ("text", "label")), options))
-        return not set(parse_labels(first, options, classes).names).isdisjoint(classes)
+        labels = parse_labels(first, options, classes)
     except (InputError, StopIteration):
         return False
+    rows = labels.matrix.sum(axis=0)
+    known = rows[np.isin(labels.names, classes)].sum()
+    # Any line can be cut at a space, and a plain text may begin with a class's name.
+    return bool(known >= max(rows.sum() / 2, _FEWEST_SPACED_ROWS * (options.delimiter == " ")))
 
 
 def read_data(
@@ -110,6 +117,9 @@ def read_data(
 
 
 def _in_split(table: Table, part: str) -> Table:
+    labels = pc.struct_field(table.columns["label"], "values")
+    if not any(map(str.strip, pc.unique(pc.list_flatten(labels)).to_pylist())):
+        raise InputError(f"{table.origin} has no labels, so it cannot give {part} rows.")
     return table.with_column("split", pa.repeat(part, len(table)))
 
 

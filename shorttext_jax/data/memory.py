@@ -15,7 +15,7 @@ from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.readers.frames import column_cells
 from shorttext_jax.data.summary import Summary
 from shorttext_jax.data.tables import Table, gather
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 
 def as_texts(values: Any, name: str) -> list[str]:

@@ -5,8 +5,8 @@ import io
 import re
 from typing import Any, ClassVar
 
-from shorttext_jax.config import check_settings, setting
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.settings import check_settings, setting
 
 FORMATS: tuple[str, ...] = ("huffpost", "arxiv", "amazon_reviews", "amazon_meta", "rotten_tomatoes")
 FORMATS += ("label_studio",)
@@ -43,6 +43,10 @@ class DataOptions:
     split_seed: int = _flag(0, "Seed of the split into training, validation and test rows.")
     validation_share: float = _flag(0.1, "Share of rows for validation, where the data has none.")
     test_share: float = _flag(0.15, "Share of rows for testing, where there is no split column.")
+    learn_from_test: bool = _flag(
+        True,
+        "A _plus model, once scored, learns from drawn test rows. --test_share turns it off.",
+    )
 
     def __post_init__(self) -> None:
         if self.format not in ("", *FORMATS):

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Int, UInt64
 
-from shorttext_jax.text.tokens import normalize
+from shorttext_jax.util.characters import normalize
 
-Keys = UInt64[np.ndarray, " rows"]
+Keys = UInt64[np.ndarray, " _keys"]
 
 
 def text_keys(texts: Sequence[str]) -> Keys:

@@ -12,7 +12,7 @@ from shorttext_jax.data.columns import counted, shown
 from shorttext_jax.data.labels import Labels, indicator, parse_labels
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import Table
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)

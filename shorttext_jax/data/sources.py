@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 MAX_LINE_BYTES = 16_000_000
 
@@ -40,10 +40,11 @@ def matching(pattern: str) -> list[Path]:
 
 
 def includes(pattern: str, path: Path) -> bool:
-    """Whether `path` exists and is read as a part of `pattern`, under any name."""
+    """Whether `path` is read as a part of `pattern`, under any name, or would be once written."""
     found = [match for match in matching(pattern) if match.exists()]
     inside = path.resolve().parents if expanded(pattern).is_dir() else ()
-    return path.exists() and any(a.samefile(b) for a in found for b in (path, *inside))
+    places = [path, *inside] if path.exists() or path.suffix == ".parquet" else []
+    return any(match.samefile(place) for match in found for place in places if place.exists())
 
 
 def find_files(pattern: str) -> list[Path]:

@@ -11,7 +11,7 @@ from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import text_groups, text_keys
 from shorttext_jax.data.rows import Rows
 from shorttext_jax.data.tables import Table
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 UNSTATED = -1
 

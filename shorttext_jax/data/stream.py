@@ -15,8 +15,8 @@ from shorttext_jax.data.formats import wanted_columns
 from shorttext_jax.data.load import read_data
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import read_parts
-from shorttext_jax.errors import InputError
-from shorttext_jax.files import writing
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.files import writing
 
 STANDARD = "-"
 KEPT = "kept:"  # what the roles of the columns to carry along begin with

@@ -8,7 +8,7 @@ from scipy import sparse
 from shorttext_jax.data.dataset import Dataset, Links, Split
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.data.splits import draw_split, group_labels, split_groups
-from shorttext_jax.errors import InputError, warn
+from shorttext_jax.util.errors import InputError, warn
 
 
 def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
@@ -30,7 +30,7 @@ def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
     if subset.fold:
         number, folds = map(int, subset.fold.split("/"))
         data = dataclasses.replace(
-            data, split=_fold(data, number, folds, options), named_test=False
+            data, split=_fold(data, number, folds, options), named_parts=(Split.TEST,)
         )
     if subset.labelled_share < 1 and len(rows := data.rows(Split.TRAIN)):
         drawn = draw_split(data.labels[rows], 0, 1 - subset.labelled_share, options.split_seed)

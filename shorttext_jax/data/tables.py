@@ -14,7 +14,7 @@ from shorttext_jax.data.columns import Batch, Column, Kind, shown
 from shorttext_jax.data.options import LINE_PER_LABEL, DataOptions
 from shorttext_jax.data.readers.files import read_file
 from shorttext_jax.data.readers.frames import read_frame
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 _RULES: dict[Kind, Callable[[Any], pa.Array]] = {
     Kind.TEXT: cells.texts,

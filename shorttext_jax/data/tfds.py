@@ -15,7 +15,7 @@ from shorttext_jax.data.dataset import SPLIT_NAMES
 from shorttext_jax.data.options import LINE_PER_LABEL, DataOptions
 from shorttext_jax.data.readers import records
 from shorttext_jax.data.tables import Table, gather
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 try:
     import tensorflow_datasets as tfds

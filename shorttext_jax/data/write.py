@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from shorttext_jax.data import sources
 from shorttext_jax.data.delimited_lines import delimited_lines, joined
-from shorttext_jax.errors import InputError
-from shorttext_jax.files import replacing, writing
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.files import replacing, writing
 
 Tables = Iterator[pa.Table]
 

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from shorttext_jax.devices import multiplies_in_bfloat16
+from shorttext_jax.util.devices import multiplies_in_bfloat16
 
 
 def dense(width: int, name: str) -> nn.Dense:

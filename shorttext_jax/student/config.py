@@ -1,13 +1,10 @@
 """The student's settings."""
 
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from shorttext_jax.config import ModelConfig, SideInput, inherited, setting
-
-if TYPE_CHECKING:
-    from shorttext_jax.estimator import Estimator
-    from shorttext_jax.scorer import Scorer
+from shorttext_jax.training.config import ModelConfig, SideInput, inherited
+from shorttext_jax.util.settings import setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,13 +25,3 @@ class StudentConfig(ModelConfig):
     @property
     def uses(self) -> set[SideInput]:
         return {"context"} if self.context_pieces else set()
-
-    def scorer_class(self) -> type["Scorer"]:
-        from shorttext_jax.student.scorer import StudentScorer
-
-        return StudentScorer
-
-    def estimator_class(self) -> type["Estimator"]:
-        from shorttext_jax.student.estimator import StudentClassifier
-
-        return StudentClassifier

@@ -1,7 +1,7 @@
 """The student as a scikit-learn estimator."""
 
+from shorttext_jax.estimators.text import TextEstimator
 from shorttext_jax.student.config import StudentConfig
-from shorttext_jax.text_estimator import TextEstimator
 
 
 class StudentClassifier(TextEstimator, config=StudentConfig):

@@ -10,10 +10,9 @@ import numpy as np
 from jaxtyping import Int
 from scipy import sparse
 
-from shorttext_jax.errors import no_words
-from shorttext_jax.storage import Parts
 from shorttext_jax.text.tokens import tokenize_all
 from shorttext_jax.text.vocabulary import Vocabulary, pair_hashes
+from shorttext_jax.util.errors import no_words
 
 # At the default width, these keep the saved table under 40 MB.
 _MAX_WORDS, _MAX_AFFIXES, _MAX_PAIRS = 100_000, 50_000, 150_000
@@ -41,13 +40,6 @@ class Features:
         pairs, counts = np.unique(hashes, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[: min(_MAX_PAIRS, np.sum(counts > 1))]
         return cls(words, Vocabulary(affixes), pairs[commonest])
-
-    @classmethod
-    def from_parts(cls, parts: Parts) -> Self:
-        return cls(Vocabulary(parts["words"]), Vocabulary(parts["affixes"]), parts["pairs"])
-
-    def parts(self) -> Parts:
-        return {"words": self.words.words, "affixes": self.affixes.words, "pairs": self.pairs}
 
     def __len__(self) -> int:
         return len(self.words.words) + len(self.affixes.words) + len(self.pairs)

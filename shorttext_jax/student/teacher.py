@@ -1,20 +1,24 @@
 """`--teacher`: the model that a student learns from, and whose split it keeps."""
 
 import dataclasses
+import functools
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shorttext_jax.config import ModelConfig
 from shorttext_jax.data.carry_over import with_classes
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.repeats import text_keys
-from shorttext_jax.errors import InputError
-from shorttext_jax.origin import Origin
-from shorttext_jax.run_files import run_of
+from shorttext_jax.data.repeats import Keys, text_keys
+from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.runs.model_folder import as_before_held_out
+from shorttext_jax.runs.origin import Origin
+from shorttext_jax.runs.run_files import run_of
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.training.scorer import Earlier
+from shorttext_jax.util.errors import InputError
 
 _HELD_OUT = Split.VALIDATION, Split.TEST
 
@@ -23,6 +27,22 @@ _HELD_OUT = Split.VALIDATION, Split.TEST
 class Teacher(Origin):
     flag: ClassVar[str] = "teacher"
 
+    @functools.cached_property
+    def _before(self) -> Classifier:
+        return as_before_held_out(self.model)
+
+    @property
+    def knows_held_out(self) -> bool:
+        return bool(self.model.earlier_state)
+
+    @property
+    def unscorable(self) -> Keys | None:
+        return self._before.trained
+
+    def earlier(self, data: Dataset) -> Earlier:
+        before = self._before.scorer if self.knows_held_out else None
+        return super().earlier(data)._replace(before_held_out=before)
+
     def extend(
         self, config: ModelConfig, data: Dataset, links: LinkTables | None, options: DataOptions
     ) -> Dataset:
@@ -30,9 +50,18 @@ class Teacher(Origin):
             raise InputError(
                 f"--teacher: {self.folder} gives one label a row, and these rows have several."
             )
-        if (split := self._split(data)) is None:
+        split = self._split(data)
+        validation = data.query(np.flatnonzero(split == Split.VALIDATION))
+        # A teacher that is a student itself may have learnt its held-out rows, for good.
+        if split is None or (validation.texts and self._before.trained_on(validation).all()):
+            data = dataclasses.replace(data, split=data.split if split is None else split)
             data = self._without_trained(data, options)
             split = data.split
+        test = data.query(np.flatnonzero(split == Split.TEST))
+        if (self.model.trained_on(test) > self._before.trained_on(test)).any():
+            data = dataclasses.replace(data, named_parts=())  # the teacher has learnt them
+        elif self.knows_held_out and not self.model.trained_on(test).all():
+            data = dataclasses.replace(data, named_parts=(*data.named_parts, Split.TEST))
         names = data.classes + data.unseen_classes
         taught = [names[label] for label in np.unique(data.labels[split == Split.TRAIN].indices)]
         if not taught:
@@ -46,7 +75,7 @@ class Teacher(Origin):
     def _split(self, data: Dataset) -> np.ndarray | None:
         """Finds the teacher's held-out rows again, though the file has grown or been sorted."""
         if (held_out := self._held_out()) is None:
-            return None
+            return self._split_by_keys(data)
         by_id = "id" in held_out.column_names and data.ids is not None
         ids = held_out["id"].to_pylist() if by_id else [""] * len(held_out)
         theirs = list(zip(ids, held_out["text"].to_pylist(), strict=True))
@@ -58,7 +87,7 @@ class Teacher(Origin):
         part_of_id = {name: part for name, part in zip(ids, parts, strict=True) if name}
         keys = text_keys(held_out["text"].to_pylist()).tolist()
         part_of_text = {key: part for key, part in zip(keys, parts, strict=True) if key}
-        trained = self.model.trained_on(Query(data.texts))
+        trained = self._before.trained_on(Query(data.texts))
         found = np.array(
             [
                 part_of_id.get(name, Split.TRAIN if seen else part_of_text.get(key, Split.TRAIN))
@@ -69,8 +98,19 @@ class Teacher(Origin):
         )
         labelled = (np.diff(data.labels.indptr) > 0) | (data.split != Split.UNLABELLED)
         if not found[labelled].any():
-            return None
+            return self._split_by_keys(data)
         return np.where(labelled, found, Split.UNLABELLED).astype(np.int8)
+
+    def _split_by_keys(self, data: Dataset) -> np.ndarray | None:
+        """Without its predictions, a teacher still knows the rows that it learnt last."""
+        query = data.query(np.arange(len(data.texts)))
+        late = (self.model.trained_on(query) > self._before.trained_on(query)) & (
+            data.split != Split.UNLABELLED
+        )
+        if data.named_parts or not late.any():
+            return None
+        rest = np.where(data.split == Split.UNLABELLED, Split.UNLABELLED, Split.TRAIN)
+        return np.where(late, Split.VALIDATION, rest).astype(np.int8)
 
     def _held_out(self) -> pa.Table | None:
         try:

@@ -1,4 +1,4 @@
-"""Training a student on its lessons."""
+"""Training a student on its soft targets."""
 
 import functools
 
@@ -9,17 +9,18 @@ from jaxtyping import Array
 
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.layers.dropout import dropout, row_keys
-from shorttext_jax.scorer import Earlier, ScoreBlocks
 from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.student.features import Features
-from shorttext_jax.student.lessons import prepare_lessons
 from shorttext_jax.student.scorer import StudentScorer, classify
+from shorttext_jax.student.targets import soft_targets
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.training import loop
 from shorttext_jax.training.batching import Buckets, repeated
 from shorttext_jax.training.labels import log_partition, validator
+from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.training.task import Batch, Params, Task, Term
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import ScoreBlocks
 
 # Every step updates the whole table, so more rows make larger batches and not more steps.
 _LEAST_BATCH, _LEAST_STEPS, _MOST_STEPS = 128, 40, 200
@@ -28,12 +29,12 @@ _FIRST_SPREAD, _DECAY_PER_EPOCH = 0.01, 0.75
 
 
 def train_student(
-    config: StudentConfig, data: Dataset, workspace: Workspace, teacher: Earlier | None
+    name: str, config: StudentConfig, data: Dataset, workspace: Workspace, teacher: Earlier | None
 ) -> tuple[Features, np.ndarray, Params]:
-    lessons = prepare_lessons(config, data, workspace, teacher)
-    features, rows = Features.fit(lessons.texts), np.arange(len(lessons.texts))
+    targets = soft_targets(f"{name}_targets", config, data, workspace, teacher)
+    features, rows = Features.fit(targets.texts), np.arange(len(targets.texts))
     spelling = features.spelling()
-    spelt = features.read(lessons.texts).tocsr() @ spelling
+    spelt = features.read(targets.texts).tocsr() @ spelling
     entries = Ragged(np.arange(spelt.nnz), spelt.indptr)
     batch_size = max(_LEAST_BATCH, len(rows) // _MOST_STEPS)
     buckets = Buckets(entries, rows, _MAX_FEATURES, batch_size)
@@ -44,9 +45,9 @@ def train_student(
         return {
             "features": spelt.indices[places],
             "values": spelt.data[places] * (places != PADDING),
-            "classes": lessons.classes[rows],
-            "chances": lessons.chances[rows],
-            "weight": lessons.weights[rows],
+            "classes": targets.classes[rows],
+            "probabilities": targets.probabilities[rows],
+            "weight": targets.weights[rows],
         }
 
     def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
@@ -54,12 +55,11 @@ def train_student(
         return student.scores(data.query(rows))
 
     steps = len(plan(np.random.default_rng(0)))
-    task = Task(
-        name="student",
+    task = Task.of(
+        config,
+        name=name,
         params=_initial_params(config, len(features), len(data.classes)),
-        constants={},
         loss=functools.partial(_loss, config.dropout, data.multi_label),
-        weights={"class": 1.0},
         optimizer=optax.adam(
             optax.exponential_decay(config.learning_rate, steps, _DECAY_PER_EPOCH)
         ),
@@ -67,12 +67,9 @@ def train_student(
         plan=plan,
         gather=gather,
         validate=validator(data, score),
-        epochs=config.epochs,
-        patience=config.patience,
-        seed=config.seed,
     )
     params = loop.train(task, workspace)
-    return features, spelling @ params["table"], params["head"]
+    return features, (spelling @ params["table"]).astype(np.float16), params["head"]
 
 
 def _initial_params(config: StudentConfig, features: int, classes: int) -> Params:
@@ -98,10 +95,10 @@ def _initial_params(config: StudentConfig, features: int, classes: int) -> Param
 def _loss(
     rate: float, multi_label: bool, params: Params, _: Params, batch: Batch, key: Array
 ) -> dict[str, Term]:
-    """Cross-entropy against soft targets. A class that a lesson does not list has a target of 0."""
+    """Cross-entropy against soft targets. A class that a target does not list has a target of 0."""
     values = dropout(batch["values"], rate, row_keys(key, batch["row"]), site=0)
     vectors = jnp.einsum("rf,rfw->rw", values, params["table"][batch["features"]])
     logits = classify(params["head"], vectors)
-    expected = jnp.sum(batch["chances"] * jnp.take_along_axis(logits, batch["classes"], 1), 1)
+    expected = jnp.sum(batch["probabilities"] * jnp.take_along_axis(logits, batch["classes"], 1), 1)
     total = log_partition(logits, multi_label)
     return {"class": Term.over(batch["weight"] * (total - expected), batch["mask"])}

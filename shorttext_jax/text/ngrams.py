@@ -6,17 +6,17 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.preprocessing import normalize as unit_rows
 from sklearn.utils import murmurhash3_32
 
-from shorttext_jax.errors import no_words
-from shorttext_jax.storage import Parts
 from shorttext_jax.text.coverage import by_spelling, ngrams
-from shorttext_jax.text.tokens import normalize, tokenize
-from shorttext_jax.text.vocabulary import pair_hashes
+from shorttext_jax.text.tokens import tokenize
+from shorttext_jax.text.vocabulary import inverse_frequency, pair_hashes
+from shorttext_jax.util.characters import normalize
+from shorttext_jax.util.errors import no_words
 
 # Each kind of feature has its own range of hashes.
 _WORDS, _PAIRS, _CHARACTERS = range(3)
@@ -35,25 +35,21 @@ class Ngrams:
     @classmethod
     def fit(cls, texts: Sequence[str]) -> "Ngrams":
         """Keeps every feature of `texts` or, where they are too many, the commoner ones."""
-        frequency = np.zeros(3 * _RANGE, np.int64)
+        frequency = np.zeros(3 * _RANGE, np.int32)
         for counts in _count_blocks(texts):
-            frequency += np.bincount(counts.indices, minlength=len(frequency))
+            np.add.at(frequency, counts.indices, np.int32(1))
         hashes = np.flatnonzero(frequency)
         if not len(hashes) or hashes[0] >= _PAIRS * _RANGE:
             raise no_words()
         if len(hashes) > _MAX_FEATURES:
             cut = np.partition(frequency[hashes], -_MAX_FEATURES)[-_MAX_FEATURES]
             hashes = hashes[frequency[hashes] >= max(cut, 2)]
-        idf = 1 + np.log((1 + len(texts)) / (1 + frequency[hashes]))
-        return cls(hashes.astype(np.int32), idf.astype(np.float32))
+        return cls(hashes.astype(np.int32), inverse_frequency(frequency[hashes], len(texts)))
 
     def extended(self, other: "Ngrams") -> "Ngrams":
         """With the features that only `other` has, too."""
         hashes, first = np.unique(np.concatenate([self.hashes, other.hashes]), return_index=True)
         return Ngrams(hashes, np.concatenate([self.idf, other.idf])[first])
-
-    def parts(self) -> Parts:
-        return {"hashes": self.hashes, "idf": self.idf}
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
         """Texts × features. Words with their pairs have length 1, as do the character n-grams."""
@@ -64,6 +60,15 @@ class Ngrams:
             halves = [unit_rows(half) for half in (known[:, :boundary], known[:, boundary:])]
             found.append(sparse.hstack(halves, format="csr"))
         return _stacked(found, len(self.hashes))
+
+    def restricted(
+        self, features: sparse.csr_array, kept: Bool[np.ndarray, " features"]
+    ) -> sparse.csr_array:
+        """What `transform` would give if it knew only the `kept` features."""
+        features = sparse.csr_array(features.multiply(kept))
+        boundary = np.searchsorted(self.hashes, _CHARACTERS * _RANGE)
+        halves = features[:, :boundary], features[:, boundary:]
+        return sparse.hstack([unit_rows(h) if h.shape[1] else h for h in halves], format="csr")
 
     def words(self, texts: Sequence[str]) -> sparse.csr_array:
         """The first features alone, single words, at length 1: a small matrix to compare texts."""

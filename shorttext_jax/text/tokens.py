@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 from jaxtyping import Int
+
+from shorttext_jax.util.characters import normalize
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _LETTER = r"[\p{L}\p{M}\p{N}]"
@@ -28,10 +29,6 @@ _QUOTES_AND_DASHES = re.compile("[\u2010-\u2015\u2018-\u201f\u2026]")
 _WORD = regex.compile(rf"([{_LETTER}--{_UNSPACED}]+|{_UNSPACED}\p{{M}}*|\p{{S}})", regex.VERSION1)
 _UNSPACED_START = regex.compile(_UNSPACED)
 _CHARACTER = regex.compile(r"\X")
-
-
-def normalize(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def tokenize(text: str) -> list[str]:

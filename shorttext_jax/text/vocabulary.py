@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int, Integer, Real
 from scipy import sparse
 
 from shorttext_jax.text.coverage import Test, by_spelling_of
@@ -17,8 +17,15 @@ from shorttext_jax.text.tokens import tokenize
 PADDING = -1
 
 
+def inverse_frequency(
+    frequency: Real[np.ndarray, " terms"], documents: int, *, smooth: bool = True
+) -> Float[np.ndarray, " terms"]:
+    """The IDF. If `smooth`, scikit-learn's: one more document has every term, and 1 is added."""
+    return (smooth + np.log((smooth + documents) / (smooth + frequency))).astype(np.float32)
+
+
 def pair_hashes(
-    first: Int[np.ndarray, " pairs"], second: Int[np.ndarray, " pairs"], bits: int
+    first: Integer[np.ndarray, " pairs"], second: Integer[np.ndarray, " pairs"], bits: int
 ) -> Int[np.ndarray, " pairs"]:
     """Of numbers below 2³². Saved models hold these hashes, so they must never change."""
     joined = first.astype(np.uint64) << 32 | second.astype(np.uint64)
@@ -38,7 +45,7 @@ class Ragged:
         for row in rows:
             values.extend(row)
             offsets.append(len(values))
-        return cls(np.asarray(values), np.asarray(offsets))
+        return cls(np.asarray(values), np.frombuffer(offsets, np.int64))
 
     @functools.cached_property
     def lengths(self) -> Int[np.ndarray, " rows"]:

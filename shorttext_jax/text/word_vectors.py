@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from shorttext_jax.errors import no_words
-from shorttext_jax.storage import Parts
 from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.util.errors import no_words
+from shorttext_jax.util.storage import Parts
 
 # A small corpus needs many passes and all its words; a large one needs neither.
 _TOKENS_TO_READ = 10_000_000
@@ -53,9 +53,6 @@ class FastTextVectors:
         vectors = _train(FastText, sentences, width, seed, common=1e-3, **ngrams)
         tables = _standardized(vectors.vectors, vectors.vectors_ngrams)
         return cls(list(vectors.index_to_key), *tables)
-
-    def parts(self) -> Parts:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int
 
-from shorttext_jax.scorer import ScoreBlocks, blocks
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.training.task import Batch, Plan
+from shorttext_jax.util.blocks import ScoreBlocks, blocks
 
 _LENGTHS = (8, 12, 16, 24, 32, 64, 128, 256)
 # A shape takes seconds to compile, which fewer batches than this do not pay back.

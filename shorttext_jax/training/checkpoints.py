@@ -16,9 +16,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from shorttext_jax.errors import InputError, warn
-from shorttext_jax.files import writing
 from shorttext_jax.training import cluster
+from shorttext_jax.util.errors import InputError, warn
+from shorttext_jax.util.files import writing
 
 Snapshot = tuple[Any, dict[str, Any]]
 """A tree of arrays, and the loop's progress as JSON."""

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 _JOIN_SECONDS, _HEARTBEAT_SECONDS = 300, 60
 _FINISH_SECONDS = 7 * 24 * 3600  # the others wait while the first writes the outputs

@@ -10,9 +10,9 @@ from jaxtyping import Array, Float, Int
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.splits import group_labels
 from shorttext_jax.evaluation.metrics import Metrics, validate
-from shorttext_jax.scorer import ScoreBlocks
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.training.task import Batch, Params
+from shorttext_jax.util.blocks import ScoreBlocks
 
 
 class Targets:

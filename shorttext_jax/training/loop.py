@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from shorttext_jax.errors import InputError
 from shorttext_jax.evaluation.metrics import Metrics, headline
 from shorttext_jax.training import cluster
 from shorttext_jax.training.step import Stepper
 from shorttext_jax.training.task import Params, Task, Term
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.errors import InputError
 
 # Order and sampling come from the seed and a counter alone, so a resume needs no generator's state.
 _EPOCH_STREAM, _STEP_STREAM = 0, 1
@@ -87,7 +87,7 @@ def train(task: Task, workspace: Workspace) -> Params:
     """Runs or resumes `task`, and returns the parameters of its best epoch."""
     state = {"params": task.params, "optimizer": task.optimizer.init(task.params)}
     best, progress = task.params, Progress()
-    with workspace.checkpoints(task.name) as checkpoints:
+    with workspace.checkpoints("_".join(filter(None, (task.name, task.start)))) as checkpoints:
         if restored := checkpoints.restore({"state": state, "best": best}):
             arrays, saved_progress = restored
             state, best, progress = arrays["state"], arrays["best"], Progress(**saved_progress)

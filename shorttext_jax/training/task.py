@@ -51,3 +51,15 @@ class Task:
     epochs: int
     patience: int
     seed: int
+    start: str = ""  # names the checkpoints too, where a resume may change the first parameters
+
+    @classmethod
+    def of(cls, config: Any, name: str, params: Params, loss: Loss, **fields: Any) -> "Task":
+        """With the config's schedule and batch size, Adam and a class loss, unless `fields` say."""
+        usual = {
+            "constants": {},
+            "weights": {"class": 1.0},
+            "optimizer": optax.adam(config.learning_rate),
+            **{k: getattr(config, k, None) for k in ("batch_size", "epochs", "patience", "seed")},
+        }
+        return cls(name=name, params=params, loss=loss, **usual | fields)

@@ -4,8 +4,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import linalg
 
-from shorttext_jax.storage import Parts
 from shorttext_jax.training.task import Params
+from shorttext_jax.util.storage import Parts
 
 
 def with_new_words(

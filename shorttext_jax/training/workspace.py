@@ -8,24 +8,26 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 import numpy as np
 from tqdm import tqdm
 
-from shorttext_jax.digest import digest
-from shorttext_jax.errors import warn
-from shorttext_jax.files import write_text
-from shorttext_jax.progress import progress_bar
-from shorttext_jax.scorer import blocks
-from shorttext_jax.storage import DAMAGE, Parts, read_parts, write_parts
 from shorttext_jax.training import cluster
 from shorttext_jax.training.checkpoints import Checkpoints, NoCheckpoints
+from shorttext_jax.util.blocks import blocks
+from shorttext_jax.util.digest import digest
+from shorttext_jax.util.errors import warn
+from shorttext_jax.util.files import write_text
+from shorttext_jax.util.progress import progress_bar
+from shorttext_jax.util.storage import DAMAGE, Parts, from_parts, read_parts, to_parts, write_parts
 
 _log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _NOTABLE_SECONDS = 0.5, 2
+
+Fitted = TypeVar("Fitted")
 
 
 @dataclasses.dataclass
@@ -54,6 +56,17 @@ class Workspace:
                 return _kept(shared, name, compute)
         path = self.folder and self.folder / "stages" / f"{name}.npz"
         return _awaited(path) if path and not cluster.is_first() else _kept(path, name, compute)
+
+    def fitted(
+        self,
+        name: str,
+        kind: type[Fitted],
+        fit: Callable[[], Fitted],
+        inputs: Sequence[Any] = (),
+        **given: Any,
+    ) -> Fitted:
+        """A stage whose result is a dataclass."""
+        return from_parts(kind, self.stage(name, lambda: to_parts(fit()), inputs), **given)
 
     def stages(
         self,
@@ -99,8 +112,9 @@ def _kept(path: Path | None, name: str, compute: Callable[[], Parts]) -> Parts:
             return read_parts(path)
         except DAMAGE:
             warn(f"{path} is damaged. Computing it again.")
-    _log.info("Computing %s", name.replace("_", " "))
-    parts = compute()
+    started, parts = time.monotonic(), compute()
+    if (seconds := time.monotonic() - started) >= _NOTABLE_SECONDS:
+        _log.info("Computed %s in %.0f s", name.replace("_", " "), seconds)
     if path:
         write_parts(parts, path)
     return parts

@@ -20,8 +20,8 @@ from gcn_jax.baselines.text_gcn import positive_pmi
 from pacs_jax.baselines.concepts import derive_concepts, read_concepts
 from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions
+from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.layers.convolution import windows
-from shorttext_jax.text.encoder import Encoder
 from shorttext_jax.text.vocabulary import Vocabulary
 from tests.small_baselines import small_settings
 from tests.tiny_bert import WORDS

@@ -11,7 +11,7 @@ from shorttext_jax.data.load import load_dataset
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.student.features import Features
-from shorttext_jax.student.lessons import prepare_lessons
+from shorttext_jax.student.targets import soft_targets
 from shorttext_jax.student.teacher import Teacher
 from shorttext_jax.training.workspace import Workspace
 
@@ -83,10 +83,13 @@ def test_a_graph_teacher_teaches_from_neighbours_and_targets_are_probabilities(t
         config, load_dataset(str(files / "rows.csv"), DataOptions())[0], None, DataOptions()
     )
     data = dataclasses.replace(data.for_training(), texts=["the", *data.texts[1:]])
-    lessons = prepare_lessons(config, data, Workspace(), teacher.earlier(data))
-    np.testing.assert_allclose(lessons.chances.sum(axis=1), 1, rtol=1e-5)
-    assert len(lessons.texts) > 99
-    assert (data.classes[lessons.classes[0, 0]], lessons.chances[0, 0] > 0.5) == ("food", True)
+    targets = soft_targets("targets", config, data, Workspace(), teacher.earlier(data))
+    np.testing.assert_allclose(targets.probabilities.sum(axis=1), 1, rtol=1e-5)
+    assert len(targets.texts) > 99
+    assert (data.classes[targets.classes[0, 0]], targets.probabilities[0, 0] > 0.5) == (
+        "food",
+        True,
+    )
 
 
 def test_a_class_that_the_teacher_lacks_is_learnt_from_its_labels(trained, rows, tmp_path):
@@ -95,9 +98,9 @@ def test_a_class_that_the_teacher_lacks_is_learnt_from_its_labels(trained, rows,
     data = teacher.extend(
         config, load_dataset(str(path), DataOptions())[0], None, DataOptions()
     ).for_training()
-    lessons = prepare_lessons(config, data, Workspace(), teacher.earlier(data))
-    assert lessons.chances[0].max() == 1
-    assert data.classes[lessons.classes[0, lessons.chances[0].argmax()]] == "cookery"
+    targets = soft_targets("targets", config, data, Workspace(), teacher.earlier(data))
+    assert targets.probabilities[0].max() == 1
+    assert data.classes[targets.classes[0, targets.probabilities[0].argmax()]] == "cookery"
 
 
 def test_a_student_is_not_continued(student, fit):

@@ -24,8 +24,8 @@ def test_new_files_are_cut_as_in_training_only_if_they_have_its_layout(
     layout = {"data": tmp_path / "rows.txt", "columns": "label,text", "separator": "space"}
     assert launch("train", *train_flags("student", tmp_path / "run", **layout))[0] == 0
     files = {
-        "same.txt": "food hot soup\n",
-        "plain.txt": "hot soup\n",
+        "same.txt": "food hot soup\n" * 5,
+        "plain.txt": "hot soup\n" * 20 + "food is hot\n" * 5,
         "new.csv": "text\nhot soup\n",
     }
     for name, content in files.items():

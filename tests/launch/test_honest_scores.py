@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import shorttext_jax
-from gcn_jax.plus.cases import TrainingRows
-from shorttext_jax.model_folder import load_model
+from shorttext_jax.experts.blend import Blend
+from shorttext_jax.runs.model_folder import load_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 
@@ -24,36 +24,60 @@ def noise(tmp_path_factory):
     return path
 
 
+@pytest.fixture(autouse=True)
+def learning_by_heart(monkeypatch):
+    """Fitted on noise, the stack's weights would fall to zero and hide any leak."""
+    monkeypatch.setattr(Blend, "fit", lambda self, *_: self)
+
+
 def metrics(folder):
     return json.loads((folder / "metrics.json").read_text())
 
 
-def test_repeats_flatter_no_command(noise, launch, train_flags, tmp_path):
+@pytest.mark.parametrize("name", ["pacs_plus", "student"])
+def test_repeats_flatter_no_command(name, noise, launch, train_flags, tmp_path):
     run, table = tmp_path / "run", pd.read_csv(noise)
-    assert launch("train", *train_flags("pacs_plus", run, data=noise))[0] == 0
-    assert metrics(run)["test"]["accuracy"] < 0.5
-    assert len(load_model(run).calibration.correct) == 20
+    assert launch("train", *train_flags(name, run, data=noise, test_share=0.15))[0] == 0
+    assert max(metrics(run)[part]["accuracy"] for part in ("validation", "test")) < 0.5
+    learnt = {"pacs_plus": 510, "student": 450}[name]
+    assert len(load_model(run).calibration.correct) == {"pacs_plus": 170, "student": 20}[name]
 
     table.assign(label=table.label.str.lower())[::-1].to_csv(new := tmp_path / "new.csv")
     _, output, messages = launch("evaluate", f"--workdir={run}/model", f"--data={new}")
     found = json.loads(output)
-    assert (found["rows"], found["trained_rows_left_out"]) == (150, 450)
+    assert (found["rows"], found["trained_rows_left_out"]) == (600 - learnt, learnt)
     assert 0.1 < found["accuracy"] < 0.5
-    assert "Left out 450 rows" in messages
+    assert f"Left out {learnt} rows" in messages
+    if name == "student":
+        return
 
-    shorttext_jax.load(run).save(tmp_path / "saved")
-    for command, flag in (
-        ("train", f"--init_from={run}"),
-        ("distill", f"--teacher={tmp_path}/saved"),
-    ):
-        later = tmp_path / command
-        flags = f"--data={new}", f"--workdir={later}", "--split_seed=5", "--epochs=2"
-        status, _, messages = launch(command, flag, *flags)
-        held_out = sum(metrics(later)[part]["rows"] for part in ("validation", "test"))
-        assert (status, load_model(later).classes) == (0, ["A", "B", "C", "D"])
-        assert f"Left {150 - held_out} rows out" in messages
-        scored = [pd.read_parquet(own / "predictions.parquet").text for own in (run, later)]
-        assert set(scored[1]) <= set(scored[0])
+    flags = f"--data={new}", f"--workdir={tmp_path}/next", "--split_seed=5", f"--init_from={run}"
+    status, _, messages = launch("train", *flags)
+    scored = pd.read_parquet(tmp_path / "next/predictions.parquet")
+    assert (status, load_model(tmp_path / "next").classes) == (0, ["A", "B", "C", "D"])
+    assert f"Left {150 - len(scored)} rows out" in messages
+    unseen = pd.read_parquet(run / "predictions.parquet").query("split == 'test'")
+    assert set() < set(scored.text) <= set(unseen.text)
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_teacher_that_learnt_every_row_does_not_flatter_its_student(
+    saved, noise, launch, train_flags, tmp_path
+):
+    teacher, table = tmp_path / "teacher", pd.read_csv(noise)
+    assert launch("train", *train_flags("pacs_plus", teacher, data=noise))[0] == 0
+    if saved:
+        shorttext_jax.load(teacher).save(teacher := tmp_path / "saved")
+    # The teacher's labels for these would give the held-out rows' own away.
+    pool = table[:200].assign(text=table.text[:200] + " again", label=None)
+    pd.concat([table, pool]).to_csv(tmp_path / "more.csv")
+    flags = f"--teacher={teacher}", f"--data={tmp_path}/more.csv", f"--workdir={tmp_path}/student"
+    assert launch("distill", *flags)[0] == 0
+    found = metrics(tmp_path / "student")
+    parts = [found[part] for part in ("validation", "test") if part in found]
+    assert sum(part["rows"] for part in parts) == 150
+    assert max(part["accuracy"] for part in parts) < 0.5
+    assert shorttext_jax.load(tmp_path / "student").score(table.text, table.label) > 0.95
 
 
 def test_a_named_split_is_also_scored_without_its_repeats(noise, launch, train_flags, tmp_path):
@@ -63,9 +87,9 @@ def test_a_named_split_is_also_scored_without_its_repeats(noise, launch, train_f
     files = {"data": tmp_path / "train.csv", "test_data": tmp_path / "test.csv"}
     _, output, messages = launch("train", *train_flags("pacs_plus", tmp_path / "run", **files))
     found = metrics(tmp_path / "run")
-    assert (found["test"]["rows"], found["test_new_texts"]["repeats_left_out"]) == (200, 90)
+    assert (found["test"]["rows"], found["test_new_texts"]["repeats_left_out"]) == (200, 100)
     assert found["test_new_texts"]["accuracy"] < 0.5 < found["test"]["accuracy"]
-    assert "without the 90 whose text training had" in output
+    assert "without the 100 whose text training had" in output
     assert f"Read: {files['data']} (data), {files['test_data']} (test data)" in messages
 
 
@@ -74,14 +98,3 @@ def test_training_rows_alone_cannot_score_a_model(launch, trained, rows, tmp_pat
     flags = f"--workdir={trained('gr_gcn')}", f"--data={tmp_path}/rows.csv"
     status, _, messages = launch("evaluate", *flags)
     assert (status, "trained on all 99 labelled rows" in messages) == (2, True)
-
-
-def test_equal_texts_share_a_fold_of_the_ranker(noise, small, monkeypatch):
-    def fold(self, held_out):
-        folds.append({text.lower() for text in self.data.query(self.nodes[held_out]).texts})
-        return original(self, held_out)
-
-    folds, original, table = [], TrainingRows._fold, pd.read_csv(noise)
-    monkeypatch.setattr(TrainingRows, "_fold", fold)
-    shorttext_jax.create("gr_gcn_plus", **small["gr_gcn_plus"]).fit(table.text, table.label)
-    assert sum(map(len, folds)) == len(set().union(*folds)) == 180

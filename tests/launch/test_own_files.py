@@ -66,6 +66,13 @@ def test_a_study_spares_results_that_are_not_its_own(launch, files, tmp_path):
     assert (status, "not a study's folder" in messages) == (2, True)
 
 
+def test_an_output_does_not_join_a_folder_of_parts(launch, trained, rows, tmp_path):
+    rows.to_parquet(tmp_path / "part.parquet")
+    flags = f"--workdir={trained('student')}", f"--data={tmp_path}"
+    assert launch("predict", *flags, f"--output={tmp_path}/out.parquet")[0] == 2
+    assert launch("predict", *flags, f"--output={tmp_path}/out.csv")[0] == 0
+
+
 def test_an_output_is_never_a_runs_file_or_input(launch, trained, train_flags, files, tmp_path):
     data, run = shutil.copy(files / "rows.csv", tmp_path), tmp_path / "run"
     assert launch("train", *train_flags("student", run, data=data))[0] == 0

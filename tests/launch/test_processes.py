@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from shorttext_jax.storage import read_parts
+from shorttext_jax.util.storage import read_parts
 
 
 def outcome(folder):
@@ -24,8 +24,9 @@ def outcome(folder):
 def assert_as_on_one_device(folder, alone):
     assert json.loads((folder / "metrics.json").read_text())["devices"] == 2
     one, two = (read_parts(run / "model/arrays.npz") for run in (alone, folder))
+    assert any(name.startswith("params/") for name in one)
     for name in one:
-        if name.startswith("network/"):
+        if name.startswith("params/"):
             np.testing.assert_allclose(two[name], one[name], atol=2e-3, err_msg=name)
     losses = ([record["loss"] for record in outcome(run)["history"]] for run in (alone, folder))
     np.testing.assert_allclose(*losses, rtol=1e-3, atol=1e-5)
@@ -110,7 +111,7 @@ def test_no_room_for_a_checkpoint_is_one_message(spawn, tmp_path):
     code = """
 import pathlib, resource, signal, sys
 import numpy as np
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 from shorttext_jax.training.checkpoints import Checkpoints
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))

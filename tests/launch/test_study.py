@@ -9,8 +9,8 @@ import pytest
 
 from launch import study
 from launch.grid import grid
-from shorttext_jax.run import Run
-from shorttext_jax.text import corpus
+from shorttext_jax.runs.run import Run
+from shorttext_jax.text.word_vectors import FastTextVectors
 
 SHIPPED = sorted((Path(study.__file__).parent / "flags/studies").glob("*.flags"))
 
@@ -163,8 +163,8 @@ def test_a_run_that_another_process_holds_is_left_for_last(run, executed, tmp_pa
 
 
 def test_models_share_word_vectors_and_noise_needs_no_training(run, executed, files, monkeypatch):
-    fits, fit = [], corpus.FastTextVectors.fit
-    monkeypatch.setattr(corpus.FastTextVectors, "fit", lambda *a: fits.append(a) or fit(*a))
+    fits, fit = [], FastTextVectors.fit
+    monkeypatch.setattr(FastTextVectors, "fit", lambda *a: fits.append(a) or fit(*a))
     flags = "--embedding_size=12", "--hidden_size=8", "--epochs=30", "--learning_rate=0.1"
     varied = "--vary=model=gr_gcn,swem,tfidf_lr", "--vary=feature_noise=0,100"
     runs = run(*flags, *varied, f"--edges={files}/edges.csv")[3]

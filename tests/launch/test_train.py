@@ -10,9 +10,9 @@ from tensorboardX.proto.event_pb2 import Event
 
 from launch import train
 from launch.docstrings import docstring_tables
-from shorttext_jax import model_folder
-from shorttext_jax.flagfile import format_flags, read_flags
 from shorttext_jax.models import MODELS
+from shorttext_jax.runs import model_folder
+from shorttext_jax.util.flagfile import format_flags, read_flags
 
 
 def contents(folder):
@@ -48,11 +48,11 @@ def test_config_flags_repeats_the_run(launch, trained, tmp_path):
         assert (tmp_path / name).read_bytes() == (first / name).read_bytes()
 
 
-@pytest.mark.parametrize("model", ["pacs_plus", "gr_gcn_plus"])
+@pytest.mark.parametrize("model", ["pacs_plus", "gr_gcn_plus", "gr_gcn"])
 def test_auto_picks_by_the_graph_and_more_epochs_end_as_one_longer_run(
     model, launch, train_flags, trained, tmp_path
 ):
-    flags = [*train_flags(model, tmp_path), "--model=auto", "--tensorboard"]
+    flags = [*train_flags(model, tmp_path), "--tensorboard", *["--model=auto"] * ("plus" in model)]
     assert launch("train", *flags, "--epochs=1")[0] == 0
     status, output, messages = launch("train", *flags)
     assert (status, "Resuming" in messages, f"Trained {model}" in output) == (0, True, True)
@@ -60,7 +60,8 @@ def test_auto_picks_by_the_graph_and_more_epochs_end_as_one_longer_run(
         assert (tmp_path / name).read_bytes() == (trained(model) / name).read_bytes()
 
     history = list(map(json.loads, (tmp_path / "history.jsonl").read_text().splitlines()))
-    found = scalars(tmp_path / "tensorboard", f"{history[0]['stage']}/loss")
+    assert bool(history) == (model == "gr_gcn")  # on so few rows, the others have no network
+    found = scalars(tmp_path / "tensorboard", "network/loss") if history else []
     assert found == [(record["epoch"], pytest.approx(record["loss"])) for record in history]
 
 
@@ -112,15 +113,6 @@ def test_a_run_from_other_code_resumes_with_a_warning(launch, train_flags, used)
     (used / "run.json").write_text(json.dumps(record | {"source": "other"}))
     status, _, messages = launch("train", *train_flags("gr_gcn", used))
     assert (status, "under other code" in messages) == (0, True)
-
-
-def test_a_setting_that_an_older_run_lacks_had_its_default(launch, train_flags, used):
-    record = json.loads((used / "run.json").read_text())
-    del record["settings"]["label_graph"], record["settings"]["graph_regularization"]
-    (used / "run.json").write_text(json.dumps(record))
-    status, _, messages = launch("train", *train_flags("gr_gcn", used, graph_regularization=0))
-    assert (status, "--graph_regularization was 1e-07" in messages) == (2, True)
-    assert launch("train", *train_flags("gr_gcn", used))[0] == 0
 
 
 def test_a_full_disk_leaves_the_earlier_model(launch, train_flags, used, monkeypatch):
@@ -218,7 +210,7 @@ def test_the_papers_flag_files_are_the_defaults_from_any_folder(model, tmp_path,
     monkeypatch.chdir(tmp_path)
     flagfile = Path("launch/flags/paper") / f"{model}.flags"
     given = train.COMMAND.parse([f"--flagfile={flagfile}", "--data=x", "--workdir=y"])
-    assert train.model_config(given, earlier=None) == MODELS[model]()()
+    assert train.model_config(given, earlier=None) == MODELS[model].config()()
 
 
 def test_the_quickstart_data_has_summaries_contexts_and_edges():

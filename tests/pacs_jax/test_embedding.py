@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shorttext_jax
-from shorttext_jax.text.token_vectors import TokenVectors, fetch_any
+from shorttext_jax.encoders.token_vectors import TokenVectors, fetch_any
 from shorttext_jax.training.workspace import Workspace
 from tests.tiny_bert import WIDTH, WORDS, write_json
 

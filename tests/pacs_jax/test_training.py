@@ -14,9 +14,10 @@ from shorttext_jax.data.dataset import Split
 from shorttext_jax.data.load import load_dataset
 from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError, InputWarning
 from shorttext_jax.training import loop
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.errors import InputError, InputWarning
+from shorttext_jax.util.storage import to_parts
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def stages(data, small, monkeypatch):
         tasks = []
         monkeypatch.setattr(loop, "train", lambda task, _: tasks.append(task) or task.params)
         scorer = PACSScorer.fit(PACSConfig(**small["pacs"] | settings), data, Workspace())
-        return tasks, scorer.parts()
+        return tasks, to_parts(scorer)
 
     return fit
 
@@ -68,7 +69,7 @@ def test_no_context_is_its_two_halves(stages):
     (task,), ablated = stages(ablation="no_context")
     _, no_decoder = stages(decoder=False)
     _, plain_vectors = stages(context_vectors=False)
-    table = "network/embedding/embedding"
+    table = "params/embedding/embedding"
     assert terms(task) == {"class"}
     assert ablated.keys() == no_decoder.keys() < whole.keys() == plain_vectors.keys()
     np.testing.assert_array_equal(no_decoder[table], whole[table])
@@ -77,7 +78,7 @@ def test_no_context_is_its_two_halves(stages):
 
 
 def test_no_short_text_halves_the_heads_input(stages):
-    kernel = "network/head/hidden/kernel"
+    kernel = "params/head/hidden/kernel"
     assert len(stages(ablation="no_short_text")[1][kernel]) * 2 == len(stages()[1][kernel])
 
 

@@ -25,7 +25,7 @@ from shorttext_jax.data.columns import (
 )
 from shorttext_jax.data.delimited_lines import unescaped
 from shorttext_jax.data.readers.headers import Header
-from shorttext_jax.errors import InputError, warn
+from shorttext_jax.util.errors import InputError, warn
 
 _ROWS_AT_ONCE, _BATCH_CELLS = 128, 1 << 16
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+")

@@ -9,8 +9,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import python_calamine
-
 from shorttext_jax.data import sources
 from shorttext_jax.data.columns import (
     MAX_TITLE_ROWS,
@@ -25,7 +23,7 @@ from shorttext_jax.data.columns import (
     shown,
 )
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError, warn
+from shorttext_jax.util.errors import InputError, warn
 
 Grid = list[list[Any]]
 
@@ -91,6 +89,8 @@ def read_excel(
 
 def _sheets(content: bytes, path: Path, wanted: str) -> tuple[dict[str, Grid], dict[str, Any]]:
     """The cells of each sheet that is not empty, and its merged ranges."""
+    import python_calamine
+
     book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
     visible = python_calamine.SheetVisibleEnum.Visible
     sheets = {

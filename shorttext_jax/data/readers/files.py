@@ -17,7 +17,7 @@ from shorttext_jax.data.readers.lines import LABEL_PREFIX, read_lines
 from shorttext_jax.data.readers.parquet import read_parquet
 from shorttext_jax.data.readers.rasa import read_rasa
 from shorttext_jax.data.readers.records import read_json
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 _EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _JSON = (".json", ".jsonl", ".ndjson")

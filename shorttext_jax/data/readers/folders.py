@@ -12,7 +12,7 @@ from shorttext_jax.data.cells import MAX_CELL_LENGTH
 from shorttext_jax.data.columns import Batch, Column, folded
 from shorttext_jax.data.dataset import SPLIT_NAMES
 from shorttext_jax.data.readers.lines import unnamed_batches
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 Records = list[dict[str, Any]]
 

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from shorttext_jax.data.columns import Batch, Column, require
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 BATCH_ROWS = 1 << 16
 

@@ -8,7 +8,7 @@ from typing import Any
 from shorttext_jax.data import sources
 from shorttext_jax.data.columns import Batch, Column
 from shorttext_jax.data.readers.records import batches, filled_lines
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 LABEL_PREFIX = "__label__"
 

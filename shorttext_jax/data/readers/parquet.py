@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from shorttext_jax.data import sources
 from shorttext_jax.data.columns import Batch, Column, require
 from shorttext_jax.data.readers.frames import BATCH_ROWS
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 
 def read_parquet(path: Path, columns: Sequence[Column]) -> Iterator[Batch]:

@@ -8,7 +8,7 @@ from typing import Any
 from shorttext_jax.data import sources
 from shorttext_jax.data.columns import Batch, Column
 from shorttext_jax.data.readers.lines import unnamed_batches
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 MAX_CHARACTERS = 50_000_000
 

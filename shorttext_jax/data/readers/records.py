@@ -16,7 +16,7 @@ from shorttext_jax.data.cells import WrittenNumber
 from shorttext_jax.data.columns import Batch, Column, folded, positions, require
 from shorttext_jax.data.dataset import SPLIT_NAMES
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 MAX_NESTING = 64
 MAX_LITERAL_LENGTH = 2_000_000

@@ -10,7 +10,7 @@ import pytest
 from shorttext_jax.data.links import resolve_links
 from shorttext_jax.data.load import load_dataset, load_query
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 FILES = {
     "huffpost": (

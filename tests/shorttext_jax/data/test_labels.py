@@ -8,7 +8,7 @@ import pytest
 from shorttext_jax.data.dataset import Split
 from shorttext_jax.data.load import load_labelled
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 
 def csv_of(*labels):
@@ -121,3 +121,11 @@ def test_labels_joined_by_a_sign_are_ambiguous(labels, load):
     with pytest.raises(InputError, match=rf"--label_separator='\{sign}'.*--exact_labels"):
         load(csv_of(*labels))
     assert load(csv_of(*labels), label_separator=sign)[0].multi_label
+
+
+def test_a_multi_label_model_reads_its_own_output(save):
+    options = DataOptions(multi_label=True)
+    assert load_labelled(save("out.csv", csv_of("a|b", "b")), options, "ab")[1] == [
+        ["a", "b"],
+        ["b"],
+    ]

@@ -18,7 +18,7 @@ from shorttext_jax.data.assemble import assemble
 from shorttext_jax.data.load import load_dataset, load_query, read_data, read_training_files
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.write import write_table
-from shorttext_jax.errors import InputError, InputWarning
+from shorttext_jax.util.errors import InputError, InputWarning
 
 TEXTS, LABELS = ["red kite, large", "no 5 spanner", "blue kite"], ["no", "tool", "no"]
 PAIRS = list(zip(TEXTS, LABELS, strict=True))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from shorttext_jax.data.links import read_links, resolve_links
 from shorttext_jax.data.load import load_dataset, load_query
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

@@ -9,7 +9,7 @@ from shorttext_jax.data import assemble
 from shorttext_jax.data.dataset import Split
 from shorttext_jax.data.load import load_dataset, load_labelled, load_query
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 
 def jsonl(*records):

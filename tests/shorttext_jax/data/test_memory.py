@@ -6,7 +6,7 @@ import pytest
 
 from shorttext_jax.data.memory import as_texts, dataset_from_columns
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 COLUMNS = [list, tuple, np.array, pd.Series, pl.Series, pa.array, lambda v: pa.chunked_array([v])]
 

@@ -19,7 +19,7 @@ from shorttext_jax.data import sources
 from shorttext_jax.data.cells import MAX_CELL_LENGTH
 from shorttext_jax.data.load import load_dataset, load_query
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 seeded = settings(
     derandomize=True,

@@ -15,7 +15,7 @@ from shorttext_jax.data.delimited_lines import delimited_lines
 from shorttext_jax.data.load import load_query
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.write import EXCEL_CELL_LENGTH, check_output, write_table
-from shorttext_jax.errors import InputError
+from shorttext_jax.util.errors import InputError
 
 TABLE = pa.table(
     {

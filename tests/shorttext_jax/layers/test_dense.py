@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shorttext_jax.devices import multiplying_in
 from shorttext_jax.layers.dense import dense
+from shorttext_jax.util.devices import multiplying_in
 
 
 def rounded(array):

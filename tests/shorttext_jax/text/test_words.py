@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shorttext_jax.errors import InputError
 from shorttext_jax.text import word_vectors
 from shorttext_jax.text.coverage import readable
 from shorttext_jax.text.tokens import tokenize, tokenize_all
 from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.util.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ import optax
 import orbax.checkpoint as ocp
 import pytest
 
-from shorttext_jax.errors import InputError, InputWarning
 from shorttext_jax.training.loop import train
 from shorttext_jax.training.task import Task, Term
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.errors import InputError, InputWarning
 
 X = np.random.default_rng(0).normal(size=(10, 3)).astype(np.float32)
 Y = X @ np.float32([1, -2, 3])

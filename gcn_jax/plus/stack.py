@@ -1,0 +1,59 @@
+"""GR-GCN+: the shared experts and the neighbours' votes, with a ranker over their blend."""
+
+import dataclasses
+from typing import Any, Self
+
+from gcn_jax.graph_scorer import GraphScorer
+from gcn_jax.known_graph import KnownGraph
+from gcn_jax.plus.ranker import Ranker
+from gcn_jax.plus.votes import Votes
+from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.experts.blend import Blend
+from shorttext_jax.experts.expert import Scores
+from shorttext_jax.experts.folds import RowNumbers
+from shorttext_jax.experts.stack import Cases, Stack, encoder_for
+from shorttext_jax.training.scorer import Earlier
+from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import ScoreBlocks
+
+_FEWEST_VALIDATION_CASES = 200  # with fewer, the blend's out-of-fold rows calibrate far better
+
+
+@dataclasses.dataclass(frozen=True)
+class GRGCNPlus(GraphScorer, Stack):
+    expert_classes = (*Stack.expert_classes, Votes)
+    training_cases = 4000
+
+    graph: KnownGraph
+    ranker: Ranker | None = None
+
+    @classmethod
+    def fit(
+        cls, config: Any, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
+    ) -> Self:
+        """An earlier model's rows are in `data`, so only its encoder is taken over."""
+        graph = KnownGraph.of(
+            data.with_training(data.rows(*data.learnt_parts)), config.item_neighbours
+        )
+        return cls.fit_from(
+            config, data, workspace, encoder_for(config, earlier), None, graph=graph
+        )
+
+    @classmethod
+    def combine(
+        cls, config: Any, data: Dataset, workspace: Workspace, prior: Blend, cases: Cases
+    ) -> tuple[dict[str, Any], RowNumbers, Scores]:
+        """The ranker learns from training rows, and validation rows stop it and are scored."""
+        held_out = data.split[cases.rows] == Split.VALIDATION
+        if held_out.all() or held_out.sum() < _FEWEST_VALIDATION_CASES:
+            return super().combine(config, data, workspace, prior, cases)
+        training, validation = cases.take(~held_out), cases.take(held_out)
+        blend = prior.fit(training.evidence, training.truth, training.weights, data.multi_label)
+        ranker = Ranker.fit(config, blend, training, validation, data.multi_label, workspace)
+        logits = ranker.logits(config, blend, validation.evidence)
+        return {"blend": blend, "ranker": ranker}, validation.rows, logits
+
+    def scores(self, query: Query) -> ScoreBlocks:
+        if (ranker := self.ranker) is None:
+            return super().scores(query)
+        return (ranker.logits(self.config, self.blend, own) for own in self.evidence(query))

@@ -1,0 +1,141 @@
+"""What a row's neighbours say of each class: their labels, over one and two hops, and words."""
+
+import dataclasses
+from typing import ClassVar, Self, cast
+
+import numpy as np
+from jaxtyping import Float, Real
+from scipy import sparse
+
+from gcn_jax.graph_scorer import PlacedQuery
+from gcn_jax.known_graph import Nodes, Overlay
+from shorttext_jax.data.links import renumbered
+from shorttext_jax.experts.expert import Evidence, Expert, Fold, Scores
+from shorttext_jax.experts.ngram_svm import NgramSVM
+from shorttext_jax.experts.rows import Rows
+from shorttext_jax.util.sparse_product import dense_product
+
+_MAX_NEIGHBOURS = 64  # whose words and own neighbours are read; all of them vote
+_LEAST_LIKENESS = 0.05
+_VOTE_LOGITS = 4.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Votes(Expert):
+    """All of its evidence is zero for a row without edges."""
+
+    name: ClassVar[str] = "votes"
+    weights: ClassVar[dict[str, float]] = {
+        "trusted": 1.0,
+        "by_likeness": 0.5,
+        "two_hops": 1.0,
+        "their_words": 0.5,
+    }
+
+    labels: sparse.csr_array  # nodes × classes; empty but for training rows
+    compatibility: sparse.csr_array  # the share of a class's edges that reach each class
+    trust: Float[np.ndarray, " classes"]  # the logit that a unanimous vote is worth
+
+    @classmethod
+    def fit(cls, fold: Fold) -> Self:
+        nodes, labels = fold.training, fold.data.labels
+        own = renumbered(labels[nodes], nodes, np.arange(labels.shape[1]), labels.shape)
+        return cls.on(fold.extras["graph"].adjacency, own)
+
+    @classmethod
+    def on(cls, adjacency: sparse.csr_array, labels: sparse.csr_array) -> Self:
+        labels = labels.astype(np.float32)
+        between = sparse.csr_array(labels.T) @ adjacency @ labels
+        compatibility, sizes = _scaled(between, _inverse(between.sum(axis=1))), labels.sum(axis=0)
+        # Where every training text suffices, the fitted weights alone would never heed votes.
+        above_chance = np.maximum(compatibility.diagonal() - sizes / max(sizes.sum(), 1), 0)
+        return cls(labels, compatibility, _VOTE_LOGITS * above_chance)
+
+    def score(self, rows: Rows) -> Evidence:
+        overlay, svm = cast(PlacedQuery, rows.query).overlay, rows.experts[NgramSVM.name]
+        nodes, labels = overlay.nodes, self.labels
+        starts = np.pad(labels.indptr, (0, overlay.size - labels.shape[0]), "edge")
+        labels = sparse.csr_array(
+            (labels.data, labels.indices, starts), (overlay.size, labels.shape[1])
+        )
+        edges = overlay.edges(nodes)
+        votes = edges @ labels
+        sparse_shares = _scaled(votes, _inverse(votes.sum(axis=1)))
+        shares, counts = sparse_shares.toarray(), votes.toarray()
+
+        near, neighbours = _strongest(edges)
+        words = rows.features.ngrams.words(list(map(overlay.text, neighbours.tolist())))
+        two_hops = _two_hops(overlay, labels, nodes, near, neighbours)
+        by_likeness = (
+            _by_likeness(near, rows.features.ngrams.words(rows.texts), words) @ labels[neighbours]
+        )
+        their_words = _scaled(near, _inverse(near.sum(axis=1))) @ words
+        their_words.resize((len(nodes), svm.svm.weights.shape[0]))  # words are the first features
+
+        degrees = np.diff(edges.indptr)[:, None]
+        return {
+            "share": shares,
+            "log_count": np.log1p(counts),
+            "two_hops": two_hops,
+            "by_likeness": _scaled(by_likeness, _inverse(by_likeness.sum(axis=1))).toarray(),
+            "likeness": np.sqrt(by_likeness.toarray()),
+            "compatible": dense_product(sparse_shares, self.compatibility),
+            "their_words": dense_product(their_words, svm.svm.weights),
+            "homophily": self.compatibility.diagonal() * (degrees > 0),
+            "log_voters": np.broadcast_to(
+                np.log1p(counts.sum(axis=1, keepdims=True)), shares.shape
+            ),
+            "log_degree": np.broadcast_to(np.log1p(degrees, dtype=np.float32), shares.shape),
+            "trusted": self.trust * shares,
+            **svm.among_siblings(shares),
+        }
+
+
+def _two_hops(
+    overlay: Overlay,
+    labels: sparse.csr_array,
+    nodes: Nodes,
+    near: sparse.csr_array,
+    neighbours: Nodes,
+) -> Scores:
+    """The mean of the neighbours' vote shares, with the row's own vote taken out of each."""
+    votes = overlay.edges(neighbours).astype(np.float64) @ labels
+    own, entries = labels[nodes], near.astype(np.float64).tocoo()
+    totals = votes.sum(axis=1)[entries.col]
+    others = totals - entries.data * own.sum(axis=1)[entries.row]
+    reach = near.astype(np.float64)
+    reach.data = entries.data * _inverse(others * (others > 1e-9 * totals))
+    returning = np.bincount(entries.row, reach.data * entries.data, len(nodes))
+    shares = dense_product(reach, votes) - _scaled(own, returning).toarray()
+    return (shares * _inverse(near.sum(axis=1))[:, None]).astype(np.float32)
+
+
+def _strongest(edges: sparse.csr_array) -> tuple[sparse.csr_array, Nodes]:
+    """Each row's heaviest edges, as a matrix over the nodes that they reach, and those nodes."""
+    entries = edges.tocoo()
+    # Ties fall to a hash, because files are often sorted by class.
+    ties = entries.col.astype(np.uint32) * np.uint32(0x9E3779B1)
+    order = np.lexsort((ties, -entries.data, entries.row))
+    kept = order[np.arange(len(order)) - edges.indptr[entries.row] < _MAX_NEIGHBOURS]
+    neighbours, columns = np.unique(entries.col[kept], return_inverse=True)
+    shape = edges.shape[0], len(neighbours)
+    return sparse.csr_array((entries.data[kept], (entries.row[kept], columns)), shape), neighbours
+
+
+def _by_likeness(
+    near: sparse.csr_array, own: sparse.csr_array, theirs: sparse.csr_array
+) -> sparse.csr_array:
+    """The edges, with those between like texts made heavier."""
+    entries, weighted = near.tocoo(), near.copy()
+    cosines = own[entries.row].multiply(theirs[entries.col]).sum(axis=1)
+    weighted.data = entries.data * (cosines + _LEAST_LIKENESS) ** 2
+    return weighted
+
+
+def _scaled(matrix: sparse.csr_array, factors: Real[np.ndarray, " rows"]) -> sparse.csr_array:
+    values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _inverse(values: np.ndarray) -> np.ndarray:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)

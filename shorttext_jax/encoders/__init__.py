@@ -1,0 +1,1 @@
+"""Pretrained encoders: fetching them, and running them in Flax or PyTorch."""

@@ -1,0 +1,49 @@
+"""The settings that the `_plus` models share."""
+
+import dataclasses
+from typing import ClassVar
+
+from shorttext_jax.training.config import ModelConfig, SideInput, inherited
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class PlusConfig(ModelConfig):
+    learns_from_held_out: ClassVar[bool] = True
+
+    embedding_size: int = inherited("embedding_size", 200)
+    encoder: str = setting(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "A pretrained encoder's Hugging Face name or folder. `none` downloads nothing.",
+    )
+    svm_cost: float = setting(0.3, "C of the n-gram SVM: larger fits the rows closer.", above=0)
+    label_sharing: bool = setting(
+        True, "Help rare classes with their own names and their siblings in the taxonomy."
+    )
+    context_rows: float = setting(
+        0.5, "What a row's context weighs as one more row of its class.", least=0
+    )
+    context_weight: float = setting(0.2, "Weight of a network's loss on the context.", least=0)
+    batch_size: int = setting(128, "Rows in one update of a network, over all devices.", least=1)
+    max_length: int = setting(100, "Tokens that a network reads of a text.", least=1)
+    fine_tune_layers: int = setting(
+        0,
+        "Train this many of the encoder's top layers. As many as it has trains all of it.",
+        least=0,
+    )
+    fine_tune_epochs: int = setting(3, "Passes over the rows in fine-tuning.", least=1)
+    fine_tune_rate: float = setting(1e-4, "Adam's largest step size in the encoder.", above=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fine_tune_layers and self.encoder == "none":
+            raise InputError("--fine_tune_layers needs an encoder, and --encoder is none.")
+
+    @property
+    def uses(self) -> set[SideInput]:
+        return {"context", "taxonomy"} if self.label_sharing else {"context"}
+
+    @property
+    def network_size(self) -> int:
+        return self.hidden_size

@@ -1,0 +1,80 @@
+"""Training the encoder's top layers together with the network that reads it."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array
+
+from shorttext_jax.encoders.encoder import Encoder, pooled
+from shorttext_jax.experts.expert import Fold
+from shorttext_jax.experts.network import EncoderNetwork, logits_of, network_task
+from shorttext_jax.text.topic_vectors import unit_length
+from shorttext_jax.training.batching import Buckets, in_fixed_batches
+from shorttext_jax.training.task import Batch, Params, Task, Term
+from shorttext_jax.util.blocks import ScoreBlocks
+from shorttext_jax.util.devices import by_backend
+
+_BATCHES_PER_BUCKET = 4  # a step is so dear that padding soon costs more than compiling
+_WARM_UP = 0.1  # of the steps; a new head's first gradients would harm the encoder
+_WEIGHT_DECAY, _LONGEST_GRADIENT = 0.01, 1.0
+
+
+def fine_tuning_task(encoder: Encoder, fold: Fold) -> Task:
+    """Its parameters are `head` and, of `encoder`, the weights that are trained."""
+    config, data = fold.config, fold.data
+    tokens, training = encoder.tokenize(data.texts), fold.training
+    buckets = Buckets(tokens, training, config.max_length, config.batch_size, _BATCHES_PER_BUCKET)
+
+    def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
+        vectors = encoder.with_weights(params["encoder"]).embed(data.query(rows).texts)
+        yield in_fixed_batches(logits_of(params["head"], fold.features), unit_length(vectors))
+
+    def inputs(rows: np.ndarray, _: np.random.Generator) -> Batch:
+        # A GPU pads more and compiles less. The rows stay the same, so a run can change devices.
+        return {"tokens": buckets.tokens(rows, least=by_backend(cpu=1, accelerator=64))}
+
+    example = np.zeros((1, encoder.width), np.float32)
+    head = network_task(fold, EncoderNetwork.name, buckets.plan, inputs, score, example)
+
+    def loss(params: Params, constants: Params, batch: Batch, key: Array) -> dict[str, Term]:
+        vectors = pooled(encoder.config, constants["frozen"] | params["encoder"], batch["tokens"])
+        inputs = vectors / optax.safe_norm(vectors, 1e-12, axis=1, keepdims=True)
+        return head.loss(params["head"], constants["head"], batch | {"inputs": inputs}, key)
+
+    trained = _top_layers(encoder, config.fine_tune_layers)
+    frozen = {name: array for name, array in encoder.weights.items() if name not in trained}
+    steps = config.fine_tune_epochs * len(head.plan(np.random.default_rng(0)))
+    rates = {"encoder": config.fine_tune_rate, "head": config.learning_rate}
+    optimizers = {part: _adam(rate, steps) for part, rate in rates.items()}
+    return dataclasses.replace(
+        head,
+        name="fine_tuning",
+        params={"encoder": trained, "head": head.params},
+        constants={"frozen": frozen, "head": head.constants},
+        loss=loss,
+        optimizer=optax.chain(
+            optax.clip_by_global_norm(_LONGEST_GRADIENT),
+            optax.partition(optimizers, {part: part for part in rates}),
+        ),
+        # The schedule runs down to zero, so --epochs, which may grow on resume, has no say.
+        epochs=config.fine_tune_epochs,
+        patience=config.fine_tune_epochs,
+    )
+
+
+def _top_layers(encoder: Encoder, count: int) -> Params:
+    layers = encoder.config.bert.layers
+    if count >= layers:
+        return dict(encoder.weights)
+    top = tuple(f"layer_{index}/" for index in range(layers - count, layers))
+    return {name: array for name, array in encoder.weights.items() if name.startswith(top)}
+
+
+def _adam(rate: float, steps: int) -> optax.GradientTransformation:
+    def rise_and_fall(step: Array) -> Array:
+        done = (step + 0.5) / steps
+        return rate * jnp.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+
+    return optax.adamw(rise_and_fall, weight_decay=_WEIGHT_DECAY)

@@ -1,0 +1,63 @@
+"""Texts as the experts read them."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from shorttext_jax.data.dataset import Query
+from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.text.ngrams import Ngrams
+from shorttext_jax.text.topic_vectors import Vectors, WordVectors, unit_length
+from shorttext_jax.text.vocabulary import Ragged
+from shorttext_jax.util.storage import UNSAVED
+
+
+@dataclasses.dataclass
+class Features:
+    """The ways of reading a text. No label enters them, unless the encoder is fine-tuned."""
+
+    ngrams: Ngrams
+    word_vectors: WordVectors
+    encoder: Encoder | None
+    # The encoder's vectors of a run's texts, which all its folds share.
+    embedded: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, metadata=UNSAVED)
+
+    def embed(self, texts: list[str]) -> Vectors:
+        assert self.encoder is not None
+        if texts and all(text in self.embedded for text in texts):
+            return np.stack([self.embedded[text] for text in texts])
+        return unit_length(self.encoder.embed(texts))
+
+
+@dataclasses.dataclass
+class Rows:
+    """Each reading is computed when an expert first asks for it."""
+
+    query: Query
+    features: Features
+    experts: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # the stack's, by name
+
+    @property
+    def texts(self) -> list[str]:
+        return self.query.texts
+
+    @functools.cached_property
+    def ngrams(self) -> sparse.csr_array:
+        return self.features.ngrams.transform(self.texts)
+
+    @functools.cached_property
+    def tokens(self) -> Ragged:
+        return self.features.word_vectors.vocabulary.encode(self.texts)
+
+    @functools.cached_property
+    def word_means(self) -> Vectors:
+        return self.features.word_vectors.mean(self.tokens)
+
+    @functools.cached_property
+    def vectors(self) -> Vectors:
+        """The encoder's, at length 1."""
+        return self.features.embed(self.texts)

@@ -1,0 +1,243 @@
+"""A model that adds up its experts' evidence, with weights that are fitted out of fold."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+
+from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.repeats import text_keys
+from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.experts.blend import Blend
+from shorttext_jax.experts.classes import ClassNames, ClassSizes
+from shorttext_jax.experts.config import PlusConfig
+from shorttext_jax.experts.expert import Evidence, Expert, Scores
+from shorttext_jax.experts.fitting import Fit, fit_experts
+from shorttext_jax.experts.folds import RowNumbers
+from shorttext_jax.experts.kernel import EncoderKernel
+from shorttext_jax.experts.network import EncoderNetwork
+from shorttext_jax.experts.ngram_svm import NgramSVM
+from shorttext_jax.experts.ridge import EncoderRidge, WordRidge
+from shorttext_jax.experts.rows import Features, Rows
+from shorttext_jax.text.corpus import has_training_context
+from shorttext_jax.text.topic_vectors import unit_length
+from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.training.labels import Targets
+from shorttext_jax.training.scorer import Earlier, HeldOut, Scorer
+from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import BLOCK_ROWS, ScoreBlocks, blocks
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.storage import UNSAVED, Parts, fields_from_parts, from_parts, ungroup
+
+_log = logging.getLogger(__name__)
+
+EXPERTS = (
+    NgramSVM,
+    ClassSizes,
+    ClassNames,
+    WordRidge,
+    EncoderRidge,
+    EncoderKernel,
+    EncoderNetwork,
+)
+
+_SCORES_PER_BLOCK = 1 << 21
+_MAX_CASES, _MAX_CASE_SCORES = 20_000, 6_000_000  # rows, and rows × classes
+_SHOWN_WORDS = 5000  # a generated context is told in the commonest
+
+
+class Cases(NamedTuple):
+    """Rows with evidence from experts that had not seen them."""
+
+    rows: RowNumbers
+    evidence: Evidence
+    truth: sparse.csr_array
+    weights: Float[np.ndarray, " rows"]
+
+    def take(self, kept: np.ndarray) -> "Cases":
+        evidence = {kind: scores[kept] for kind, scores in self.evidence.items()}
+        return Cases(self.rows[kept], evidence, self.truth[kept], self.weights[kept])
+
+
+@dataclasses.dataclass(frozen=True)
+class Stack(Scorer):
+    expert_classes: ClassVar[tuple[type[Expert], ...]] = EXPERTS
+    training_cases: ClassVar[int] = 2000  # how many out-of-fold training rows its weights want
+
+    config: Any = dataclasses.field(metadata=UNSAVED)
+    features: Features
+    expert_names: list[str]
+    experts: dict[str, Expert]
+    blend: Blend
+    has_context: bool
+    before_held_out: HeldOut | None = dataclasses.field(
+        default=None, metadata=UNSAVED, kw_only=True
+    )
+
+    fetch = staticmethod(Encoder.fetch)
+
+    @classmethod
+    def fit(
+        cls, config: PlusConfig, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
+    ) -> Self:
+        return cls.fit_from(config, data, workspace, encoder_for(config, earlier), earlier)
+
+    @classmethod
+    def fit_from(
+        cls,
+        config: PlusConfig,
+        data: Dataset,
+        workspace: Workspace,
+        encoder: Encoder | None,
+        earlier: Earlier | None,
+        **fields: Any,
+    ) -> Self:
+        """`fields` are a subclass's own."""
+        has_context = has_training_context(data) or bool(earlier and earlier.scorer.has_context)
+        fits = fit_experts(
+            cls.expert_classes,
+            config,
+            data,
+            workspace,
+            encoder,
+            earlier,
+            cls.training_cases,
+            fields,
+        )
+
+        def stack(fit: Fit) -> Any:
+            unweighted = Blend([], np.zeros(0))
+            own = fit.fold.features, list(fit.experts), fit.experts, unweighted, has_context
+            return cls(config, *own, **fields)
+
+        cases = _cases(
+            config, data, [(stack(fit), fit.unseen) for fit in fits.folds], stack(fits.last)
+        )
+        prior = {
+            f"{name}/{kind}": weight
+            for name, expert in fits.last.experts.items()
+            for kind, weight in expert.weights.items()
+            if f"{name}/{kind}" in cases.evidence
+        }
+        blend = Blend(list(prior), np.array(list(prior.values()), np.float32))
+        combiner, rows, logits = cls.combine(config, data, workspace, blend, cases)
+        weights = zip(combiner["blend"].kinds, combiner["blend"].weights, strict=True)
+        _log.info(
+            "Weights: %s", ", ".join(f"{kind} {w:.1f}" for kind, w in weights if abs(w) >= 0.05)
+        )
+        held_out = HeldOut(dataclasses.replace(stack(fits.held_out), **combiner), rows, logits)
+        features = dataclasses.replace(fits.last.fold.features, embedded={})
+        return dataclasses.replace(
+            stack(fits.last), **combiner, features=features, before_held_out=held_out
+        )
+
+    @classmethod
+    def combine(
+        cls, config: Any, data: Dataset, workspace: Workspace, prior: Blend, cases: Cases
+    ) -> tuple[dict[str, Any], RowNumbers, Scores]:
+        """The fields that combine the evidence; and rows, with logits that owe them nothing."""
+
+        def fitted(own: Cases) -> Blend:
+            if not own.weights.any():
+                return prior
+            return prior.fit(own.evidence, own.truth, own.weights, data.multi_label)
+
+        cases = cases._replace(evidence={kind: cases.evidence[kind] for kind in prior.kinds})
+        logits, odd = (
+            np.zeros(cases.truth.shape, np.float32),
+            text_keys(data.query(cases.rows).texts) % 2 > 0,
+        )
+        for half in (odd, ~odd):
+            logits[half] = fitted(cases.take(~half)).logits(cases.take(half).evidence)
+        return {"blend": fitted(cases)}, cases.rows, logits
+
+    @classmethod
+    def from_parts(cls, parts: Parts, config: PlusConfig) -> Self:
+        classes = {own.name: own for own in cls.expert_classes}
+        if unknown := set(parts["expert_names"]) - classes.keys():
+            raise InputError(f"The model has the expert {min(unknown)!r}, which this code lacks.")
+        experts = {
+            name: from_parts(classes[name], ungroup(f"experts/{name}", parts), config=config)
+            for name in parts["expert_names"]
+        }
+        return fields_from_parts(cls, parts, config=config, experts=experts)
+
+    def evidence(self, query: Query) -> Iterator[Evidence]:
+        """Every expert's, a block of rows at a time."""
+        query, classes = self.placed(query), len(self.experts[ClassSizes.name].sizes)  # type: ignore[attr-defined]
+        size = int(np.clip(_SCORES_PER_BLOCK // classes, 1, BLOCK_ROWS))
+        for block in blocks(np.arange(len(query.texts)), size):
+            rows = Rows(query.take(block), self.features, self.experts)
+            yield {
+                f"{name}/{kind}": scores
+                for name, expert in self.experts.items()
+                for kind, scores in expert.score(rows).items()
+            }
+
+    def scores(self, query: Query) -> ScoreBlocks:
+        return map(self.blend.logits, self.evidence(query))
+
+    def held_out(self) -> HeldOut | None:
+        return self.before_held_out
+
+    def known_words(self) -> Vocabulary:
+        return self.features.word_vectors.vocabulary
+
+    def reads(self, word: str) -> bool:
+        encoder = self.features.encoder
+        return self.features.ngrams.spells(word) or bool(encoder and encoder.knows(word))
+
+    def embeddings(self, query: Query) -> Float[np.ndarray, "rows width"]:
+        rows = Rows(query, self.features)
+        return (
+            np.hstack([rows.word_means, rows.vectors]) if self.features.encoder else rows.word_means
+        )
+
+    def generated_context(self, text: str, count: int) -> list[str]:
+        """The common words nearest to the text, among vectors that were learnt from contexts."""
+        words, (mean,) = self.features.word_vectors, Rows(Query([text]), self.features).word_means
+        if not (self.has_context and mean.any()):
+            return []
+        nearness = unit_length(words.vectors[:_SHOWN_WORDS]) @ mean
+        return [words.words[word] for word in np.argsort(-nearness)[:count]]
+
+
+def encoder_for(config: PlusConfig, earlier: Earlier | None) -> Encoder | None:
+    if earlier and earlier.scorer.config.encoder == config.encoder:
+        return earlier.scorer.features.encoder
+    return None if config.encoder == "none" else Encoder.fetch(config.encoder)
+
+
+def _cases(
+    config: PlusConfig, data: Dataset, folds: list[tuple[Stack, RowNumbers]], last: Stack
+) -> Cases:
+    """Test rows only score, so they are left out. If the rest are too many, they are a sample."""
+    rows = np.concatenate([np.zeros(0, int), *(unseen for _, unseen in folds)])
+    rows = np.random.default_rng(config.seed).permutation(rows[data.split[rows] != Split.TEST])
+    rows = rows[: min(_MAX_CASES, _MAX_CASE_SCORES // len(data.classes))]
+    weights = Targets(
+        data.with_training(data.rows(*data.labelled_parts)), config.class_weight
+    ).weights
+    # An empty block, so that the kinds are known even if there is no row.
+    found = [
+        {
+            kind: scores[:0]
+            for kind, scores in next(last.evidence(data.query(data.rows(Split.TRAIN)[:1]))).items()
+        }
+    ]
+    order = [rows[:0]]
+    for stack, unseen in folds:
+        order.append(own := unseen[np.isin(unseen, rows)])
+        found += stack.evidence(data.query(own))
+        # A row that took its whole class with it would teach that the emptiest class is right.
+        others = data.labels.sum(axis=0) - data.labels[unseen].sum(axis=0)
+        weights[own] *= (data.labels[own] @ others > 0) | (data.labels[own].sum(axis=1) == 0)
+    rows = np.concatenate(order)
+    evidence = {
+        kind: np.concatenate([block.pop(kind) for block in found]) for kind in list(found[0])
+    }
+    return Cases(rows, evidence, data.labels[rows], weights[rows])

@@ -1,0 +1,136 @@
+"""Probabilities that mean what they say, and thresholds that give a wanted precision."""
+
+import dataclasses
+import functools
+import math
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import optimize, sparse
+
+from shorttext_jax.evaluation.ranking import Ranking
+from shorttext_jax.experts.blend import fit_weights
+from shorttext_jax.inference.precision import Confidences, Correct, assured_threshold, fewest_rows
+from shorttext_jax.util.errors import InputError
+
+Logits = Float[np.ndarray, "rows classes"]
+
+_BINS = 15
+_PRIOR_DEVIATION = 0.45  # of the scale and the offset
+_LEAST_SCALE = 0.05  # above zero, so that calibration never changes a row's best class
+_MOST_CHANGE = 1.0  # of the scale's logarithm, and of the bend
+_LEAST_RECORDED = 0.02  # the probability of a row's further labels
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """A line through the logits, and how the labels that it gave on validation rows fared."""
+
+    line: Float[np.ndarray, " 2"]  # scale and offset
+    confidences: Confidences
+    correct: Correct
+    ranks: Int[np.ndarray, " labels"]  # each label's place in its row
+    bend: Float[np.ndarray, ""]
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(
+            np.array([1, 0], np.float32),
+            np.zeros(0),
+            np.zeros(0, bool),
+            np.zeros(0, int),
+            np.zeros(()),
+        )
+
+    @classmethod
+    def fit(cls, logits: Logits, truth: sparse.csr_array, multi_label: bool) -> Self:
+        """Temperature scaling. The offset matters only where each class has its own sigmoid."""
+        experts = np.stack([logits, np.ones_like(logits)])
+        line = fit_weights(
+            experts, truth, multi_label, cls.none().line, np.full(2, _PRIOR_DEVIATION)
+        )
+        line[0] = max(line[0], _LEAST_SCALE)
+        scale, bend = (1.0, 0.0) if multi_label else _scale_and_bend(line[0] * logits, truth)
+        line[0] *= scale
+        fitted = dataclasses.replace(cls.none(), line=line, bend=np.array(bend))
+        ranking = Ranking.of([fitted.apply(logits)], multi_label)
+        listed = ranking.chosen(_LEAST_RECORDED if multi_label else None)
+        listed[:, 0] = True
+        labels = ranking.probabilities[listed], ranking.correct(truth)[listed], listed.nonzero()[1]
+        return cls(line, *labels, fitted.bend)
+
+    def apply(self, logits: Logits) -> Logits:
+        scaled = self.line[0] * logits + self.line[1]
+        return _bent(scaled, float(self.bend)) if self.bend else scaled
+
+    def threshold_for(self, precision: float) -> float:
+        """Rows like the validation rows reach `precision` at it, for 19 in 20 draws of those."""
+        if not len(self.correct):
+            raise InputError(
+                "--target_precision needs validation rows, and this model was trained without. "
+                "Use --threshold, or train on more rows."
+            )
+        test = functools.partial(assured_threshold, self.confidences, self.correct, self.ranks)
+        if (threshold := test(precision)) is not None:
+            return threshold
+        lower = (percent / 100 for percent in range(math.ceil(100 * precision) - 1, -1, -1))
+        most = next(share for share in lower if test(share) is not None)
+        needed = f"{fewest_rows(precision):,.0f}" if precision < 1 else "endlessly many"
+        raise InputError(
+            f"No threshold assures a precision of {precision:.1%} on the "
+            f"{np.sum(self.ranks == 0):,} validation rows; the most is {most:.0%}. It takes at "
+            f"least {needed} rows that the model gets right. Ask for less, or train with more "
+            "rows or a larger --validation_share."
+        )
+
+
+def _best_probability(logits: Logits) -> Float[np.ndarray, " rows"]:
+    return 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1, dtype=np.float64)
+
+
+def _bent(logits: Logits, bend: float) -> Logits:
+    """A temperature for each row. A negative bend flattens sure rows and sharpens unsure ones."""
+    factors = np.exp(bend * (_best_probability(logits) - 0.5))
+    return logits * factors[:, None].astype(logits.dtype)
+
+
+def _scale_and_bend(logits: Logits, truth: sparse.csr_array) -> tuple[float, float]:
+    """Those that give the best class's probability the least squared error.
+
+    The likelihood alone lets a few true classes with very low scores flatten every row.
+    """
+    correct = truth[np.arange(len(logits)), logits.argmax(axis=1)]
+
+    def error(change: np.ndarray) -> float:
+        confidences = _best_probability(_bent(math.exp(change[0]) * logits, change[1]))
+        return np.sum((confidences - correct) ** 2) + change @ change  # few rows change little
+
+    bounds, step = [(-_MOST_CHANGE, _MOST_CHANGE)] * 2, {"eps": 1e-3, "ftol": 1e-6}
+    log_scale, bend = optimize.minimize(error, np.zeros(2), bounds=bounds, options=step).x
+    return math.exp(log_scale), bend
+
+
+def wilson_interval(
+    share: np.ndarray | float, count: np.ndarray | int, deviations: float = 1.96
+) -> tuple[np.ndarray, np.ndarray]:
+    pull = deviations**2 / count
+    spread = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return (share + pull / 2 - spread) / (1 + pull), (share + pull / 2 + spread) / (1 + pull)
+
+
+def reliability(
+    confidences: Confidences, correct: Correct
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each bin of equal width that is not empty: its size, mean confidence and precision."""
+    bins = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
+    sizes = np.bincount(bins)
+    claimed, found = (np.bincount(bins, values)[sizes > 0] for values in (confidences, correct))
+    sizes = sizes[sizes > 0]
+    return sizes, claimed / sizes, found / sizes
+
+
+def calibration_error(confidences: Confidences, correct: Correct) -> float:
+    """The expected calibration error."""
+    sizes, claimed, found = reliability(confidences, correct)
+    return float(np.average(np.abs(claimed - found), weights=sizes)) if len(sizes) else 0.0

@@ -1,0 +1,181 @@
+"""A fitted model of any kind: its scores turned into probabilities, labels and metrics."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Bool, Float
+from scipy import sparse, special
+
+from shorttext_jax.data.columns import listing
+from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.repeats import Keys, among, id_keys, text_groups, text_keys
+from shorttext_jax.evaluation.metrics import Metrics, measure
+from shorttext_jax.evaluation.ranking import Ranking, best_threshold, probabilities
+from shorttext_jax.inference.calibration import Calibration, calibration_error
+from shorttext_jax.text.coverage import readable
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.training.scorer import HeldOut, Scorer
+from shorttext_jax.util.blocks import ScoreBlocks
+from shorttext_jax.util.errors import InputError, require_share, warn
+from shorttext_jax.util.storage import Parts
+
+_log = logging.getLogger(__name__)
+
+_GUESS = 0.005  # how far above even odds a guess may get
+
+
+@dataclasses.dataclass(frozen=True)
+class Classifier:
+    config: ModelConfig
+    scorer: Scorer
+    classes: list[str]
+    threshold: float | None  # None unless rows have several labels
+    options: DataOptions  # how the training file was read, and so how new files are
+    label_type: str = "str"  # what the labels were before they became text
+    calibration: Calibration = dataclasses.field(default_factory=Calibration.none)
+    trained: Keys | None = None  # of the rows that it learnt labels from, if that is known
+    indicator_columns: int = 0  # of the matrix that held the labels, where one did
+    # Links that training was given for ids that it was not, as in cross-validation.
+    later_links: LinkTables | None = None
+    # How it differed before it learnt from its held-out rows. A student is scored through that.
+    earlier_state: Parts = dataclasses.field(default_factory=dict)
+
+    def calibrated(self, data: Dataset, held_out: HeldOut | None) -> "Classifier":
+        """On out-of-fold logits where the fit has them, and else on the validation rows."""
+        rows = held_out.rows if held_out else data.validation_sample(self.config.seed)
+        # A text that stands here twice, or that the model has seen, is no fresh evidence.
+        kept = np.unique(text_groups(text_keys(data.query(rows).texts)), return_index=True)[1]
+        seen = self.having_learnt(data, Split.TRAIN).trained_on(data.query(rows[kept]))
+        kept = kept[~seen | (data.split[rows[kept]] == Split.TRAIN)]
+        if not len(kept):
+            return self
+        query, truth = data.query(rows[kept]), data.labels[rows[kept]]
+        logits = np.concatenate(
+            list(self.logits(query, scores=[held_out.logits[kept]] if held_out else None))
+        )
+        calibration, threshold = Calibration.fit(logits, truth, data.multi_label), None
+        if data.multi_label:
+            threshold = best_threshold(Ranking.of([calibration.apply(logits)], True), truth)
+            _log.info("Labels are given from a probability of %.2f", threshold)
+        return dataclasses.replace(self, calibration=calibration, threshold=threshold)
+
+    def having_learnt(self, data: Dataset, *parts: Split) -> "Classifier":
+        """With those rows among the ones that it has `trained` on."""
+        keys = self._identities(data.query(data.rows(*parts)))
+        earlier = [] if self.trained is None else [self.trained]
+        return dataclasses.replace(self, trained=np.unique(np.concatenate(keys + earlier)))
+
+    @property
+    def multi_label(self) -> bool:
+        return self.threshold is not None
+
+    def trained_on(self, query: Query) -> Bool[np.ndarray, " rows"]:
+        """By its text or, in a graph, by its id."""
+        if self.trained is None:
+            return np.zeros(len(query.texts), bool)
+        return np.any([among(keys, self.trained) for keys in self._identities(query)], axis=0)
+
+    def _identities(self, query: Query) -> list[Keys]:
+        ids = [id_keys(query.ids)] if query.ids and "graph" in self.config.uses else []
+        return [text_keys(query.texts), *ids]
+
+    def logits(
+        self,
+        query: Query,
+        on_rows: Callable[[int], Any] = int,
+        scores: Iterable[np.ndarray] | None = None,
+    ) -> ScoreBlocks:
+        """Calibrated. A row with nothing to read and no edge keeps its ranking, at even odds.
+
+        `scores` stand in for the scorer's.
+        """
+        if not query.texts:
+            return
+        query = self.scorer.placed(query)
+        guesses = ~readable(query.texts, self.scorer.known_words().index, self.scorer.reads)
+        if guesses.any():
+            guesses &= ~self.scorer.connected(query)
+        even = -np.log(len(self.classes))
+        if self.threshold is not None:  # low enough that no label is given
+            even = min(even, special.logit(self.threshold / 2))
+        for block in map(self.calibration.apply, scores or self.scorer.scores(query)):
+            here, guesses = guesses[: len(block)], guesses[len(block) :]
+            if here.any():
+                leaning = special.softmax(block[here], axis=1)
+                block[here] = _GUESS * leaning + even
+            on_rows(len(block))
+            yield block
+
+    def probabilities(self, query: Query) -> Float[np.ndarray, "rows classes"]:
+        found = [probabilities(logits, self.multi_label) for logits in self.logits(query)]
+        return np.concatenate(found) if found else np.zeros((0, len(self.classes)))
+
+    def rank(self, query: Query, top_k: int = 1, on_rows: Callable[[int], Any] = int) -> Ranking:
+        nothing = [np.zeros((0, len(self.classes)))]  # so that no rows still have `top_k` ranks
+        blocks = self.logits(query, on_rows) if query.texts else nothing
+        return Ranking.of(blocks, self.multi_label, top_k)
+
+    def least_probability(
+        self, threshold: float | None, target_precision: float | None
+    ) -> float | None:
+        """What a label must reach to be given, or None if every row gets one."""
+        if threshold is not None and target_precision is not None:
+            raise InputError("--target_precision chooses the threshold. Pass only one of the two.")
+        require_share(threshold=threshold, target_precision=target_precision)
+        if target_precision is None:
+            return threshold
+        above_guesses = (1 + 2 * _GUESS) / (len(self.classes) + self.multi_label)
+        return max(self.calibration.threshold_for(target_precision), above_guesses)
+
+    def chosen(self, ranking: Ranking, least: float | None = None) -> np.ndarray:
+        """Which of the ranked classes are given as labels. With `least`, a row may get none."""
+        if least is None:
+            return ranking.chosen(self.threshold)
+        return ranking.chosen(least if self.multi_label else None) & (
+            ranking.probabilities >= least
+        )
+
+    def measure(self, ranking: Ranking, truth: sparse.csr_array) -> Metrics:
+        """`truth` may have columns beyond `classes`, for labels that training never saw."""
+        given = ranking.indicator(self.threshold, truth.shape[1])
+        chosen = self.chosen(ranking)
+        error = calibration_error(ranking.probabilities[chosen], ranking.correct(truth)[chosen])
+        return measure(truth, given, self.multi_label) | {"calibration_error": error}
+
+    def truth(self, labels: list[list[str]]) -> tuple[sparse.csr_array, list[str]]:
+        """The labels as an indicator matrix, and its columns' names: `classes`, then any others."""
+        columns = {name: number for number, name in enumerate(self.classes)}
+        numbers = [columns.setdefault(name, len(columns)) for row in labels for name in row]
+        if unseen := list(columns)[len(self.classes) :]:
+            warn(f"The model has never seen {listing(unseen)}; such labels count as missed.")
+        arrays = (
+            np.ones(len(numbers), bool),
+            np.array(numbers, int),
+            np.cumsum([0, *map(len, labels)]),
+        )
+        return sparse.csr_array(arrays, (len(labels), len(columns))), list(columns)
+
+    def table(
+        self, query: Query, ranking: Ranking, top_k: int = 1, least: float | None = None
+    ) -> pa.Table:
+        """`id` where there are ids, `text`, `label`, `probability`, then `label_2` and so on."""
+        columns = {} if query.ids is None else {"id": pa.array(query.ids, pa.string())}
+        columns["text"] = pa.array(query.texts, pa.string())
+        names, chosen = pa.array(self.classes, pa.string()), self.chosen(ranking, least)
+        for rank in range(min(top_k, ranking.classes.shape[1])):
+            suffix = f"_{rank + 1}" if rank else ""
+            withheld = None if rank else ~chosen[:, 0]
+            columns[f"label{suffix}"] = names.take(
+                pa.array(ranking.classes[:, rank], mask=withheld)
+            )
+            columns[f"probability{suffix}"] = pa.array(ranking.probabilities[:, rank])
+        if self.multi_label:
+            starts = np.cumsum([0, *chosen.sum(axis=1)])
+            columns["label"] = pa.ListArray.from_arrays(starts, names.take(ranking.classes[chosen]))
+            columns["probability"] = pa.ListArray.from_arrays(starts, ranking.probabilities[chosen])
+        return pa.table(columns)

@@ -1,0 +1,106 @@
+"""Why a model gave one text its label. It asks the model itself, so it works for any."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Float
+from scipy import special
+
+from shorttext_jax.data.dataset import LinkTables, Query
+from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.text.tokens import word_pieces
+
+_MAX_WORDS, _MAX_CHARACTERS = 64, 2000
+_CONTEXT_WORDS, _NEIGHBOURS_TRIED, _SHOWN = 10, 32, 8
+
+
+class Word(NamedTuple):
+    word: str
+    effect: float  # how far the label's log-odds fall without this word
+
+
+class Neighbour(NamedTuple):
+    id: str
+    text: str
+    effect: float  # how far the label's log-odds rise with an edge to this row alone
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    """`words` and `neighbours` have the strongest support for `label` first."""
+
+    text: str
+    label: object
+    probability: float
+    words: list[Word]
+    context: list[str]  # the words of the context that a PACS model generated
+    neighbours: list[Neighbour]
+    given: bool = True  # False if the text has none of the classes, and `label` is only the nearest
+
+    def __str__(self) -> str:
+        nearest = "" if self.given else "None of the classes. The nearest is "
+        lines = [f"{self.text}\n{nearest}{self.label} ({self.probability:.1%})"]
+        if self.words:
+            lines += ["\nWords, by their effect on the label's log-odds:"]
+            lines += [f"  {effect:+6.2f}  {word}" for word, effect in self.words[:_SHOWN]]
+        if self.context:
+            lines += [f"\nGenerated context: {', '.join(self.context)}"]
+        if self.neighbours:
+            lines += ["\nNeighbours, by their effect on the label's log-odds:"]
+            lines += [f"  {effect:+6.2f}  {name}  {text}" for name, text, effect in self.neighbours]
+        return "\n".join(lines)
+
+
+def explain(model: Classifier, query: Query) -> Explanation:
+    """`query` has one row."""
+    (text,) = query.texts
+    # Its links are usually those of a whole batch, and so name other new rows too.
+    query = model.scorer.placed(query, quiet=True)
+    ranking = model.rank(query)
+    label = int(ranking.classes[0, 0])
+    return Explanation(
+        text,
+        model.classes[label],
+        float(ranking.probabilities[0, 0]),
+        _words(model, text[:_MAX_CHARACTERS], label),
+        model.scorer.generated_context(text, _CONTEXT_WORDS),
+        _neighbours(model, query, label),
+        bool(model.chosen(ranking).any()),
+    )
+
+
+def _words(model: Classifier, text: str, label: int) -> list[Word]:
+    """Measured on the text alone, without its edges."""
+    pieces = word_pieces(text)
+    words = list({piece.casefold(): piece for piece in pieces[1::2]}.values())[:_MAX_WORDS]
+    without = [
+        " ".join("".join(p for p in pieces if p.casefold() != word.casefold()).split())
+        for word in words
+    ]
+    whole, *rest = _log_odds(model, Query([text, *without]), label).tolist()
+    found = (Word(word, whole - odds) for word, odds in zip(words, rest, strict=True))
+    return sorted(found, key=lambda word: -word.effect)
+
+
+def _neighbours(model: Classifier, query: Query, label: int) -> list[Neighbour]:
+    """Each is joined to a copy of the text, under an id that no file can hold."""
+    known = model.scorer.neighbours(query, _NEIGHBOURS_TRIED)
+    if not known.ids:
+        return []
+    copies = [f"\0{number}" for number in range(len(known.ids))]
+    weights = np.ones(len(copies), np.float32)
+    links = LinkTables(pa.table({"source": copies, "target": known.ids, "weight": weights}))
+    texts = query.texts * (1 + len(copies))
+    joined = model.scorer.placed(Query(texts + known.texts, ["", *copies, *known.ids], links))
+    alone, *rest = _log_odds(model, joined.take(np.arange(len(texts))), label).tolist()
+    found = map(Neighbour, known.ids, known.texts, (odds - alone for odds in rest))
+    return sorted(found, key=lambda neighbour: -neighbour.effect)[:_SHOWN]
+
+
+def _log_odds(model: Classifier, query: Query, label: int) -> Float[np.ndarray, " rows"]:
+    logits = np.concatenate(list(model.logits(query)))
+    if model.multi_label:
+        return logits[:, label]
+    return logits[:, label] - special.logsumexp(np.delete(logits, label, axis=1), axis=1)

@@ -1,0 +1,77 @@
+"""A model's predictions on labelled rows, beside the truth."""
+
+import dataclasses
+import functools
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.evaluation.metrics import Metrics
+from shorttext_jax.evaluation.ranking import Ranking
+from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.training.scorer import HeldOut
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    name: str  # of these rows, such as "test"
+    model: Classifier
+    query: Query
+    ranking: Ranking
+    truth: sparse.csr_array
+    label_names: list[str]  # of `truth`'s columns: the model's classes, then labels it never saw
+
+    @classmethod
+    def of(cls, name: str, model: Classifier, query: Query, labels: list[list[str] | None]) -> Self:
+        """Keeps the rows whose labels are not None. The others still serve as nodes of a graph."""
+        rows = np.flatnonzero([row is not None for row in labels])
+        truth, names = model.truth([row for row in labels if row is not None])
+        return cls(name, model, query.take(rows), model.rank(query)[rows], truth, names)
+
+    @classmethod
+    def of_part(
+        cls, model: Classifier, data: Dataset, part: Split, held_out: HeldOut | None
+    ) -> Self:
+        """Rows that have out-of-fold logits are scored by those."""
+        rows = data.rows(part)
+        known = np.flatnonzero(np.isin(held_out.rows, rows)) if held_out else rows[:0]
+        others = np.setdiff1d(rows, held_out.rows) if held_out else rows
+        ranking = model.rank(data.query(others))
+        if held_out and len(known):
+            query, scores = data.query(held_out.rows[known]), [held_out.logits[known]]
+            own = Ranking.of(model.logits(query, scores=scores), model.multi_label)
+            both = (np.concatenate([getattr(ranking, k), v]) for k, v in vars(own).items())
+            ranking = Ranking(*both)[np.argsort(np.concatenate([others, held_out.rows[known]]))]
+        names = data.classes + data.unseen_classes
+        return cls(part.name.lower(), model, data.query(rows), ranking, data.labels[rows], names)
+
+    def take(self, rows: np.ndarray) -> Self:
+        query, ranking = self.query.take(rows), self.ranking[rows]
+        return dataclasses.replace(self, query=query, ranking=ranking, truth=self.truth[rows])
+
+    def __len__(self) -> int:
+        return len(self.query.texts)
+
+    @functools.cached_property
+    def metrics(self) -> Metrics:
+        return self.model.measure(self.ranking, self.truth)
+
+    def above(self, least: float) -> Metrics:
+        """The share of rows that get a label at this threshold, and of labels that are right."""
+        chosen = self.model.chosen(self.ranking, least)
+        metrics = {"threshold": least, "coverage": float(chosen.any(axis=1).mean())}
+        if chosen.any():
+            metrics["precision"] = float(self.ranking.correct(self.truth)[chosen].mean())
+        return metrics
+
+    def table(self) -> pa.Table:
+        names = pa.array(self.label_names, pa.string()).take(self.truth.indices)
+        true_labels = pa.ListArray.from_arrays(self.truth.indptr, names)
+        if not self.model.multi_label:
+            true_labels = pc.binary_join(true_labels, "|")
+        table = self.model.table(self.query, self.ranking).append_column("true_label", true_labels)
+        return table.append_column("split", pa.repeat(self.name, len(self)))

@@ -1,0 +1,1 @@
+"""A run and its folder: saved models, migrations, reports and studies."""

@@ -1,0 +1,204 @@
+"""Opening what format 1 stored. No other code knows how it differed."""
+
+import dataclasses
+import json
+import re
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from shorttext_jax.data.dataset import Split
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.repeats import Keys, id_keys, text_keys
+from shorttext_jax.runs import run_files
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.util.digest import digest
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.storage import Parts
+
+# The settings that format 1 lacked, with the values that say what it did.
+_OPTIONS = {"columns": "", "separator": "", "label_columns": ""}
+_FLAGS = {"multi_label": False, "exact_labels": False, "learn_from_test": True}
+_FINE_TUNING = {"fine_tune_layers": 0, "fine_tune_epochs": 3, "fine_tune_rate": 1e-4}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "pacs_plus": _FINE_TUNING | {"label_sharing": False},
+    "gr_gcn_plus": _FINE_TUNING
+    | {"context_rows": 0.0, "context_weight": 0.2, "batch_size": 128, "max_length": 100},
+}
+
+# Each array's name then and now, as the patterns' starts. The first that fits holds.
+_STACK = {
+    "(ngrams|word_vectors|encoder)/": r"features/\1/",
+    "(experts/)?svm/bias$": "experts/ngrams/svm/bias",
+}
+_GCN = {"fasttext/": "vectors/", "network/": "params/"}
+_NAMES: dict[str, dict[str, str]] = {
+    "pacs": {
+        "words$": "embedding/vocabulary/words",
+        "pretrained/": "embedding/pretrained/",
+        "context_words$": "context_vocabulary/words",
+        "network/": "params/",
+    },
+    "gr_gcn": _GCN,
+    "gr_gcn_inp": _GCN,
+    "student": {"features/(words|affixes)$": r"features/\1/words"},
+    "pacs_plus": _STACK
+    | {
+        "svm/": "experts/ngrams/svm/weights/",
+        "class_sizes$": "experts/sizes/sizes",
+        "networks/words/": "experts/word_network/params/",
+        "networks/encoder/": "experts/encoder_network/params/",
+        "blend$": "blend/weights",
+        "has_decoder$": "has_context",
+    },
+    "gr_gcn_plus": _STACK
+    | {
+        "experts/svm/": "experts/ngrams/svm/weights/",
+        "labels/parents/": "experts/ngrams/parents/",
+        "experts/class_sizes$": "experts/sizes/sizes",
+        r"labels/(\w+)/spaces/0$": r"experts/names/\1/word_means",
+        r"labels/(\w+)/spaces/1$": r"experts/names/\1/vectors",
+        "labels/": "experts/names/",
+        "experts/spaces/0/": "experts/word_ridge/",
+        "experts/spaces/1/": "experts/encoder_ridge/",
+        "voters/": "experts/votes/",
+        "scaling/": "ranker/",
+        "ranker/": "ranker/params/",
+    },
+}
+_VOTES = (
+    "share log_count two_hops by_likeness likeness compatible their_words homophily log_voters"
+    " log_degree"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Format1Options(DataOptions):
+    groups_texts: ClassVar[bool] = False
+
+
+def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    if manifest["format"] > 1:
+        return manifest
+    return manifest | {
+        "config": _SETTINGS.get(manifest["model"], {}) | manifest["config"],
+        "options": _OPTIONS | _FLAGS | manifest["options"],
+        "indicator_columns": 0,
+    }
+
+
+def upgraded_parts(manifest: dict[str, Any], old: Parts) -> Parts:
+    if manifest["format"] > 1:
+        return old
+    names = _NAMES.get(manifest["model"], {"network/": "params/"})
+    parts = {_renamed(name, names): value for name, value in old.items()}
+    # Each row's labels were listed likeliest first, so a rise is the start of another row.
+    confidences = parts["calibration/confidences"]
+    first = (np.diff(confidences, prepend=-1) > 0) | (manifest["threshold"] is None)
+    places = np.arange(len(first))
+    added: Parts = {
+        "calibration/ranks": places - np.maximum.accumulate(places * first),
+        "calibration/bend": np.zeros(()),
+        "class_count": np.array(len(manifest["classes"])),
+    }
+    if "graph/ids" in parts:
+        added["graph/trained"] = np.diff(parts["graph/labels/indptr"]) > 0
+        keys = text_keys(parts["graph/texts"]), id_keys(parts["graph/ids"])
+        added["trained"] = np.unique([own[added["graph/trained"]] for own in keys])
+    if manifest["model"] in _SETTINGS:
+        added |= _stack_parts(parts)
+    return added | parts
+
+
+def _renamed(name: str, names: dict[str, str]) -> str:
+    found = (re.sub(f"^{old}", new, name) for old, new in names.items() if re.match(old, name))
+    return next(found, name)
+
+
+def _stack_parts(parts: Parts) -> Parts:
+    """Which experts a `_plus` model had, and the order in which it read their evidence."""
+    experts = list(dict.fromkeys(n.split("/")[1] for n in parts if n.startswith("experts/")))
+    added = {"expert_names": experts, "experts/ngrams/hashes": parts["features/ngrams/hashes"]}
+    if "votes" not in experts:
+        networks = [
+            f"{name}/logit" for name in ("word_network", "encoder_network") if name in experts
+        ]
+        return added | {"blend/kinds": ["ngrams/margin", "sizes/log_share", *networks]}
+    ridges = [name for name in ("word_ridge", "encoder_ridge") if name in experts]
+    kinds = ["ngrams/margin", "ngrams/behind", "ngrams/belief", "sizes/log_count"]
+    kinds += [f"{name}/{kind}" for name in ridges for kind in ("ridge", "cosine", "behind")]
+    if named := "names" in experts:
+        readings = ("ngrams", "words", "vectors")[: 1 + len(ridges)]
+        kinds += [f"names/{text}_{kind}" for text in ("name", "path") for kind in readings]
+    kinds += ["ngrams/siblings"] * named + [f"votes/{kind}" for kind in _VOTES.split()]
+    return added | {
+        "blend/kinds": ["ngrams/margin", f"{ridges[-1]}/ridge", "votes/trusted"],
+        "blend/weights": np.array([5, 2.5, 1], np.float32),
+        "ranker/kinds": kinds + ["votes/siblings"] * named,
+        "experts/votes/trust": np.zeros_like(parts["experts/sizes/sizes"]),
+        "has_context": np.array(False),
+    }
+
+
+def upgraded_record(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """A run's record. What it does not say cannot differ from the `new` one's."""
+    if old["format"] > 1:
+        return old
+    return new | old | {"settings": new["settings"] | old["settings"]}
+
+
+def starts_again(folder: Path) -> bool:
+    """An unfinished `_plus` run's stages do not fit today's experts."""
+    return _is_plus(run_files.read_record(folder)) and not (folder / "metrics.json").exists()
+
+
+def stays_as_it_is(folder: Path, config: ModelConfig) -> bool:
+    """Whether this is a finished `_plus` run, which the same command leaves alone."""
+    if not _is_plus(run_files.read_record(folder)):
+        return False
+    manifest = json.loads((folder / "model" / run_files.MANIFEST).read_bytes())
+    if manifest["config"]["epochs"] != config.epochs:
+        raise InputError(
+            f"{folder} is from an earlier release, whose {config.name} cannot train for more "
+            "epochs. Start from it with --init_from, or replace it with --overwrite."
+        )
+    return True
+
+
+def _is_plus(record: dict[str, Any] | None) -> bool:
+    return bool(record and record["format"] == 1 and record["settings"]["model"] in _SETTINGS)
+
+
+def reading_options(options: DataOptions, folder: Path | None) -> DataOptions:
+    """Those that give the run in `folder` the classes and the split that it began with."""
+    record = run_files.read_record(folder) if folder else None
+    if not (folder and record and record["format"] == 1):
+        return options
+    if not any((folder / name).exists() for name in ("stages", "checkpoints", "model")):
+        return options
+    return dataclasses.replace(_Format1Options(**dataclasses.asdict(options)), exact_labels=True)
+
+
+def keyed_options(options: DataOptions) -> dict[str, Any]:
+    """Those that name a run in a study's store. The later ones show in the data's fingerprints."""
+    later = _OPTIONS | _FLAGS
+    return {name: value for name, value in dataclasses.asdict(options).items() if name not in later}
+
+
+def trained_keys(folder: Path, options: DataOptions) -> Keys | None:
+    """A text model had no record of its rows. Its run's file has them, if that has not changed."""
+    from shorttext_jax.data.load import load_dataset
+
+    run = run_files.run_of(folder)
+    record, source = run_files.read_record(run), run_files.recorded_flags(run).get("data")
+    if not (record and source):
+        return None
+    try:
+        data, _ = load_dataset(source, reading_options(options, run))
+    except InputError:
+        return None
+    same = (digest(data.texts), digest(data.split))
+    if same != (record["data"]["texts"], record["data"]["splits"]):
+        return None
+    return np.unique(data.text_keys(Split.TRAIN))

@@ -1,0 +1,167 @@
+"""One training run, from a data set to a model and its figures, for launchers and estimators."""
+
+import dataclasses
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shorttext_jax.data.carry_over import with_classes
+from shorttext_jax.data.dataset import Dataset, LinkTables, Split
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.write import write_table
+from shorttext_jax.encoders import hub
+from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.inference.outcome import Outcome
+from shorttext_jax.models import MODELS
+from shorttext_jax.runs import migration, run_files, run_folder
+from shorttext_jax.runs.model_folder import load_model, save_model, with_earlier_state
+from shorttext_jax.runs.origin import Origin
+from shorttext_jax.runs.report.page import render_report
+from shorttext_jax.training import cluster
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.devices import explaining_memory
+from shorttext_jax.util.errors import EncoderError, warn
+from shorttext_jax.util.files import write_text
+from shorttext_jax.util.flagfile import format_flags
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    config: ModelConfig
+    data: Dataset
+    options: DataOptions = dataclasses.field(default_factory=DataOptions)
+    sources: dict[str, str] = dataclasses.field(default_factory=dict)  # --data, --edges and so on
+    label_type: str = "str"
+    origin: Origin | None = None  # `data` has been through its `extend`
+    indicator_columns: int = 0
+    later_links: LinkTables | None = None
+    plain_hold_out: bool = False  # no model learns from held-out rows, as a study needs
+
+    def execute(
+        self, workspace: Workspace, overwrite: bool = False
+    ) -> tuple[Classifier, dict[str, Any]]:
+        """Trains or resumes, and returns the best model with what `metrics.json` holds."""
+        self.config.check(self.data)
+        folder = workspace.folder
+        pinned, encoder = self._pinned(
+            run_files.read_record(folder) if folder and not overwrite else None
+        )
+        self._warn_of_unused()
+        if folder is None or not cluster.is_first():
+            cluster.wait_for_all()  # until the first process has claimed the folder
+            classifier, outcomes = self._train(pinned, workspace)
+            return classifier, self._metrics(outcomes, workspace)
+        settings = {
+            "model": self.config.name,
+            **dataclasses.asdict(self.config),
+            **dataclasses.asdict(self.options),
+        }
+        flags = format_flags(self.sources | settings)
+        with run_folder.locked(folder):
+            started_from: dict[str, str | None] = {"init_from": None, "teacher": None}
+            if self.origin:
+                started_from[self.origin.flag] = f"model {self.origin.checksum[:12]}"
+            inputs = [self.sources[name] for name in self.sources.keys() & run_files.FILE_FLAGS]
+            run_folder.claim(folder, settings | started_from, self.data, encoder, inputs, overwrite)
+            if not (folder / "config.flags").exists():
+                write_text(folder / "config.flags", flags)
+            cluster.wait_for_all()
+            if migration.stays_as_it_is(folder, self.config):
+                return load_model(folder), json.loads((folder / "metrics.json").read_bytes())
+            classifier, outcomes = self._train(pinned, workspace)
+            metrics = self._metrics(outcomes, workspace)
+            save_model(classifier, folder)
+            predictions = pa.concat_tables(outcome.table() for outcome in outcomes)
+            write_table(predictions, str(folder / "predictions.parquet"))
+            report = render_report(classifier, [o for o in outcomes if len(o)], workspace.history)
+            write_text(folder / "report.html", report)
+            (folder / "history.jsonl").touch()  # a model without a network has no epochs
+            write_text(folder / "config.flags", flags)  # --epochs may have grown
+            write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
+        return classifier, metrics
+
+    def _pinned(self, record: dict[str, Any] | None) -> tuple[ModelConfig, dict[str, str]]:
+        """The config with its encoder at one revision, a resumed run's own, and what that is."""
+        config = self.config
+        if self.origin and self.origin.holds_encoder(config):
+            return config, {}
+        if config.encoder == "none" and not config.encoder_family:
+            return config, {}
+        same = record and record["settings"].get("encoder") == config.encoder
+        revision = record.get("encoder", {}).get("revision") if record and same else None
+        try:
+            source = hub.pin(config.encoder, revision)
+            MODELS[config.name].scorer().fetch(source)  # refused before the folder is touched
+        except EncoderError as error:
+            if not config.encoder_family:
+                raise
+            advice = f"needs --encoder to be the name or folder of {config.encoder_family}."
+            raise EncoderError(error.args[0], f"{config.name} {advice}") from error
+        return dataclasses.replace(config, encoder=source), hub.identity(source)
+
+    def _train(self, pinned: ModelConfig, workspace: Workspace) -> tuple[Classifier, list[Outcome]]:
+        origin, data = self.origin, self.data
+        learns = not self.plain_hold_out and (
+            self.config.learns_from_held_out or bool(origin and origin.knows_held_out)
+        )
+        if learns:  # a class may have validation rows alone
+            names = data.classes + data.unseen_classes
+            own = data.labels[data.rows(Split.VALIDATION)].indices
+            data = with_classes(data, [names[label] for label in np.unique(own)])
+        seen = data.for_training(learn_held_out=learns)
+        with explaining_memory(self.config):
+            fit = MODELS[self.config.name].scorer().fit
+            scorer = fit(pinned, seen, workspace, origin.earlier(data) if origin else None)
+        held_out = scorer.held_out()
+        unscored = Classifier(
+            self.config,
+            held_out.scorer if held_out else scorer,
+            data.classes,
+            0.5 if data.multi_label else None,
+            self.options,
+            self.label_type,
+            trained=origin.unscorable if origin else None,
+            indicator_columns=self.indicator_columns,
+            later_links=self.later_links,
+        )
+        before = unscored.calibrated(seen, held_out).having_learnt(seen, Split.TRAIN)
+        classifier = dataclasses.replace(
+            before, scorer=scorer, trained=origin.model.trained if origin else None
+        )
+        classifier = classifier.having_learnt(seen, *seen.learnt_parts)
+        if learns and self.config.learns_from_held_out:  # a student must stay small
+            classifier = with_earlier_state(classifier, before)
+        outcomes = [
+            Outcome.of_part(
+                before if part in seen.learnt_parts else classifier, data, part, held_out
+            )
+            for part in (Split.VALIDATION, Split.TEST)
+        ]
+        return classifier, outcomes
+
+    def _metrics(self, outcomes: list[Outcome], workspace: Workspace) -> dict[str, Any]:
+        devices = workspace.history[-1]["devices"] if workspace.history else 1
+        metrics = {"model": self.config.name, "devices": devices}
+        for outcome in filter(len, outcomes):
+            metrics[outcome.name] = outcome.metrics
+            # A split that the user named is scored as it is, so this is the figure for new texts.
+            (new,) = np.nonzero(~outcome.model.trained_on(outcome.query))
+            if len(new) < len(outcome):
+                repeats = {"repeats_left_out": len(outcome) - len(new)}
+                figures = outcome.take(new).metrics if len(new) else {"rows": 0}
+                metrics[f"{outcome.name}_new_texts"] = figures | repeats
+        return metrics
+
+    def _warn_of_unused(self) -> None:
+        data, options = self.data, self.options
+        given = {
+            "context": (any(data.contexts or ()), f"the contexts ({options.context_column!r})"),
+            "taxonomy": (any(data.paths or ()), f"the taxonomy ({options.taxonomy_column!r})"),
+            "graph": (data.links is not None, "the graph"),
+        }
+        for kind, (present, described) in given.items():
+            if present and kind not in self.config.uses:
+                warn(f"With these settings, {self.config.name} does not use {described}.")

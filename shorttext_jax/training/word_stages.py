@@ -1,0 +1,31 @@
+"""The stages that learn word vectors with gensim."""
+
+from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.text.corpus import corpus
+from shorttext_jax.text.word_vectors import FastTextVectors, train_word2vec
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.training.warm_start import with_new_words
+from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.storage import Parts
+
+
+def word2vec_stage(
+    config: ModelConfig, sentences: list[str], workspace: Workspace, earlier: Parts | None = None
+) -> Parts:
+    """`words` and `vectors`. Those of `earlier` stay as they are."""
+    inputs = sentences, config.embedding_size, config.seed
+
+    def compute() -> Parts:
+        new = train_word2vec(*inputs)
+        return with_new_words(earlier["words"], earlier["vectors"], new) if earlier else new
+
+    return workspace.stage(
+        "word_vectors", compute, ("Word2Vec", *inputs, *(earlier or {}).values())
+    )
+
+
+def fasttext_stage(config: ModelConfig, data: Dataset, workspace: Workspace) -> FastTextVectors:
+    inputs = corpus(data, with_context=False), config.embedding_size, config.seed
+    return workspace.fitted(
+        "word_vectors", FastTextVectors, lambda: FastTextVectors.fit(*inputs), ("FastText", *inputs)
+    )

@@ -1,0 +1,127 @@
+"""Named arrays and string lists in one checksummed file with no pickle, and dataclasses too."""
+
+import dataclasses
+import inspect
+import json
+import types
+import typing
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from scipy import sparse
+
+from shorttext_jax.util.files import replacing
+
+Parts = dict[str, Any]
+"""Names to arrays or lists of strings. Slashes in the names group them."""
+
+Tree = Annotated[dict[str, Any], "nested"]
+"""Dicts inside dicts, as Flax has its parameters. Any other dict is read back flat."""
+
+UNSAVED = {"saved": False}
+"""The metadata of a dataclass's field that `to_parts` passes over."""
+
+DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
+"""What `read_parts` raises on a file that is missing, cut or altered."""
+
+
+def write_parts(parts: Parts, path: Path) -> None:
+    """Writes a zip of `NAME.npy` and `NAME.json` members, which `numpy.load` opens."""
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, value in parts.items():
+            suffix = "json" if isinstance(value, list) else "npy"
+            with archive.open(f"{name}.{suffix}", "w", force_zip64=True) as member:
+                if isinstance(value, list):
+                    member.write(json.dumps(value).encode())
+                else:
+                    np.save(member, np.asarray(value), allow_pickle=False)
+
+
+def read_parts(path: Path) -> Parts:
+    parts: Parts = {}
+    with zipfile.ZipFile(path) as archive:
+        # Checked first, so that a damaged header is never parsed.
+        if (damaged := archive.testzip()) is not None:
+            raise zipfile.BadZipFile(f"wrong checksum for {damaged}")
+        for filename in archive.namelist():
+            name, _, suffix = filename.rpartition(".")
+            with archive.open(filename) as member:
+                is_list = suffix == "json"
+                parts[name] = json.load(member) if is_list else np.lib.format.read_array(member)
+    return parts
+
+
+def group(name: str, parts: Parts) -> Parts:
+    return {f"{name}/{key}": value for key, value in parts.items()}
+
+
+def ungroup(name: str, parts: Parts) -> Parts:
+    prefix = f"{name}/"
+    return {key[len(prefix) :]: value for key, value in parts.items() if key.startswith(prefix)}
+
+
+def to_parts(value: Any) -> Parts:
+    """A dataclass's fields by name, and those of the dataclasses and dicts inside it.
+
+    A field that is None or `UNSAVED` is left out. A class's own `parts` method prevails.
+    """
+    if hasattr(value, "parts"):
+        return value.parts()
+    if sparse.issparse(value):
+        members = {name: getattr(value, name) for name in ("data", "indices", "indptr", "shape")}
+    elif dataclasses.is_dataclass(value):
+        fields = (f.name for f in dataclasses.fields(value) if f.metadata != UNSAVED)
+        members = {name: getattr(value, name) for name in fields}
+    else:
+        members = value
+    parts: Parts = {}
+    for name, member in members.items():
+        if isinstance(member, dict) or sparse.issparse(member) or _is_composite(member):
+            parts |= group(name, to_parts(member))
+        elif member is not None:
+            parts[name] = member if isinstance(member, list) else np.asarray(member)
+    return parts
+
+
+def from_parts(kind: Any, parts: Parts, **given: Any) -> Any:
+    """The inverse of `to_parts`, by the fields' annotations. `given` fields are not read."""
+    if hasattr(kind, "from_parts"):
+        return kind.from_parts(parts, **_taken_by(kind.from_parts, given))
+    if kind is sparse.csr_array:
+        return kind((parts["data"], parts["indices"], parts["indptr"]), tuple(parts["shape"]))
+    if kind == Tree:
+        inner = dict.fromkeys(name.partition("/")[0] for name in parts)
+        return {k: parts[k] if k in parts else from_parts(Tree, ungroup(k, parts)) for k in inner}
+    if not dataclasses.is_dataclass(kind):
+        return parts
+    return fields_from_parts(kind, parts, **given)
+
+
+def fields_from_parts(kind: Any, parts: Parts, **given: Any) -> Any:
+    values, shared = _taken_by(kind, given), {"config": given.get("config")}
+    for field in dataclasses.fields(kind):
+        if field.name in values or field.metadata == UNSAVED:
+            continue
+        own, *others = typing.get_args(field.type) if _is_union(field.type) else [field.type]
+        if field.name in parts:
+            values[field.name] = own(parts[field.name]) if own in (int, bool) else parts[field.name]
+        elif (inside := ungroup(field.name, parts)) or type(None) not in others:
+            values[field.name] = from_parts(own, inside, **shared)
+        else:
+            values[field.name] = None
+    return kind(**values)
+
+
+def _is_composite(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) or hasattr(value, "parts")
+
+
+def _is_union(kind: Any) -> bool:
+    return typing.get_origin(kind) in (typing.Union, types.UnionType)
+
+
+def _taken_by(function: Any, given: dict[str, Any]) -> dict[str, Any]:
+    return {name: given[name] for name in given.keys() & inspect.signature(function).parameters}

@@ -1,0 +1,82 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+
+from shorttext_jax.data.dataset import Query
+from shorttext_jax.evaluation.ranking import Ranking
+from shorttext_jax.inference.outcome import Outcome
+from shorttext_jax.runs.model_folder import load_model
+from shorttext_jax.runs.report.findings import Findings
+
+MARKUP = "<script>document.title='ran'</script><img src=x> {{ 7*7 }}"
+
+
+@pytest.fixture
+def report(launch, trained, rows, tmp_path):
+    """Of rows in which markup is a text, an id and a label."""
+    table = rows[120:].assign(text=rows.text + MARKUP, id=rows.id + MARKUP)
+    table.loc[120, "label"] = MARKUP
+    table.to_csv(tmp_path / "odd.csv", index=False)
+    flags = f"--workdir={trained('pacs_plus')}", f"--data={tmp_path}/odd.csv"
+    status, output, _ = launch("evaluate", *flags, f"--output={tmp_path}/report.html")
+    assert status == 0
+    return tmp_path / "report.html", json.loads(output)
+
+
+def test_every_run_writes_one_file_with_its_score(name, trained):
+    page = (trained(name) / "report.html").read_text()
+    accuracy = json.loads((trained(name) / "metrics.json").read_text())["test"]["accuracy"]
+    assert f'<b id="headline">{accuracy:.1%}</b>' in page
+    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * (2 if "plus" in name else 4)
+    assert ("Neighbour," in page, "Generated context" in page) == (
+        "gcn" in name,
+        name not in ("gr_gcn", "student"),
+    )
+
+
+def test_in_a_browser_it_shows_its_charts_and_markup_stays_text(report):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    path, metrics = report
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+        assert page.inner_text("#headline") == f"{metrics['accuracy']:.1%}"
+        assert page.inner_text("#errors").count(MARKUP) >= 3
+        assert page.locator("script").count() == 0
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
+        page.set_viewport_size({"width": 375, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_markup_is_escaped(report):
+    page = report[0].read_text()
+    assert "<script" not in page
+    assert "&lt;img src=x&gt; {{ 7*7 }}" in page
+
+
+def test_the_tables_agree_with_scikit_learn(trained):
+    model, rng = load_model(trained("pacs_plus")), np.random.default_rng(0)
+    true, given = rng.integers(3, size=(2, 200))
+    ranking = Ranking(given[:, None], rng.random((200, 1)))
+    truth, query = sparse.csr_array(np.eye(3, dtype=bool)[true]), Query(list(map(str, range(200))))
+    findings = Findings(Outcome("test", model, query, ranking, truth, model.classes))
+
+    by_name = sorted(findings.classes(), key=lambda row: row["name"])
+    found = [[row[key] for row in by_name] for key in ("precision", "recall", "f1", "rows")]
+    np.testing.assert_allclose(found, precision_recall_fscore_support(true, given))
+    matrix, place = confusion_matrix(true, given), model.classes.index
+    pairs = [(place(p["true"]), place(p["given"]), p["rows"]) for p in findings.confusions()]
+    assert sorted(pairs) == [(a, b, matrix[a, b]) for a in range(3) for b in range(3) if a != b]
+    surest = np.argmax(ranking.probabilities[:, 0] * (true != given))
+    assert findings.confident_errors()[0]["text"] == str(surest)
