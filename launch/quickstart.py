@@ -1,4 +1,4 @@
-"""Trains both papers' models on installed docstrings, and shows what they predict."""
+"""Trains the default model and both papers' on installed docstrings, and shows what they predict."""
 
 import json
 import sys
@@ -7,8 +7,6 @@ from pathlib import Path
 from launch import train
 from launch.cli import Command, Flag, Given
 
-_MODELS = ("pacs", "gr_gcn")
-_PACS_EPOCHS = 6  # more add a few points, and a minute
 _NEW_TEXTS = [
     "Design a band-pass filter for a noisy signal.",
     "Test whether two samples come from the same distribution.",
@@ -28,34 +26,37 @@ def quickstart(given: Given) -> None:
     for table, path in zip(docstring_tables(), (data, edges), strict=True):
         write_table(table, str(path))
 
-    for name in _MODELS:
-        arguments = [f"--flagfile=launch/flags/paper/{name}.flags"]
-        arguments += ["--flagfile=launch/flags/quickstart.flags"]
-        arguments += [f"--data={data}", f"--workdir={runs / name}"]
-        graph = [f"--edges={edges}", "--context_column="]
-        arguments += graph if name == "gr_gcn" else [f"--epochs={_PACS_EPOCHS}"]
+    def paper(name: str) -> list[str]:
+        return [f"--flagfile=launch/flags/{file}.flags" for file in (f"paper/{name}", "quickstart")]
+
+    models = {
+        "pacs_plus": [f"--encoder={given.get('encoder')}"] if given.get("encoder") else [],
+        "pacs": [*paper("pacs"), "--epochs=6"],  # more add a few points, and a minute
+        "gr_gcn": [*paper("gr_gcn"), f"--edges={edges}", "--context_column="],
+    }
+    for name, own in models.items():
+        arguments = [*own, f"--data={data}", f"--workdir={runs / name}"]
         arguments += ["--overwrite"] if given.get("overwrite") else []
         print("\n$ python -m launch.train", *arguments, flush=True)
         train.train(train.COMMAND.parse(arguments))
-
-    print("\nmodel   test accuracy  largest class")
-    for name in _MODELS:
-        test = json.loads((runs / name / "metrics.json").read_text())["test"]
-        print(f"{name:8}{test['accuracy']:13.1%}{test['largest_class_share']:15.1%}")
-    query = Query(_NEW_TEXTS)
-    for name in _MODELS:
-        model = load_model(runs / name)
+        model, query = load_model(runs / name), Query(_NEW_TEXTS)
         print(f"\n{name} on new texts:")
         for row in model.table(query, model.rank(query)).to_pylist():
             print(f"  {row['label']:18}{row['probability']:5.0%}  {row['text']}")
 
+    print("\nmodel      test accuracy  largest class")
+    for name in models:
+        test = json.loads((runs / name / "metrics.json").read_text())["test"]
+        print(f"{name:11}{test['accuracy']:13.1%}{test['largest_class_share']:15.1%}")
+
 
 COMMAND = Command(
     "quickstart",
-    "Trains PACS and GR-GCN to tell a SciPy or NumPy function's subpackage from its summary line.",
+    "Trains three models to tell a SciPy or NumPy function's subpackage from its summary line.",
     {
         "Run": [
-            Flag("workdir", str, "Where the data and both runs go. [runs]", is_path=True),
+            Flag("workdir", str, "Where the data and the runs go. [runs]", is_path=True),
+            Flag("encoder", str, "The default model's. `none` downloads nothing."),
             Flag("overwrite", bool, "Replace the runs of an earlier quickstart."),
         ]
     },

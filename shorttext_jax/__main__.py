@@ -12,7 +12,7 @@ _COMMANDS = {
     "explain": "Show why a text gets its label.",
     "distill": "Teach a small, fast model from a trained one.",
     "study": "Compare a grid of settings over seeds or folds.",
-    "quickstart": "Train both papers' models on data that is already installed.",
+    "quickstart": "Train the default model and the papers' two on data that is installed.",
 }
 
 
