@@ -14,7 +14,7 @@ import pandas as pd
 from benchmarks import peers
 from benchmarks.datasets import rows_file
 from benchmarks.harness import Bench, Result, cost, mean, percent, print_table, train
-from pacs_jax.plus.config import PACSPlusConfig
+from shorttext_jax.encoders.choice import ENGLISH
 
 _LARGE = ("huffpost", "huffpost_30k", "arxiv", "movies", "banking77")
 _SMALL = ("rotten_tomatoes", "amazon_reviews")  # where one seed is not enough
@@ -43,9 +43,9 @@ def peer_run(bench: Bench, name: str, _: Path, *, encoder: bool) -> Result:
     rows = peers.Rows(rows_file(bench, name))
     if not encoder:
         return peers.svm(rows)
-    from shorttext_jax.encoders.encoder import Encoder
+    from shorttext_jax.encoders.bert_encoder import BertEncoder
 
-    vectors = Encoder.fetch(PACSPlusConfig.encoder).embed(rows.table.text.tolist())
+    vectors = BertEncoder.fetch(ENGLISH).embed(rows.table.text.tolist())
     return peers.svm_plus_logistic(rows, vectors)
 
 
@@ -56,7 +56,7 @@ def fine_tuned_run(bench: Bench, name: str, _: Path, *, bfloat16: bool) -> Resul
     best_epochs: dict[float, int] = {}
 
     def scores(rows: peers.Rows, rate: float) -> np.ndarray:
-        epochs = list(fine_tuned_scores(rows, PACSPlusConfig.encoder, rate, bfloat16=bfloat16))
+        epochs = list(fine_tuned_scores(rows, ENGLISH, rate, bfloat16=bfloat16))
         best = int(np.argmax([rows.accuracy(own, rows.validation) for own in epochs]))
         return epochs[min(best_epochs.setdefault(rate, best), len(epochs) - 1)]
 

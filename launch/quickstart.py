@@ -1,4 +1,4 @@
-"""Trains the default model and both papers' on installed docstrings, and shows what they predict."""
+"""Trains the default model and both papers' on installed docstrings, and shows predictions."""
 
 import json
 import sys

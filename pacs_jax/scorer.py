@@ -40,7 +40,9 @@ class PACSScorer(Scorer):
     context_vocabulary: Vocabulary
     params: Params  # flat, named by path
 
-    fetch = staticmethod(fetch_any)
+    @staticmethod
+    def fetch(config: PACSConfig) -> object:
+        return fetch_any(config.encoder)
 
     @classmethod
     def fit(

@@ -1,7 +1,5 @@
 """Each baseline's settings for a run of seconds."""
 
-import pytest
-
 from tests.tiny_bert import WORDS
 
 _NETWORK = {"embedding_size": 12, "hidden_size": 8, "learning_rate": 0.02, "dropout": 0.1}
@@ -30,7 +28,7 @@ def small_settings(name, bert, scratch):
 
 
 def _random_xlnet(bert, folder):
-    torch = pytest.importorskip("torch")
+    import torch
     import transformers
 
     torch.manual_seed(0)

@@ -16,11 +16,11 @@ from benchmarks.harness import Bench, Result
 from benchmarks.speed.exchange import save
 from benchmarks.speed.ours import pacs_task, tuning_task
 from pacs_jax.config import PACSConfig
-from pacs_jax.plus.config import PACSPlusConfig
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.load import load_dataset
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.encoders.choice import ENGLISH
 from shorttext_jax.text.corpus import corpus
 from shorttext_jax.text.vocabulary import Vocabulary
 
@@ -84,7 +84,7 @@ def gr_gcn(bench: Bench, folder: Path, times: int) -> Result:
 def embedding(bench: Bench, folder: Path, times: int) -> Result:
     data = _headlines(bench)
     rows = np.random.default_rng(0).permutation(len(data.texts))[: _EMBEDDED_TEXTS * times]
-    save(folder, texts=(texts := data.query(rows).texts), encoder=PACSPlusConfig.encoder)
+    save(folder, texts=(texts := data.query(rows).texts), encoder=ENGLISH)
     return {"operations": 2 * _encoder_products(texts)[0], "bytes": 0}
 
 
@@ -95,9 +95,7 @@ def fine_tuning(bench: Bench, folder: Path, times: int) -> Result:
     plan = tuning_task(data, size).plan(np.random.default_rng(0))[: _TUNED_ROWS // size]
     save(folder, data=data, plan=plan, batch_size=size)
     batches = [(data.query(rows).texts, data.labels[rows].indices) for rows in plan]
-    save(
-        folder / "peer", batches=batches, classes=len(data.classes), encoder=PACSPlusConfig.encoder
-    )
+    save(folder / "peer", batches=batches, classes=len(data.classes), encoder=ENGLISH)
     products, weights = _encoder_products(data.query(np.concatenate(plan)).texts)
     return {
         "operations": 6 * products,
@@ -112,7 +110,7 @@ def _headlines(bench: Bench) -> Dataset:
 
 def _encoder_products(texts: list[str]) -> tuple[int, int]:
     """The multiplications of one pass without padding, and the number of weights."""
-    encoder = Encoder.fetch(PACSPlusConfig.encoder)
+    encoder = BertEncoder.fetch(ENGLISH)
     sizes = {name: weights.size for name, weights in encoder.weights.items()}
     per_token = sum(size for name, size in sizes.items() if name.startswith("layer_"))
     return per_token * int(encoder.tokenize(texts).lengths.sum()), sum(sizes.values())

@@ -21,7 +21,8 @@ from pacs_jax.plus.config import PACSPlusConfig
 from pacs_jax.scorer import sized_network
 from pacs_jax.training import Stages
 from shorttext_jax.data.dataset import Dataset
-from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.encoders.choice import ENGLISH
 from shorttext_jax.experts.expert import Fold
 from shorttext_jax.experts.fine_tuning import fine_tuning_task
 from shorttext_jax.experts.rows import Features
@@ -43,7 +44,7 @@ def pacs_task(data: Dataset, words: list[str]) -> Task:
 
 
 def tuning_task(data: Dataset, batch_size: int) -> Task:
-    encoder = Encoder.fetch(PACSPlusConfig.encoder)
+    encoder = BertEncoder.fetch(ENGLISH)
     config = PACSPlusConfig(fine_tune_layers=encoder.config.bert.layers, batch_size=batch_size)
     unread = WordVectors(["word"], np.zeros((1, config.embedding_size), np.float32))
     features = Features(Ngrams.fit(["word"]), unread, encoder)
@@ -75,7 +76,7 @@ def gr_gcn(folder: Path) -> Lap:
 
 def embedding(folder: Path) -> Lap:
     inputs = saved(folder)
-    encoder = Encoder.fetch(inputs["encoder"])
+    encoder = BertEncoder.fetch(inputs["encoder"])
     return lambda: encoder.embed(inputs["texts"])
 
 

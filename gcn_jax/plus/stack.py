@@ -36,7 +36,7 @@ class GRGCNPlus(GraphScorer, Stack):
             data.with_training(data.rows(*data.learnt_parts)), config.item_neighbours
         )
         return cls.fit_from(
-            config, data, workspace, encoder_for(config, earlier), None, graph=graph
+            config, data, workspace, encoder_for(config, workspace, earlier), None, graph=graph
         )
 
     @classmethod

@@ -13,7 +13,7 @@ from pacs_jax.baselines.config import BertSTConfig
 from shorttext_jax.baselines.networks import Head, Output
 from shorttext_jax.baselines.scorer import NetworkScorer, training_words
 from shorttext_jax.data.dataset import Dataset
-from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.layers.bert import Bert, BertConfig
 from shorttext_jax.layers.dropout import RowKeys
 from shorttext_jax.text.vocabulary import PADDING
@@ -46,20 +46,22 @@ def schedule(rate: float, steps_per_epoch: int) -> optax.Schedule:
 
 
 class BertScorer(NetworkScorer):
-    fetch = staticmethod(Encoder.fetch)
+    @staticmethod
+    def fetch(config: BertSTConfig) -> BertEncoder:
+        return BertEncoder.fetch(config.encoder)
 
     @classmethod
     def prepare(
         cls, config: BertSTConfig, data: Dataset, workspace: Workspace
     ) -> tuple[Parts, Params]:
-        encoder = cls.fetch(config.encoder)
+        encoder = cls.fetch(config)
         reading = {name: encoder.parts()[name] for name in ("config", "tokenizer")}
         return reading | {"words": training_words(data)}, group("encoder", encoder.weights)
 
     @functools.cached_property
-    def _reader(self) -> Encoder:
+    def _reader(self) -> BertEncoder:
         """Without weights: those are the network's."""
-        return Encoder.from_parts(self.features)
+        return BertEncoder.from_parts(self.features)
 
     def network(self) -> BertClassifier:
         return BertClassifier(self.config, self._reader.config.bert, self.class_count)

@@ -31,8 +31,8 @@ class XLNetScorer(Scorer):
     classes: int
 
     @staticmethod
-    def fetch(source: str) -> TorchEncoder:
-        with reading_encoder(source):
+    def fetch(config: XLNetSTConfig) -> TorchEncoder:
+        with reading_encoder(source := config.encoder):
             if read_settings(source).get("model_type") != "xlnet":
                 raise InputError("it is not an XLNet")
         return TorchEncoder.fetch(source)
@@ -46,7 +46,7 @@ class XLNetScorer(Scorer):
         earlier: Earlier | None = None,
     ) -> Self:
         words = Vocabulary(training_words(data))
-        scorer = cls(config, words, cls.fetch(config.encoder), len(data.classes))
+        scorer = cls(config, words, cls.fetch(config), len(data.classes))
         Trainer(scorer, data).train(workspace)
         return scorer
 

@@ -1,139 +1,43 @@
-"""A pretrained BERT: one vector for each text, or for each token."""
+"""What the stack asks of a pretrained encoder, and which implementation runs one."""
 
-import dataclasses
-import functools
-import json
-from collections.abc import Iterator, Mapping
+from typing import Protocol
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import traverse_util
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float
 
-from shorttext_jax.encoders.pretrained import EncoderConfig, read_pretrained
-from shorttext_jax.encoders.subwords import build_tokenizer, subword_tokens
-from shorttext_jax.layers.bert import Bert, BertConfig
-from shorttext_jax.text.coverage import by_pieces
-from shorttext_jax.text.vocabulary import PADDING, Ragged
-from shorttext_jax.util.devices import by_backend
-
-# Each padded length is compiled once, so there are few; they are closest where short texts lie.
-_PADDED_LENGTHS = (12, 16, 24, 32, 64, 128, 256)
-# So many texts are mostly a part of more, over which less padding repays more compiling.
-_MANY_TEXTS, _MORE_LENGTHS = 4096, (10, 14, 18, 20, 28, 48)
-_FEW_TEXTS, _FEWER_LENGTHS = 1024, (16, 64, 256)
-_ACCELERATOR_LENGTHS = (32, 128)  # there, compiling costs far more than padding
-_WEIGHTS = "weights/"
+from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.encoders.hub import NeedsTorch
+from shorttext_jax.encoders.sentence_encoder import SentenceEncoder
+from shorttext_jax.util.storage import Parts
 
 
-class Encoder:
+class Encoder(Protocol):
     """Never changes once built, so threads may share it."""
 
-    def __init__(
-        self, config: EncoderConfig, tokenizer_json: str, weights: Mapping[str, np.ndarray | Array]
-    ) -> None:
-        self.config = config
-        self._tokenizer_json = tokenizer_json
-        self._tokenizer = build_tokenizer(tokenizer_json, config.max_tokens)
-        self.weights = {name: jnp.asarray(array) for name, array in weights.items()}
-
-    @classmethod
-    def fetch(cls, source: str) -> "Encoder":
-        """Reads a Hugging Face model by name or from a folder, or raises `InputError`."""
-        return cls(*read_pretrained(source))
-
-    @classmethod
-    def from_parts(cls, parts: Mapping[str, np.ndarray | list[str]]) -> "Encoder":
-        """The inverse of `parts`. It needs neither the network nor transformers."""
-        settings = json.loads(parts["config"][0])
-        config = EncoderConfig(bert=BertConfig(**settings.pop("bert")), **settings)
-        weights = {
-            name.removeprefix(_WEIGHTS): np.asarray(array)
-            for name, array in parts.items()
-            if name.startswith(_WEIGHTS)
-        }
-        return cls(config, str(parts["tokenizer"][0]), weights)
-
-    def parts(self) -> dict[str, np.ndarray | list[str]]:
-        """Everything that `embed` depends on, as named arrays and JSON."""
-        return {
-            "config": [json.dumps(dataclasses.asdict(self.config))],
-            "tokenizer": [self._tokenizer_json],
-            **{_WEIGHTS + name: np.asarray(array) for name, array in self.weights.items()},
-        }
-
     @property
-    def width(self) -> int:
-        return self.config.bert.width
+    def width(self) -> int: ...
 
-    def with_weights(self, weights: Mapping[str, np.ndarray | Array]) -> "Encoder":
-        """A copy in which these weights take the place of those with the same names."""
-        return Encoder(self.config, self._tokenizer_json, {**self.weights, **weights})
+    def embed(self, texts: list[str]) -> Float[np.ndarray, "texts width"]: ...
 
-    def embed(self, texts: list[str]) -> np.ndarray:
-        """A float32 matrix, texts × width. Tokens past the model's limit are dropped."""
-        vectors = np.empty((len(texts), self.width), np.float32)
-        for rows, tokens in self._batches(texts):
-            vectors[rows] = np.asarray(pooled(self.config, self.weights, tokens))[: len(rows)]
-        return vectors
+    def knows(self, word: str) -> bool: ...
 
-    def states(self, texts: list[str]) -> Iterator[tuple[int, Float[np.ndarray, "tokens width"]]]:
-        """Each text's number and the last layer at its tokens, in no particular order."""
-        for rows, tokens in self._batches(texts):
-            hidden = np.asarray(_last_layer(self.config.bert, self.weights, tokens))
-            for slot, row in enumerate(rows):
-                yield row, hidden[slot, tokens[slot] != PADDING]
+    def parts(self) -> Parts:
+        """Everything that `embed` depends on."""
+        ...
 
-    def knows(self, word: str) -> bool:
-        return by_pieces(self._tokenizer)(word)
-
-    def tokenize(self, texts: list[str], contexts: list[str] | None = None) -> Ragged:
-        if self.config.lower_case:
-            texts, contexts = ([text.lower() for text in part or ()] for part in (texts, contexts))
-        return subword_tokens(self._tokenizer, texts, contexts)
-
-    def _batches(
-        self, texts: list[str]
-    ) -> Iterator[tuple[Int[np.ndarray, " rows"], Int[np.ndarray, "slots tokens"]]]:
-        sequences = self.tokenize(texts)
-        tokens_per_batch = by_backend(cpu=1024, accelerator=16_384)
-        # Longest first, so that shorter texts fill up the last batch of each length.
-        waiting = np.argsort(-sequences.lengths, kind="stable")
-        usual = _PADDED_LENGTHS + _MORE_LENGTHS * (len(texts) >= _MANY_TEXTS)
-        lengths = by_backend(
-            cpu=_FEWER_LENGTHS if len(texts) < _FEW_TEXTS else usual,
-            accelerator=_ACCELERATOR_LENGTHS,
-        )
-        while waiting.size:
-            longest = sequences.lengths[waiting[0]]
-            length = min(
-                [*(bound for bound in lengths if bound >= longest), self.config.max_tokens]
-            )
-            # A lone text is the interactive case, which should not pay for a whole batch.
-            size = 1 if len(texts) == 1 else max(1, tokens_per_batch // length)
-            rows, waiting = waiting[:size], waiting[size:]
-            yield rows, sequences.padded(np.resize(rows, size), length)
+    @staticmethod
+    def from_parts(parts: Parts) -> "Encoder":
+        return (BertEncoder if "config" in parts else SentenceEncoder).from_parts(parts)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _last_layer(
-    config: BertConfig, weights: dict[str, Array], tokens: Int[Array, "rows tokens"]
-) -> Float[Array, "rows tokens width"]:
-    params = {"params": traverse_util.unflatten_dict(weights, sep="/")}
-    return jnp.asarray(Bert(config).apply(params, jnp.maximum(tokens, 0), tokens != PADDING))
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def pooled(
-    config: EncoderConfig, weights: dict[str, Array], tokens: Int[Array, "rows tokens"]
-) -> Float[Array, "rows width"]:
-    """One vector for each text, as the encoder's publisher makes it."""
-    mask = tokens != PADDING
-    if config.pooling == "cls":
-        mask = mask & (jnp.arange(mask.shape[1]) == 0)[None]
-    vectors = jnp.sum(_last_layer(config.bert, weights, tokens), axis=1, where=mask[..., None])
-    vectors /= jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
-    if config.unit_length:
-        vectors /= jnp.maximum(jnp.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    return vectors
+def fetch_encoder(source: str, prompt: str = "", *, trainable: bool = False) -> Encoder:
+    """In Flax where that can run it. `prompt` takes the place of the model's own."""
+    prompt = prompt and f"{prompt} "
+    try:
+        return BertEncoder.fetch(source, prompt).compact()
+    except NeedsTorch as error:
+        if trainable:
+            raise NeedsTorch(
+                error.args[0], "Only the BERT family is fine-tuned. Pass --fine_tune_layers=0."
+            ) from None
+        return SentenceEncoder.fetch(source, prompt, reason=error.args[0])

@@ -14,6 +14,14 @@ from shorttext_jax.util.errors import EncoderError, InputError
 _MODEL_FILES = (".json", ".txt", ".model", ".safetensors", ".bin")
 
 
+class Unsupported(InputError):
+    """A part of a model that the Flax module does not have."""
+
+
+class NeedsTorch(EncoderError):
+    """A model with such a part."""
+
+
 def pin(source: str, revision: str | None = None) -> str:
     """A source that stays the same whatever changes on the hub."""
     with reading_encoder(source):
@@ -28,7 +36,8 @@ def identity(pinned: str) -> dict[str, str]:
     """The digest of a folder's files, or a commit with the digest of its weights."""
     with reading_encoder(pinned):
         if folder := _folder(pinned):
-            paths = sorted([*folder.glob("*"), *folder.glob("*/config.json")])
+            patterns = "*", "*/config.json", "*Dense*/*.safetensors"
+            paths = sorted(path for pattern in patterns for path in folder.glob(pattern))
             paths = [path for path in paths if path.suffix in _MODEL_FILES and path.is_file()]
             return {
                 "digest": digest({p.relative_to(folder).as_posix(): file_digest(p) for p in paths})
@@ -58,9 +67,9 @@ def reading_encoder(source: str) -> Iterator[None]:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         if not isinstance(error, InputError):
             reason = f"it could not be read ({type(error).__name__}: {reason})"
-        raise EncoderError(
+        raise (NeedsTorch if isinstance(error, Unsupported) else EncoderError)(
             f"Cannot use the encoder {source!r}: {reason}.",
-            "Give --encoder the name or folder of a BERT model, or pass --encoder=none to do "
+            "Give --encoder the name or folder of a model, or pass --encoder=none to do "
             "without one.",
         ) from error
 

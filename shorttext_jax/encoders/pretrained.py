@@ -2,34 +2,37 @@
 
 import dataclasses
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import safetensors.numpy
 from flax import traverse_util
 
-from shorttext_jax.encoders.hub import find, pretrained_arguments, reading_encoder, require
-from shorttext_jax.layers.bert import ACTIVATIONS, Bert, BertConfig
+from shorttext_jax.encoders.families import Family, read_architecture
+from shorttext_jax.encoders.hub import (
+    Unsupported,
+    find,
+    pretrained_arguments,
+    reading_encoder,
+    require,
+)
+from shorttext_jax.layers.bert import Bert, BertConfig
+from shorttext_jax.layers.pooling import DENSE_ACTIVATIONS
 from shorttext_jax.util.errors import InputError
 
-_POOLINGS = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean"}
-_LAYER_MODULES = {
-    "query": "attention.self.query",
-    "key": "attention.self.key",
-    "value": "attention.self.value",
-    "attention_output": "attention.output.dense",
-    "attention_norm": "attention.output.LayerNorm",
-    "expand": "intermediate.dense",
-    "contract": "output.dense",
-    "output_norm": "output.LayerNorm",
+Weights = dict[str, np.ndarray]
+
+# By their names in sentence-transformers' older configs, in the order in which it joins them.
+_POOLINGS = {"cls_token": "cls", "max_tokens": "max", "mean_tokens": "mean"}
+_MODULE_ORDER = re.compile("Transformer Pooling( Dense)*( Normalize)?")
+_PLAIN_SETTINGS = {
+    "transformer_task": "feature-extraction",
+    "module_output_name": "token_embeddings",
 }
-_EMBEDDING_MODULES = {
-    "words": "word_embeddings",
-    "positions": "position_embeddings",
-    "segment": "token_type_embeddings",
-    "embedding_norm": "LayerNorm",
-}
+_DENSE_DEFAULTS = {"use_residual": False, "module_input_name": "sentence_embedding"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,17 +41,38 @@ class EncoderConfig:
 
     bert: BertConfig
     max_tokens: int
-    pooling: str = "mean"  # or "cls"
+    pooling: str = "mean"  # cls, max or mean, or several joined by +
     unit_length: bool = False
     lower_case: bool = False
+    dense: tuple[str, ...] = ()  # the activation of each dense layer after the pooling
+    prompt: str = ""  # goes before each text
 
 
-def read_pretrained(source: str) -> tuple[EncoderConfig, str, dict[str, np.ndarray]]:
+def read_pretrained(source: str, prompt: str = "") -> tuple[EncoderConfig, str, Weights]:
     """The config, the tokenizer as JSON, and the weights under `Bert`'s names."""
     with reading_encoder(source):
-        config = _read_config(source)
-        tokenizer = read_tokenizer(source, config.bert.vocabulary)
-        return config, tokenizer, _read_weights(source, config.bert)
+        modules = _read_json(find(source, "modules.json"))
+        if not all(own["type"].startswith("sentence_transformers.") for own in modules):
+            raise InputError("it needs its publisher's own code, which is never run")
+        kinds = [own["type"].rpartition(".")[2] for own in modules]
+        if modules and (not _MODULE_ORDER.fullmatch(" ".join(kinds)) or modules[0]["path"]):
+            raise Unsupported(f"its modules, {', '.join(kinds)}, do not run in Flax")
+        settings = read_settings(source)
+        family, bert = read_architecture(settings)
+        limit = _read_json(find(source, "tokenizer_config.json")).get("model_max_length")
+        config = EncoderConfig(
+            bert, int(min(limit or bert.positions, bert.positions)), prompt=prompt
+        )
+        dense: Weights = {}
+        if modules:
+            config = _with_sentence_settings(config, source, modules[1]["path"])
+            folders = [own["path"] for own in modules if own["type"].endswith(".Dense")]
+            activations, dense = _read_dense(source, folders)
+            config = dataclasses.replace(
+                config, dense=activations, unit_length="Normalize" in kinds
+            )
+        weights = _read_weights(source, family, bert, family.first_position(settings))
+        return config, read_tokenizer(source, bert.vocabulary), weights | dense
 
 
 def read_settings(source: str) -> dict[str, Any]:
@@ -59,91 +83,89 @@ def _read_json(path: Path | None) -> Any:
     return {} if path is None else json.loads(path.read_text(encoding="utf-8"))
 
 
-def _read_config(source: str) -> EncoderConfig:
-    bert = _read_architecture(source)
-    modules = {
-        module["type"].rpartition(".")[2]: module["path"]
-        for module in _read_json(find(source, "modules.json"))
-    }
-    if not modules:
-        return EncoderConfig(bert, max_tokens=bert.positions)
-    if unknown := sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"}):
-        raise InputError(f"its {unknown[0]} module is not supported")
-    settings = _read_json(find(source, "sentence_bert_config.json"))
-    return EncoderConfig(
-        bert,
-        max_tokens=min(settings.get("max_seq_length") or bert.positions, bert.positions),
-        pooling=_read_pooling(source, modules["Pooling"]) if "Pooling" in modules else "mean",
-        unit_length="Normalize" in modules,
-        lower_case=settings.get("do_lower_case", False),
+def _with_sentence_settings(config: EncoderConfig, source: str, folder: str) -> EncoderConfig:
+    own = _read_json(find(source, "sentence_bert_config.json"))
+    whole = _read_json(find(source, "config_sentence_transformers.json"))
+    pooling = _read_json(require(source, f"{folder}/config.json"))
+    prompt = config.prompt or whole.get("prompts", {}).get(whole.get("default_prompt_name")) or ""
+    older = {key[13:] for key, on in pooling.items() if key.startswith("pooling_mode_") and on}
+    modes = pooling.get("pooling_mode") or [
+        *(mode for name, mode in _POOLINGS.items() if name in older),
+        *older - _POOLINGS.keys(),
+    ]
+    modes = [modes] if isinstance(modes, str) else modes or ["mean"]
+    if not set(modes) <= set(_POOLINGS.values()):
+        raise Unsupported(f"its pooling, {'+'.join(modes)!r}, does not run in Flax")
+    if prompt and not pooling.get("include_prompt", True):
+        raise Unsupported("it pools without its prompt, which does not run in Flax")
+    if whole.get("truncate_dim") or any(own.get(k, v) != v for k, v in _PLAIN_SETTINGS.items()):
+        raise Unsupported("its sentence settings do not run in Flax")
+    return dataclasses.replace(
+        config,
+        max_tokens=min(own.get("max_seq_length") or config.max_tokens, config.bert.positions),
+        pooling="+".join(modes),
+        lower_case=own.get("do_lower_case", False),
+        prompt=prompt,
     )
 
 
-def _read_architecture(source: str) -> BertConfig:
-    settings = read_settings(source)
-    supported: dict[str, list[Any]] = {
-        "model_type": ["bert"],
-        "position_embedding_type": ["absolute"],
-        "hidden_act": list(ACTIVATIONS),
-        "is_decoder": [False],
-    }
-    for key, values in supported.items():
-        if key in settings and settings[key] not in values:
-            raise InputError(f"its {key}, {settings[key]!r}, is not supported")
-    if "AutoModel" in settings.get("auto_map", {}):
-        raise InputError("it needs its publisher's own code, which is never run")
-
-    import transformers
-
-    config = transformers.BertConfig.from_dict(settings)
-    return BertConfig(
-        vocabulary=config.vocab_size,
-        positions=config.max_position_embeddings,
-        width=config.hidden_size,
-        layers=config.num_hidden_layers,
-        heads=config.num_attention_heads,
-        feed_forward_width=config.intermediate_size,
-        activation=config.hidden_act,
-        norm_epsilon=config.layer_norm_eps,
-    )
-
-
-def _read_pooling(source: str, folder: str) -> str:
-    settings = _read_json(require(source, f"{folder}/config.json"))
-    prefix = "pooling_mode_"
-    switched_on = [key for key, on in settings.items() if key.startswith(prefix) and on]
-    mode = settings.get("pooling_mode") or "+".join(key.removeprefix(prefix) for key in switched_on)
-    if str(mode) not in _POOLINGS:
-        raise InputError(f"its pooling, {mode!r}, is not supported")
-    return _POOLINGS[mode]
+def _read_dense(source: str, folders: list[str]) -> tuple[tuple[str, ...], Weights]:
+    activations, weights = [], Weights()
+    for index, folder in enumerate(folders):
+        settings = _read_json(require(source, f"{folder}/config.json"))
+        activations.append(settings.get("activation_function", "Tanh").rpartition(".")[2])
+        path = find(source, f"{folder}/model.safetensors")
+        usual = all(settings.get(key, value) == value for key, value in _DENSE_DEFAULTS.items())
+        if not (path and usual and activations[-1] in DENSE_ACTIVATIONS):
+            raise Unsupported(f"its layer {folder} does not run in Flax")
+        stored = safetensors.numpy.load_file(path)
+        kernel = stored["linear.weight"].T.astype(np.float32)
+        bias = stored.get("linear.bias", np.zeros(kernel.shape[1])).astype(np.float32)
+        weights |= {f"dense_{index}/kernel": kernel, f"dense_{index}/bias": bias}
+    return tuple(activations), weights
 
 
 def read_tokenizer(source: str, vocabulary: int) -> str:
-    import transformers
+    settings = _read_json(find(source, "tokenizer_config.json"))
+    tokenizer = _read_json(find(source, "tokenizer.json"))
+    kind = settings.get("tokenizer_class")
+    lower_case = (tokenizer.get("normalizer") or {}).get("lowercase")
+    uncased_bert = kind == "BertTokenizer" and lower_case and settings.get("do_lower_case")
+    # Transformers takes seconds to import, and would leave these two as they are.
+    if not (tokenizer and (uncased_bert or kind == "PreTrainedTokenizerFast")):
+        import transformers
 
-    # Fetched here, since transformers would take a failed download for an absent file.
-    for name in ("tokenizer_config.json", "tokenizer.json"):
-        find(source, name)
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(**pretrained_arguments(source))
-    # Given no vocabulary file, transformers builds a tokenizer that knows no word.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise InputError("it has no tokenizer.json or vocab.txt")
-    if len(tokenizer) > vocabulary:
+        built: Any = transformers.AutoTokenizer.from_pretrained(**pretrained_arguments(source))
+        # Given no vocabulary file, it builds a tokenizer that knows no word.
+        if len(built) <= len(built.all_special_ids):
+            raise InputError("it has no tokenizer.json or vocab.txt")
+        tokenizer = json.loads(built.backend_tokenizer.to_str())
+    added = (token["id"] + 1 for token in tokenizer["added_tokens"])
+    if max([len(tokenizer["model"]["vocab"]), *added]) > vocabulary:
         raise InputError("its tokenizer has more tokens than its network")
-    return tokenizer.backend_tokenizer.to_str()
+    return json.dumps(tokenizer, ensure_ascii=False, separators=(",", ":"))
 
 
-def _read_weights(source: str, bert: BertConfig) -> dict[str, np.ndarray]:
-    import safetensors.numpy
+def _weight_files(source: str) -> list[Path]:
+    if whole := find(source, "model.safetensors"):
+        return [whole]
+    if index := _read_json(find(source, "model.safetensors.index.json")):
+        return [require(source, name) for name in sorted(set(index["weight_map"].values()))]
+    raise Unsupported("it has no model.safetensors")
 
+
+def _read_weights(source: str, family: Family, bert: BertConfig, first_position: int) -> Weights:
     stored = {}
-    for name, array in safetensors.numpy.load_file(require(source, "model.safetensors")).items():
-        name = name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias")
-        stored[name] = array
+    for path in _weight_files(source):
+        for name, array in safetensors.numpy.load_file(path).items():
+            name = name.replace(".gamma", ".weight").replace(".beta", ".bias")
+            stored[name.removeprefix(family.prefix)] = array
+    if not family.has_segment:
+        stored[family.published_name("segment")] = np.zeros((1, bert.width))
 
     weights = {}
     for name, shape in _parameter_shapes(bert).items():
-        published = _published_name(name)
+        published = family.published_name(name)
         if published not in stored:
             raise InputError(f"its weights lack {published}")
         array = stored[published]
@@ -151,6 +173,8 @@ def _read_weights(source: str, bert: BertConfig) -> dict[str, np.ndarray]:
             array = array.T
         elif name == "segment":
             array = array[0]
+        elif name.startswith("positions/"):
+            array = array[first_position:]
         if array.shape != shape:
             raise InputError(f"the shape of {published} does not match its config.json")
         weights[name] = np.ascontiguousarray(array, dtype=np.float32)
@@ -161,12 +185,3 @@ def _parameter_shapes(bert: BertConfig) -> dict[str, tuple[int, ...]]:
     tokens, mask = np.zeros((1, 1), np.int32), np.ones((1, 1), bool)
     tree = jax.eval_shape(lambda: Bert(bert).init(jax.random.key(0), tokens, mask))["params"]
     return {name: leaf.shape for name, leaf in traverse_util.flatten_dict(tree, sep="/").items()}
-
-
-def _published_name(name: str) -> str:
-    """`layer_0/query/kernel` → `encoder.layer.0.attention.self.query.weight`."""
-    steps = name.split("/")
-    leaf = "bias" if steps[-1] == "bias" else "weight"
-    if steps[0] in _EMBEDDING_MODULES:
-        return f"embeddings.{_EMBEDDING_MODULES[steps[0]]}.{leaf}"
-    return f"encoder.layer.{steps[0].removeprefix('layer_')}.{_LAYER_MODULES[steps[1]]}.{leaf}"

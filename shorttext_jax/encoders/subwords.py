@@ -31,9 +31,9 @@ def subword_tokens(
 
     def chunk(rows: np.ndarray) -> list[str | tuple[str, str]]:
         return [
-            (_valid(texts[row]), _valid(contexts[row]))
+            (valid_text(texts[row]), valid_text(contexts[row]))
             if contexts and contexts[row]
-            else _valid(texts[row])
+            else valid_text(texts[row])
             for row in rows
         ]
 
@@ -41,6 +41,6 @@ def subword_tokens(
     return Ragged.of(found.ids for chunk in chunks for found in tokenizer.encode_batch(chunk))
 
 
-def _valid(text: str) -> str:
+def valid_text(text: str) -> str:
     """The tokenizer rejects a string with a lone surrogate."""
     return text.encode(errors="replace").decode()

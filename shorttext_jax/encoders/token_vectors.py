@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from shorttext_jax.encoders.encoder import Encoder
-from shorttext_jax.encoders.hub import reading_encoder
-from shorttext_jax.encoders.pretrained import read_settings
-from shorttext_jax.encoders.torch_encoder import ARCHITECTURES, TorchEncoder
+from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.encoders.hub import NeedsTorch
+from shorttext_jax.encoders.torch_encoder import TorchEncoder
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.text.word_vectors import SPREAD
 from shorttext_jax.training.batching import Inputs
@@ -21,17 +20,18 @@ _SAMPLE_TEXTS = 512
 _FARTHEST = 10.0
 
 
-def fetch_any(source: str) -> Encoder | TorchEncoder:
-    with reading_encoder(source):
-        in_torch = read_settings(source).get("model_type") in ARCHITECTURES
-    return TorchEncoder.fetch(source) if in_torch else Encoder.fetch(source)
+def fetch_any(source: str) -> BertEncoder | TorchEncoder:
+    try:
+        return BertEncoder.fetch(source).compact()
+    except NeedsTorch:
+        return TorchEncoder.fetch(source)
 
 
 @dataclasses.dataclass(frozen=True)
 class TokenVectors:
     """Standardised, because a few of GPT-2's dimensions are a hundred times the others."""
 
-    encoder: Encoder | TorchEncoder
+    encoder: BertEncoder | TorchEncoder
     mean: Float[np.ndarray, " width"]
     scale: Float[np.ndarray, " width"]
 
@@ -46,7 +46,7 @@ class TokenVectors:
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
         encoder = ungroup("encoder", parts)
-        kind = TorchEncoder if "torch_config" in encoder else Encoder
+        kind = TorchEncoder if "torch_config" in encoder else BertEncoder
         return cls(kind.from_parts(encoder), parts["mean"], parts["scale"])
 
     def parts(self) -> Parts:

@@ -1,4 +1,4 @@
-"""GPT-2, BART and XLNet, which transformers has for PyTorch alone."""
+"""Token states of GPT-2, BART, XLNet and other models that run on PyTorch alone."""
 
 import importlib.util
 import json
@@ -15,8 +15,6 @@ from shorttext_jax.text.coverage import by_pieces
 from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.errors import EncoderError, InputError
 from shorttext_jax.util.storage import Parts, group, ungroup
-
-ARCHITECTURES = ("gpt2", "bart", "xlnet")
 
 _MAX_TOKENS, _TOKENS_PER_BATCH = 256, 1024
 
@@ -69,7 +67,7 @@ class TorchEncoder:
         return by_pieces(self._tokenizer)(word)
 
     def states(self, texts: list[str]) -> Iterator[tuple[int, Float[np.ndarray, "tokens width"]]]:
-        """As `Encoder.states`. A batch has one length, since each model pads in its own way."""
+        """As `BertEncoder.states`. A batch has one length, since each model pads in its own way."""
         import torch
 
         sequences = subword_tokens(self._tokenizer, texts)
@@ -87,6 +85,6 @@ class TorchEncoder:
 def _require_torch() -> None:
     if importlib.util.find_spec("torch") is None:
         raise EncoderError(
-            "GPT-2, BART and XLNet run on PyTorch. Install it (pip install torch).",
+            "An encoder outside the BERT family runs on PyTorch. Install it (pip install torch).",
             "Or train with a BERT or --encoder=none.",
         )

@@ -11,11 +11,16 @@ from shorttext_jax.util.settings import setting
 @dataclasses.dataclass(frozen=True)
 class PlusConfig(ModelConfig):
     learns_from_held_out: ClassVar[bool] = True
+    structure: ClassVar[tuple[str, ...]] = (*ModelConfig.structure, "encoder_prompt")
 
     embedding_size: int = inherited("embedding_size", 200)
     encoder: str = setting(
-        "sentence-transformers/all-MiniLM-L6-v2",
-        "A pretrained encoder's Hugging Face name or folder. `none` downloads nothing.",
+        "auto",
+        "A pretrained encoder's Hugging Face name or folder. `auto` takes an English or a "
+        "multilingual one, by the texts. `none` downloads nothing.",
+    )
+    encoder_prompt: str = setting(
+        "", "Goes before each text, with a space, in place of the encoder's own: `query:` for E5."
     )
     svm_cost: float = setting(0.3, "C of the n-gram SVM: larger fits the rows closer.", above=0)
     label_sharing: bool = setting(
@@ -37,6 +42,7 @@ class PlusConfig(ModelConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "encoder_prompt", self.encoder_prompt.strip())
         if self.fine_tune_layers and self.encoder == "none":
             raise InputError("--fine_tune_layers needs an encoder, and --encoder is none.")
 

@@ -7,7 +7,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from shorttext_jax.encoders.encoder import Encoder, pooled
+from shorttext_jax.encoders.bert_encoder import BertEncoder, pooled
 from shorttext_jax.experts.expert import Fold
 from shorttext_jax.experts.network import EncoderNetwork, logits_of, network_task
 from shorttext_jax.text.topic_vectors import unit_length
@@ -21,7 +21,7 @@ _WARM_UP = 0.1  # of the steps; a new head's first gradients would harm the enco
 _WEIGHT_DECAY, _LONGEST_GRADIENT = 0.01, 1.0
 
 
-def fine_tuning_task(encoder: Encoder, fold: Fold) -> Task:
+def fine_tuning_task(encoder: BertEncoder, fold: Fold) -> Task:
     """Its parameters are `head` and, of `encoder`, the weights that are trained."""
     config, data = fold.config, fold.data
     tokens, training = encoder.tokenize(data.texts), fold.training
@@ -64,11 +64,12 @@ def fine_tuning_task(encoder: Encoder, fold: Fold) -> Task:
     )
 
 
-def _top_layers(encoder: Encoder, count: int) -> Params:
-    layers = encoder.config.bert.layers
-    if count >= layers:
-        return dict(encoder.weights)
-    top = tuple(f"layer_{index}/" for index in range(layers - count, layers))
+def _top_layers(encoder: BertEncoder, count: int) -> Params:
+    bert = encoder.config.bert
+    if count >= (layers := bert.layers):
+        rounded = ("words/", "word_scales/") if bert.scaled_words else ()
+        return {name: own for name, own in encoder.weights.items() if not name.startswith(rounded)}
+    top = ("dense_", *(f"layer_{index}/" for index in range(layers - count, layers)))
     return {name: array for name, array in encoder.weights.items() if name.startswith(top)}
 
 

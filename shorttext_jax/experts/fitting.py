@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.expert import Expert, Fold, class_texts
@@ -25,6 +26,7 @@ from shorttext_jax.training import loop
 from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.training.warm_start import with_new_words
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.storage import to_parts
 
 _log = logging.getLogger(__name__)
@@ -119,6 +121,8 @@ def fit_experts(
     with ThreadPool(1) as pool:
         beside = pool.apply_async(fit_each, [lambda own: not (own.reads_vectors or own.is_network)])
         if encoder and config.fine_tune_layers:
+            if not isinstance(encoder, BertEncoder):  # an earlier model's
+                raise InputError("Only the BERT family is fine-tuned. Pass --fine_tune_layers=0.")
             tuned = loop.train(fine_tuning_task(encoder, first.fold), workspace)
             encoder, networks = (
                 encoder.with_weights(tuned["encoder"]),

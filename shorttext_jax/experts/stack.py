@@ -11,7 +11,7 @@ from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.data.repeats import text_keys
-from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.encoders.encoder import Encoder, fetch_encoder
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.classes import ClassNames, ClassSizes
 from shorttext_jax.experts.config import PlusConfig
@@ -78,13 +78,18 @@ class Stack(Scorer):
         default=None, metadata=UNSAVED, kw_only=True
     )
 
-    fetch = staticmethod(Encoder.fetch)
+    @staticmethod
+    def fetch(config: PlusConfig) -> Encoder:
+        trainable = bool(config.fine_tune_layers)
+        return fetch_encoder(config.encoder, config.encoder_prompt, trainable=trainable)
 
     @classmethod
     def fit(
         cls, config: PlusConfig, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
     ) -> Self:
-        return cls.fit_from(config, data, workspace, encoder_for(config, earlier), earlier)
+        return cls.fit_from(
+            config, data, workspace, encoder_for(config, workspace, earlier), earlier
+        )
 
     @classmethod
     def fit_from(
@@ -206,10 +211,12 @@ class Stack(Scorer):
         return [words.words[word] for word in np.argsort(-nearness)[:count]]
 
 
-def encoder_for(config: PlusConfig, earlier: Earlier | None) -> Encoder | None:
-    if earlier and earlier.scorer.config.encoder == config.encoder:
+def encoder_for(
+    config: PlusConfig, workspace: Workspace, earlier: Earlier | None
+) -> Encoder | None:
+    if earlier and config.has_encoder_of(earlier.scorer.config):
         return earlier.scorer.features.encoder
-    return None if config.encoder == "none" else Encoder.fetch(config.encoder)
+    return None if config.encoder == "none" else workspace.encoder or Stack.fetch(config)
 
 
 def _cases(

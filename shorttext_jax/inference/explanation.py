@@ -73,10 +73,10 @@ def explain(model: Classifier, query: Query) -> Explanation:
 
 def _words(model: Classifier, text: str, label: int) -> list[Word]:
     """Measured on the text alone, without its edges."""
-    pieces = word_pieces(text)
+    pieces = word_pieces(text, model.scorer.known_words().index)
     words = list({piece.casefold(): piece for piece in pieces[1::2]}.values())[:_MAX_WORDS]
     without = [
-        " ".join("".join(p for p in pieces if p.casefold() != word.casefold()).split())
+        " ".join("".join(" " if p.casefold() == word.casefold() else p for p in pieces).split())
         for word in words
     ]
     whole, *rest = _log_odds(model, Query([text, *without]), label).tolist()

@@ -1,4 +1,7 @@
-"""BERT (Devlin et al., 2019) over one segment of text, without dropout or a task head."""
+"""BERT (Devlin et al., 2019) over one segment of text, without dropout or a task head.
+
+RoBERTa and DistilBERT are the same network. MPNet adds a bias for the distance between tokens.
+"""
 
 import dataclasses
 import functools
@@ -6,6 +9,7 @@ from collections.abc import Callable
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import erf
 from jaxtyping import Array, Bool, Float, Int
 
@@ -36,6 +40,21 @@ class BertConfig:
     feed_forward_width: int
     activation: str = "gelu"
     norm_epsilon: float = 1e-12
+    distance_buckets: int = 0
+    scaled_words: bool = False  # the word table is whole numbers, with a scale for each word
+
+
+_FARTHEST = 128  # tokens; greater distances share the last bucket
+
+
+def distance_bias(
+    table: Float[Array, "buckets heads"], tokens: int
+) -> Float[Array, "heads tokens tokens"]:
+    """T5's buckets: half for each direction, of which half are exact and half logarithmic."""
+    offsets, exact = np.arange(tokens)[None] - np.arange(tokens)[:, None], len(table) // 4
+    far = np.log2(np.maximum(abs(offsets), exact) / exact) / np.log2(_FARTHEST / exact)
+    bucket = np.minimum(abs(offsets), exact) + np.minimum((far * exact).astype(int), exact - 1)
+    return jnp.asarray(table)[bucket + 2 * exact * (offsets > 0)].transpose(2, 0, 1)
 
 
 def _layer_norm(config: BertConfig, name: str) -> nn.LayerNorm:
@@ -50,7 +69,10 @@ class BertLayer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, hidden: Float[Array, "rows tokens width"], mask: Bool[Array, "rows tokens"]
+        self,
+        hidden: Float[Array, "rows tokens width"],
+        mask: Bool[Array, "rows tokens"],
+        bias: Float[Array, "heads tokens tokens"] | None,
     ) -> Float[Array, "rows tokens width"]:
         config = self.config
         query, key, value = (
@@ -58,6 +80,7 @@ class BertLayer(nn.Module):
             for name in ("query", "key", "value")
         )
         logits = jnp.einsum("rqhd,rkhd->rhqk", query, key) * query.shape[-1] ** -0.5
+        logits = logits if bias is None else logits + bias[None]
         # A finite floor keeps a row with no tokens free of NaN.
         logits = jnp.where(mask[:, None, None, :], logits, jnp.finfo(logits.dtype).min)
         attended = jnp.einsum("rhqk,rkhd->rqhd", nn.softmax(logits), value).reshape(hidden.shape)
@@ -80,10 +103,16 @@ class Bert(nn.Module):
     ) -> Float[Array, "rows tokens width"]:
         config = self.config
         words = nn.Embed(config.vocabulary, config.width, name="words")(tokens)
+        if config.scaled_words:
+            words = words * nn.Embed(config.vocabulary, 1, name="word_scales")(tokens)
         places = jnp.arange(tokens.shape[1])[None]
         positions = nn.Embed(config.positions, config.width, name="positions")(places)
         segment = self.param("segment", nn.initializers.zeros, (config.width,))
         hidden = _layer_norm(config, "embedding_norm")(words + positions + segment[None, None])
+        bias = None
+        if buckets := config.distance_buckets:
+            table = nn.Embed(buckets, config.heads, name="distances").embedding
+            bias = distance_bias(table, tokens.shape[1])
         for index in range(config.layers):
-            hidden = BertLayer(config, name=f"layer_{index}")(hidden, mask)
+            hidden = BertLayer(config, name=f"layer_{index}")(hidden, mask, bias)
         return hidden

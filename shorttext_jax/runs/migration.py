@@ -20,10 +20,10 @@ from shorttext_jax.util.storage import Parts
 # The settings that format 1 lacked, with the values that say what it did.
 _OPTIONS = {"columns": "", "separator": "", "label_columns": ""}
 _FLAGS = {"multi_label": False, "exact_labels": False, "learn_from_test": True}
-_FINE_TUNING = {"fine_tune_layers": 0, "fine_tune_epochs": 3, "fine_tune_rate": 1e-4}
+_PLUS = {"fine_tune_layers": 0, "fine_tune_epochs": 3, "fine_tune_rate": 1e-4, "encoder_prompt": ""}
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "pacs_plus": _FINE_TUNING | {"label_sharing": False},
-    "gr_gcn_plus": _FINE_TUNING
+    "pacs_plus": _PLUS | {"label_sharing": False},
+    "gr_gcn_plus": _PLUS
     | {"context_rows": 0.0, "context_weight": 0.2, "batch_size": 128, "max_length": 100},
 }
 

@@ -55,7 +55,7 @@ class Origin:
                 f"{config.name}."
             )
         for name in () if self.rows else config.structure:
-            if (value := getattr(earlier, name)) != getattr(config, name):
+            if getattr(config, name) not in (value := getattr(earlier, name), "auto"):
                 raise InputError(f"--init_from: --{name} must stay {value!r}, as in {self.folder}.")
 
     @property
@@ -67,9 +67,6 @@ class Origin:
     def unscorable(self) -> Keys | None:
         """The rows that cannot score a model that starts from this one."""
         return self.model.trained
-
-    def holds_encoder(self, config: ModelConfig) -> bool:
-        return config.encoder == self.model.config.encoder
 
     def reading(self, options: DataOptions) -> DataOptions:
         return dataclasses.replace(

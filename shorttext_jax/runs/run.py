@@ -12,6 +12,7 @@ from shorttext_jax.data.dataset import Dataset, LinkTables, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.write import write_table
 from shorttext_jax.encoders import hub
+from shorttext_jax.encoders.choice import ENGLISH, MULTILINGUAL, choose_encoder
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.models import MODELS
@@ -46,9 +47,11 @@ class Run:
         """Trains or resumes, and returns the best model with what `metrics.json` holds."""
         self.config.check(self.data)
         folder = workspace.folder
-        pinned, encoder = self._pinned(
-            run_files.read_record(folder) if folder and not overwrite else None
-        )
+        record = run_files.read_record(folder) if folder and not overwrite else None
+        if self.config.encoder == "auto":
+            config = dataclasses.replace(self.config, encoder=self._chosen_encoder(record))
+            return dataclasses.replace(self, config=config).execute(workspace, overwrite)
+        pinned, encoder, workspace.encoder = self._pinned(record)
         self._warn_of_unused()
         if folder is None or not cluster.is_first():
             cluster.wait_for_all()  # until the first process has claimed the folder
@@ -83,24 +86,33 @@ class Run:
             write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
         return classifier, metrics
 
-    def _pinned(self, record: dict[str, Any] | None) -> tuple[ModelConfig, dict[str, str]]:
-        """The config with its encoder at one revision, a resumed run's own, and what that is."""
+    def _chosen_encoder(self, record: dict[str, Any] | None) -> str:
+        """An earlier model and a resumed run keep theirs."""
+        if self.origin:
+            return self.origin.model.config.encoder
+        if record and (earlier := record["settings"].get("encoder")) in (ENGLISH, MULTILINGUAL):
+            return earlier
+        rows = self.data.rows(Split.TRAIN, Split.UNLABELLED)
+        return choose_encoder(self.data.query(rows).texts)
+
+    def _pinned(self, record: dict[str, Any] | None) -> tuple[ModelConfig, dict[str, str], Any]:
+        """The config with its encoder at one revision, a resumed run's own; its digest; itself."""
         config = self.config
-        if self.origin and self.origin.holds_encoder(config):
-            return config, {}
+        if self.origin and config.has_encoder_of(self.origin.model.config):
+            return config, {}, None
         if config.encoder == "none" and not config.encoder_family:
-            return config, {}
+            return config, {}, None
         same = record and record["settings"].get("encoder") == config.encoder
         revision = record.get("encoder", {}).get("revision") if record and same else None
         try:
-            source = hub.pin(config.encoder, revision)
-            MODELS[config.name].scorer().fetch(source)  # refused before the folder is touched
+            pinned = dataclasses.replace(config, encoder=hub.pin(config.encoder, revision))
+            encoder = MODELS[config.name].scorer().fetch(pinned)  # before the folder is touched
         except EncoderError as error:
             if not config.encoder_family:
                 raise
             advice = f"needs --encoder to be the name or folder of {config.encoder_family}."
             raise EncoderError(error.args[0], f"{config.name} {advice}") from error
-        return dataclasses.replace(config, encoder=source), hub.identity(source)
+        return pinned, hub.identity(pinned.encoder), encoder
 
     def _train(self, pinned: ModelConfig, workspace: Workspace) -> tuple[Classifier, list[Outcome]]:
         origin, data = self.origin, self.data

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -10,6 +10,7 @@ from jaxtyping import Float
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.student.features import Features
+from shorttext_jax.student.head import classify
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training.scorer import Earlier, HeldOut, Scorer
 from shorttext_jax.util.blocks import BLOCK_ROWS, ScoreBlocks
@@ -17,12 +18,6 @@ from shorttext_jax.util.storage import UNSAVED, Parts
 
 if TYPE_CHECKING:
     from shorttext_jax.training.workspace import Workspace
-
-
-def classify(head: Parts, vectors: Any) -> Any:
-    """Logits from the texts' vectors, as NumPy's arrays or JAX's."""
-    hidden = (vectors @ head["hidden"] + head["hidden_bias"]).clip(min=0)
-    return (vectors + hidden @ head["back"]) @ head["output"] + head["output_bias"]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.layers.dropout import dropout, row_keys
 from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.student.features import Features
-from shorttext_jax.student.scorer import StudentScorer, classify
+from shorttext_jax.student.head import classify
 from shorttext_jax.student.targets import soft_targets
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.training import loop
@@ -20,7 +20,7 @@ from shorttext_jax.training.labels import log_partition, validator
 from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.training.task import Batch, Params, Task, Term
 from shorttext_jax.training.workspace import Workspace
-from shorttext_jax.util.blocks import ScoreBlocks
+from shorttext_jax.util.blocks import ScoreBlocks, blocks
 
 # Every step updates the whole table, so more rows make larger batches and not more steps.
 _LEAST_BATCH, _LEAST_STEPS, _MOST_STEPS = 128, 40, 200
@@ -51,8 +51,9 @@ def train_student(
         }
 
     def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
-        student = StudentScorer(features, spelling @ params["table"], params["head"])
-        return student.scores(data.query(rows))
+        table = spelling @ params["table"]
+        for block in blocks(rows):
+            yield classify(params["head"], features.read(data.query(block).texts) @ table)
 
     steps = len(plan(np.random.default_rng(0)))
     task = Task.of(

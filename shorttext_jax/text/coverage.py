@@ -1,6 +1,7 @@
 """Whether a text holds anything that a model can go by: a word, or enough of one's spelling."""
 
 import functools
+import unicodedata
 from collections.abc import Callable, Container, Iterable
 from typing import Any
 
@@ -68,10 +69,13 @@ def by_pieces(tokenizer: Any) -> Test:
     """For a pretrained model, whose tokenizer cuts a string that is no word into tiny pieces."""
 
     def test(word: str) -> bool:
-        pieces = tokenizer.encode(word, add_special_tokens=False).tokens
+        # After a space, as in a text. Some tokenizers make that space a piece.
+        pieces = tokenizer.encode(f" {word}", add_special_tokens=False).tokens
+        pieces = [piece for piece in pieces if piece.strip(" ▁Ġ")]
         if not pieces or {"[UNK]", "<unk>"} & set(pieces):
             return False
-        return len(pieces) == 1 or len(word) >= _LETTERS_PER_PIECE * len(pieces)
+        letters = len(unicodedata.normalize("NFD", word))  # a Korean syllable is two or three
+        return len(pieces) == 1 or letters >= _LETTERS_PER_PIECE * len(pieces)
 
     return test
 

@@ -1,7 +1,9 @@
 """Splitting text in any script into tokens."""
 
 import itertools
+import math
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +28,9 @@ _TOKEN_BYTES = bytes(
 ).lower()
 _END = "¶"  # parts texts, since no token holds it
 _QUOTES_AND_DASHES = re.compile("[\u2010-\u2015\u2018-\u201f\u2026]")
-_WORD = regex.compile(rf"([{_LETTER}--{_UNSPACED}]+|{_UNSPACED}\p{{M}}*|\p{{S}})", regex.VERSION1)
+_WORD = regex.compile(
+    rf"([{_LETTER}--{_UNSPACED}]+|(?:[{_LETTER}&&{_UNSPACED}]\p{{M}}*)+|\p{{S}})", regex.VERSION1
+)
 _UNSPACED_START = regex.compile(_UNSPACED)
 _CHARACTER = regex.compile(r"\X")
 
@@ -65,9 +69,30 @@ def tokenize_all(texts: list[str]) -> Tokens:
     return Tokens(tokens.dictionary.to_pylist(), tokens.indices.to_numpy(), rows)
 
 
-def word_pieces(text: str) -> list[str]:
-    """The text as it is written, cut so that every second piece is a word."""
-    return _WORD.split(text)
+def word_pieces(text: str, ranks: Mapping[str, int]) -> list[str]:
+    """The text as it is written, cut so that every second piece is a word.
+
+    A script without spaces is cut by the `ranks` of known tokens, commonest first.
+    """
+    pieces = _WORD.split(text)
+    found = pieces[:1]
+    for word, gap in zip(pieces[1::2], pieces[2::2], strict=True):
+        first, *others = _segments(word, ranks) if _UNSPACED_START.match(word) else [word]
+        found += [first, *(piece for other in others for piece in ("", other)), gap]
+    return found
+
+
+def _segments(run: str, ranks: Mapping[str, int]) -> list[str]:
+    """Cuts between two characters whose pair is unknown, or rarer than the pairs beside it."""
+    characters = _CHARACTER.findall(run)
+    pairs = [ranks.get(normalize(a + b), math.inf) for a, b in itertools.pairwise(characters)]
+    around = [math.inf, *pairs, math.inf]
+    segments = characters[:1]
+    for place, character in enumerate(characters[1:]):
+        if pairs[place] >= max(around[place], around[place + 2]):
+            segments.append("")
+        segments[-1] += character
+    return segments
 
 
 def _plain(text: str) -> str:

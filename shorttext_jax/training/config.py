@@ -52,6 +52,10 @@ class ModelConfig:
         """What the model learns from, beside texts and labels."""
         raise NotImplementedError
 
+    def has_encoder_of(self, other: "ModelConfig") -> bool:
+        names = "encoder", "encoder_prompt"
+        return all(getattr(self, name, "") == getattr(other, name, "") for name in names)
+
     def check(self, data: "Dataset") -> None:
         """Refuses data that these settings cannot train on, before a folder is touched."""
 

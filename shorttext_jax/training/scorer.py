@@ -51,7 +51,7 @@ class Scorer(Protocol):
     # The rest is optional. From `placed` on, it is for a model with a graph.
 
     @staticmethod
-    def fetch(source: str) -> Any:
+    def fetch(config: Any) -> Any:
         """The encoder, for a model that has one. It refuses one that the model cannot run."""
         return None
 

@@ -39,6 +39,7 @@ class Workspace:
     checkpoint_seconds: float = 30.0
     on_history: Callable[[list[dict[str, Any]]], None] | None = None
     shared: Path | None = None  # where several runs keep the stages that they have in common
+    encoder: Any = None  # the run's, if it has been fetched
     _histories: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
 
     @property

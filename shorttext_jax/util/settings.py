@@ -41,7 +41,7 @@ def _checked(field: dataclasses.Field, value: Any) -> Any:
     kind: type = type(field.default)
     rules = field.metadata
     if value is None and kind is str:
-        value = "none"  # scikit-learn's spelling, as in class_weight=None
+        value = field.default and "none"  # scikit-learn's spelling, as in class_weight=None
 
     def require(holds: bool, wanted: str) -> None:
         if not holds:

@@ -39,7 +39,7 @@ def test_token_vectors_average_to_the_texts_vector_and_stages_keep_their_rows(be
 
 @pytest.mark.parametrize("kind", SIZES)
 def test_a_pytorch_model_gives_its_last_layer_with_its_folder_gone(kind, bert, tmp_path):
-    torch = pytest.importorskip("torch")
+    import torch
     import transformers
 
     config = transformers.AutoConfig.for_model(kind, vocab_size=len(WORDS), **SIZES[kind])

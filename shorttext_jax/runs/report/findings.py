@@ -96,14 +96,14 @@ class Findings:
         ]
 
     def samples(self) -> list[Row]:
-        found = []
+        found, ranks = [], self.outcome.model.scorer.known_words().index
         for row in np.random.default_rng(0).permutation(len(self.outcome))[:_SAMPLES]:
             why = explain(self.outcome.model, self.outcome.query.take(np.array([row])))
             effects = {word.casefold(): effect for word, effect in why.words}
             scale = max([1.0, *map(abs, effects.values())])
             pieces = [
                 (piece, effects.get(piece.casefold(), 0) / scale)
-                for piece in word_pieces(why.text[:_SAMPLE_CHARACTERS])
+                for piece in word_pieces(why.text[:_SAMPLE_CHARACTERS], ranks)
             ]
             found.append({"why": why, "pieces": pieces, "true": self._true_labels(row)})
         return found

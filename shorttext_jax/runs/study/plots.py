@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from shorttext_jax.evaluation.names import METRIC_NAMES, STUDY_FIGURES
@@ -23,6 +24,11 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+# Each letter is drawn in the first of these that is installed and has it.
+_FONTS = (
+    "DejaVu Sans, Noto Sans CJK SC, Noto Sans CJK JP, Noto Sans Thai, Noto Sans Devanagari, "
+    "Arial Unicode MS, Microsoft YaHei, Malgun Gothic, Nirmala UI, Leelawadee UI"
+)
 
 
 @contextlib.contextmanager
@@ -30,7 +36,8 @@ def panels(path: Path, count: int, across: int = 3, height: float = 3.2) -> Iter
     """Axes to draw on. The picture is saved as PNG and as PDF."""
     across = min(max(count, 1), across)
     down = -(-max(count, 1) // across)
-    with matplotlib.rc_context(_STYLE):
+    fonts = [name for name in _FONTS.split(", ") if name in font_manager.get_font_names()]
+    with matplotlib.rc_context(_STYLE | {"font.family": fonts}):
         figure = Figure((4.4 * across, height * down), layout="constrained")
         yield [figure.add_subplot(down, across, number + 1) for number in range(count)]
         for suffix in (".png", ".pdf"):

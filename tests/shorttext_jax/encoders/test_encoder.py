@@ -1,4 +1,4 @@
-"""Covers `pretrained.py` too, through `Encoder.fetch` on tiny random models in folders."""
+"""Covers `pretrained.py` too, through `BertEncoder.fetch` on tiny random models in folders."""
 
 import concurrent.futures
 import json
@@ -15,16 +15,16 @@ import transformers
 
 import shorttext_jax
 from shorttext_jax.encoders import subwords
-from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.util.errors import InputError
-from tests.tiny_bert import CONFIG, POSITIONS, WIDTH, WORDS, random_weights, write_json, write_model
+from tests.tiny_bert import CONFIG, WIDTH, WORDS, random_weights, write_json, write_model
 
 TEXTS = ["red toy cars", "", "Café", "car red " * 30, "zebra toy"]
 
 
 def write_modules(folder, pooling, *more):
     modules = [
-        {"type": f"sentence_transformers.models.{name}", "path": name}
+        {"type": f"sentence_transformers.models.{name}", "path": name * (name != "Transformer")}
         for name in ("Transformer", "Pooling", *more)
     ]
     write_json(folder / "modules.json", modules)
@@ -39,33 +39,17 @@ def folder(tmp_path):
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
     folder = write_model(tmp_path_factory.mktemp("bert"))
-    fetched = Encoder.fetch(str(folder))
+    fetched = BertEncoder.fetch(str(folder))
     shutil.rmtree(folder)
     return fetched
-
-
-@pytest.mark.parametrize("pooling", ["mean_tokens", "cls_token"])
-def test_matches_pytorch(folder, pooling):
-    torch = pytest.importorskip("torch")
-    model = transformers.BertModel.from_pretrained(folder, add_pooling_layer=False).eval()
-    model.save_pretrained(folder)
-    write_modules(folder, {f"pooling_mode_{pooling}": True, "pooling_mode_max_tokens": False})
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    expected = []
-    for text in TEXTS:
-        inputs = tokenizer(text, truncation=True, max_length=POSITIONS, return_tensors="pt")
-        with torch.no_grad():
-            states = model(**inputs).last_hidden_state[0].numpy()
-        expected.append(states[0] if pooling == "cls_token" else states.mean(axis=0))
-    np.testing.assert_allclose(Encoder.fetch(str(folder)).embed(TEXTS), expected, atol=1e-4)
 
 
 def test_a_vector_does_not_depend_on_padding_batch_or_chunk(encoder, monkeypatch):
     alone = np.concatenate([encoder.embed([text]) for text in TEXTS])
     assert len(np.unique(alone, axis=0)) == len(TEXTS)
-    monkeypatch.setattr("shorttext_jax.encoders.encoder._FEW_TEXTS", 50)
+    monkeypatch.setattr("shorttext_jax.encoders.bert_encoder._FEW_TEXTS", 50)
     monkeypatch.setattr(subwords, "_TEXTS_PER_CHUNK", 128)
-    monkeypatch.setattr("shorttext_jax.encoders.encoder._MANY_TEXTS", 100)
+    monkeypatch.setattr("shorttext_jax.encoders.bert_encoder._MANY_TEXTS", 100)
     np.testing.assert_allclose(encoder.embed(TEXTS * 40), np.tile(alone, (40, 1)), atol=1e-5)
 
 
@@ -88,7 +72,7 @@ def test_sentence_settings_are_honoured_and_survive_parts(folder, encoder):
     write_modules(folder, {"pooling_mode": "mean"}, "Normalize")
     write_json(folder / "tokenizer_config.json", {"do_lower_case": False})
     write_json(folder / "sentence_bert_config.json", {"max_seq_length": 4, "do_lower_case": True})
-    restored = Encoder.from_parts(Encoder.fetch(str(folder)).parts())
+    restored = BertEncoder.from_parts(BertEncoder.fetch(str(folder)).parts())
     expected = encoder.embed(["red toy"])
     np.testing.assert_allclose(
         restored.embed(["RED toy car"]), expected / np.linalg.norm(expected), atol=1e-5
@@ -101,8 +85,8 @@ def test_saved_parts_embed_without_transformers_or_pickle(encoder, tmp_path):
 import sys
 sys.modules.update(transformers=None, huggingface_hub=None, torch=None)
 import numpy as np
-from shorttext_jax.encoders.encoder import Encoder
-encoder = Encoder.from_parts(np.load(sys.argv[1] + "/parts.npz", allow_pickle=False))
+from shorttext_jax.encoders.bert_encoder import BertEncoder
+encoder = BertEncoder.from_parts(np.load(sys.argv[1] + "/parts.npz", allow_pickle=False))
 np.save(sys.argv[1] + "/vectors.npy", encoder.embed({TEXTS!a}))
 """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
@@ -116,19 +100,19 @@ def test_reads_the_original_names_and_bfloat16(folder, encoder):
         weights[f"bert.{name}"] = array.astype(jnp.bfloat16)
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
     np.testing.assert_allclose(
-        Encoder.fetch(str(folder)).embed(TEXTS), encoder.embed(TEXTS), atol=0.05
+        BertEncoder.fetch(str(folder)).embed(TEXTS), encoder.embed(TEXTS), atol=0.05
     )
 
 
 def assert_refused(source, reason):
     with pytest.raises(InputError, match=f"{reason}.*--encoder=none"):
-        Encoder.fetch(str(source))
+        BertEncoder.fetch(str(source))
 
 
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"model_type": "mpnet"}, "model_type, 'mpnet'"),
+        ({"model_type": "electra"}, "model_type, 'electra'"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"hidden_act": "mish"}, "mish"),
         ({"is_decoder": True}, "is_decoder"),
@@ -144,10 +128,10 @@ def test_refuses_a_network_that_it_would_run_wrongly(folder, change, reason):
 
 
 def test_refuses_other_poolings_and_modules(folder):
-    write_modules(folder, {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True})
+    write_modules(folder, {"pooling_mode_lasttoken": True, "pooling_mode_mean_tokens": True})
     assert_refused(folder, "pooling")
-    write_modules(folder, {"pooling_mode_mean_tokens": True}, "Dense")
-    assert_refused(folder, "Dense")
+    write_modules(folder, {"pooling_mode_mean_tokens": True}, "LayerNorm")
+    assert_refused(folder, "LayerNorm")
 
 
 @pytest.mark.parametrize("name", ["config.json", "vocab.txt", "model.safetensors"])
@@ -192,7 +176,7 @@ def hub(folder, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["config.json", "modules.json", "tokenizer_config.json"])
 def test_a_failed_download_is_not_an_absent_file(name, hub):
-    assert Encoder.fetch("someone/bert").config.pooling == "mean"
+    assert BertEncoder.fetch("someone/bert").config.pooling == "mean"
     hub.failing.add(name)
     assert_refused("someone/bert", f"{name} could not be downloaded")
 

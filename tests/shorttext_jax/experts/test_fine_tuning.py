@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 import shorttext_jax
-from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.training.batching import Buckets
 from shorttext_jax.util.storage import read_parts, ungroup
 
 
 def changed_modules(folder, bert):
     saved = ungroup("features/encoder/weights", read_parts(folder / "model/arrays.npz"))
-    start = Encoder.fetch(bert).weights
+    start = BertEncoder.fetch(bert).weights
     assert saved.keys() == start.keys()
     return {name.split("/")[0] for name in start if (saved[name] != start[name]).any()}
 

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 
@@ -14,6 +15,16 @@ from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.runs.report.findings import Findings
 
 MARKUP = "<script>document.title='ran'</script><img src=x> {{ 7*7 }}"
+
+
+@pytest.fixture(scope="module")
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium).new_page()
 
 
 @pytest.fixture
@@ -39,24 +50,34 @@ def test_every_run_writes_one_file_with_its_score(name, trained):
     )
 
 
-def test_in_a_browser_it_shows_its_charts_and_markup_stays_text(report):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
+def test_in_a_browser_it_shows_its_charts_and_markup_stays_text(report, page):
     path, metrics = report
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-        assert page.inner_text("#headline") == f"{metrics['accuracy']:.1%}"
-        assert page.inner_text("#errors").count(MARKUP) >= 3
-        assert page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert page.inner_text("#headline") == f"{metrics['accuracy']:.1%}"
+    assert page.inner_text("#errors").count(MARKUP) >= 3
+    assert page.locator("script").count() == 0
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_right_to_left_names_keep_their_own_order(page, fit, rows, tmp_path):
+    names = {"food": "طعام!", "space": "太空", "sport": "ספורט (2)"}
+    fit("pacs_plus", labels=rows.label.map(names), workdir=tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+    # Whether each name's last character stands to the left of its first.
+    reversed_names = page.evaluate(
+        """[...document.querySelectorAll("#classes bdi")].map(cell => {
+            const range = new Range(), text = cell.firstChild;
+            const left = at => (range.setStart(text, at), range.setEnd(text, at + 1),
+                range.getBoundingClientRect().left);
+            return [text.data, left(text.length - 1) < left(0)];
+        })"""
+    )
+    assert dict(reversed_names) == {name: name != "太空" for name in names.values()}
 
 
 def test_markup_is_escaped(report):
