@@ -20,6 +20,17 @@ def rows_file(bench: Bench, name: str) -> Path:
     return path
 
 
+def part_rows(bench: Bench, name: str, part: str, most: int | None = None) -> pd.DataFrame:
+    rows = pd.read_parquet(rows_file(bench, name))
+    rows = rows[rows.split == part]
+    return rows.sample(most, random_state=0) if most and most < len(rows) else rows
+
+
+def few_rows(bench: Bench, name: str, shots: str) -> pd.DataFrame:
+    """The texts and labels of `five`, `ten` or `sixteen` rows a class."""
+    return pd.read_parquet(bench.data / name / f"{shots}_shot.parquet")[["text", "label"]]
+
+
 def edges_file(bench: Bench, name: str) -> Path:
     return bench.data / name / "edges.parquet"
 

@@ -25,9 +25,10 @@ class GraphEstimator(Estimator):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
+        classes: Any = None,
         ids: Any = None,
         edges: Any = None,
         interactions: Any = None,
@@ -40,6 +41,9 @@ class GraphEstimator(Estimator):
     ) -> Self:
         """Learns from texts, their labels `y` (None: unlabelled) and the graph between their ids.
 
+        `classes` is a list of names, a dict of descriptions by name, or a table or a path as for
+        `--classes`. With it, `y` may be left out.
+
         `taxonomy` is each row's path, such as "A > B > C". `split` says train, validation or test
         for each row; without it, a tenth of the labelled rows is held out for validation.
         `init_from` is an earlier model's folder. With a `workdir`, the run is kept there and
@@ -48,6 +52,7 @@ class GraphEstimator(Estimator):
         edges, interactions = unsliced("edges", edges), unsliced("interactions", interactions)
         columns = {"ids": ids, "taxonomy": taxonomy, "context": context, "split": split}
         run = {"sample_weight": sample_weight, "init_from": init_from, "workdir": workdir}
+        run["classes"] = classes
         return self._fit(
             X, y, edges=edges, interactions=interactions, overwrite=overwrite, **columns, **run
         )

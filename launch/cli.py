@@ -22,7 +22,7 @@ from shorttext_jax.util.flagfile import read_flags
 Given = dict[str, Any]
 """The flags that the user set."""
 
-_ONE_FILE = ("data", "validation_data", "test_data", "edges", "interactions")
+_ONE_FILE = ("data", "classes", "validation_data", "test_data", "edges", "interactions")
 
 
 class _NumberParser(flags.ArgumentParser[float]):

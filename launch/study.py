@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from launch import inputs, train
+from launch import train
 from launch.cli import Command, Flag, Given, expanded
 from launch.grid import Entry, axis_name, grid
 from shorttext_jax.evaluation.names import STUDY_FIGURES
@@ -177,7 +177,7 @@ COMMAND = _Study(
     {
         "Grid": [Flag("data", str, "A file, or a folder with rows.parquet.", is_path=True), *_GRID],
         "Output": _OUTPUT,
-        "As in launch.train": [flag for flag in train.SETTINGS if flag is not inputs.SOURCES[0]],
+        "As in launch.train": [flag for flag in train.SETTINGS if flag.name != "data"],
     },
     study,
     folded={"As in launch.train": ""},

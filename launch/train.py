@@ -25,6 +25,18 @@ if TYPE_CHECKING:
 _log = logging.getLogger("launch")
 
 TEACHER = Flag("teacher", str, "The run that --model=student learns from.", is_path=True)
+_DATA = [
+    dataclasses.replace(inputs.SOURCES[0], required=False),
+    Flag(
+        "classes",
+        str,
+        "A table of label, and optionally description and label_path; or a name a line. --data "
+        "then needs no labels, or may be left out.",
+        is_path=True,
+    ),
+    *inputs.SOURCES[1:],
+    *inputs.HELD_OUT,
+]
 _MODEL = [
     Flag("model", str, f"{', '.join(MODELS)}, or auto, which asks if there is a graph. [auto]"),
     Flag("init_from", str, "An earlier run to start from. New classes are added.", is_path=True),
@@ -48,6 +60,8 @@ _CLUSTER = [
 
 
 def train(given: Given) -> None:
+    if not (given.get("data") or (given.get("classes") and not given.get("teacher"))):
+        raise InputError(f"--data is required, or else --classes. {inputs.SOURCES[0].help}")
     if not (given.get("distributed") or given.keys() & {"coordinator", "processes", "process_id"}):
         return _train(given)
     if not 0 <= given.get("process_id", 0) < given.get("processes", sys.maxsize):
@@ -80,7 +94,8 @@ def _train(given: Given) -> None:
         print(
             f"Trained {run.config.name}. The model is in {folder}; open {folder / 'report.html'}."
         )
-        print(*metrics_lines(metrics), sep="\n")
+        for line in metrics_lines(metrics):
+            print(line)
 
 
 def _origin(given: Given, folder: Path) -> "Origin | None":
@@ -98,14 +113,21 @@ def _origin(given: Given, folder: Path) -> "Origin | None":
 
 
 def read_dataset(
-    options: DataOptions, known: tuple[str, ...], graph_model: str, **sources: str
+    options: DataOptions, known: tuple[str, ...], graph_model: str, taught: bool, **sources: str
 ) -> tuple["Dataset", "LinkTables | None"]:
-    """Given an earlier model's `known` classes, the links are left to it, as it has more ids."""
+    """Given an earlier model's `known` classes, the links are left to it, as it has more ids.
+
+    Rows that a teacher is to label, or that come with a list of classes, need no labels.
+    """
     from shorttext_jax.data.assemble import assemble
+    from shorttext_jax.data.class_list import ClassList, read_classes
     from shorttext_jax.data.load import read_training_files
 
-    table, links = read_training_files(options=options, **sources)
-    data, summary = assemble(table, options, None if known else links, known)
+    rows = {"data": ""} | sources
+    listed = read_classes(rows.pop("classes"), options, known) if "classes" in rows else None
+    table, links = read_training_files(options=options, needs_labels=not (listed or taught), **rows)
+    listed = ClassList(dict.fromkeys(known, ""), {}) if taught else listed
+    data, summary = assemble(table, options, None if known else links, known, listed)
     if graph_model and not known and data.links is None:
         raise InputError(f"{graph_model} needs a graph. Pass --edges or --interactions.")
     files = ", ".join(f"{source} ({name.replace('_', ' ')})" for name, source in sources.items())
@@ -121,11 +143,13 @@ def planned_run(
         config = model_config(given | {"model": "student"}, None)
     else:
         config = model_config(given, origin.model.config if origin else None)
-    held_out = {flag.name: given[flag.name] for flag in inputs.HELD_OUT if given.get(flag.name)}
-    sources = {"data": given["data"], **held_out, **inputs.graph_sources(given, config)}
+    inputs.graph_sources(given, config)
+    if given.get("classes"):
+        config.require_class_names()
+    sources = {flag.name: given[flag.name] for flag in _DATA if given.get(flag.name)}
     options = inputs.data_options(given, DataOptions())
     if origin:
-        options = origin.reading(inputs.options_for(given, origin.model, given["data"]))
+        options = origin.reading(inputs.options_for(given, origin.model, given.get("data", "")))
     subset = subset_of(given)
 
     # Imported late, so that help and a mistyped flag are answered at once.
@@ -137,7 +161,7 @@ def planned_run(
     resumed = Path(given["workdir"]) if "workdir" in given and not given.get("overwrite") else None
     reading = migration.reading_options(options, resumed)
     known = tuple(origin.model.classes if origin else ())
-    data, links = read(reading, known, graph_model, **sources)
+    data, links = read(reading, known, graph_model, bool(given.get("teacher")), **sources)
     data = take_subset(data, subset, reading)
     if subset.flags():
         _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))
@@ -203,8 +227,7 @@ _BY_MODEL = {
 MODEL_SETTINGS = {flag.name: flag for flags in _BY_MODEL.values() for flag in flags}
 SUBSET = {flag.name: flag for flag in flags_of(dataclasses.fields(Subset))}
 SETTINGS = [
-    *inputs.SOURCES,
-    *inputs.HELD_OUT,
+    *_DATA,
     _MODEL[0],
     *inputs.OPTIONS,
     *SUBSET.values(),
@@ -217,7 +240,7 @@ COMMAND = Command(
     "Trains a model into a run's folder, or resumes it. Defaults are in brackets.\n"
     "For a baseline's flags, pass --help --model=NAME.",
     {
-        "Run": inputs.SOURCES + inputs.HELD_OUT + _MODEL + RUN,
+        "Run": _DATA + _MODEL + RUN,
         "Several machines": _CLUSTER,
         "Reading": inputs.OPTIONS,
         "A part of the data": list(SUBSET.values()),

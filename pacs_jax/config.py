@@ -42,6 +42,7 @@ class PACSConfig(ModelConfig):
     context_negatives: int = setting(
         15, "Other rows' contexts that info_nce and hinge compare with.", least=1
     )
+    unlabelled_context: bool = setting(True, "Take the context loss on unlabelled rows too.")
     contrastive_weight: float = setting(
         0.1, "β, the weight of the term with one negative from another class.", least=0
     )

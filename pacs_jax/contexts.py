@@ -9,10 +9,19 @@ from shorttext_jax.text.vocabulary import PADDING, Vocabulary
 from shorttext_jax.training.task import Batch
 
 
+def unlabelled_rows(data: Dataset, config: PACSConfig) -> Int[np.ndarray, " rows"]:
+    """Those that train the generator."""
+    rows, contexts = data.rows(Split.UNLABELLED), data.contexts
+    if not (contexts and config.has_decoder and config.unlabelled_context):
+        return rows[:0]
+    return rows[[bool(contexts[row].strip() and data.texts[row].strip()) for row in rows]]
+
+
 class Contexts:
     def __init__(self, data: Dataset, config: PACSConfig, words: Vocabulary | None = None) -> None:
         texts = (config.has_decoder and data.contexts) or [""] * len(data.texts)
-        rows = data.rows(Split.TRAIN)
+        self.unlabelled = unlabelled_rows(data, config)
+        rows = np.concatenate([data.rows(Split.TRAIN), self.unlabelled])
         self.vocabulary = words or Vocabulary.fit(
             (texts[row] for row in rows), size=config.context_words
         )
@@ -23,6 +32,7 @@ class Contexts:
         pool = rows[self._tokens.lengths[rows] > 0]
         self._pool = pool[np.argsort(self._first_label(pool), kind="stable")]
         self._pool_labels = self._first_label(self._pool)
+        self._is_unlabelled = data.split == Split.UNLABELLED
 
     def gather(self, rows: Int[np.ndarray, " rows"], rng: np.random.Generator) -> Batch:
         if not len(self._pool):
@@ -38,14 +48,20 @@ class Contexts:
     def of_another_class(
         self, rows: Int[np.ndarray, " rows"], rng: np.random.Generator
     ) -> Int[np.ndarray, " rows"]:
-        """For each row, one that has a context and none of its labels, or else -1."""
+        """For each row, one that has a context and none of its labels, or else -1.
+
+        An unlabelled row's class is unknown, so it takes any other row.
+        """
         label = self._first_label(rows)
         start, end = (np.searchsorted(self._pool_labels, label, side) for side in ("left", "right"))
+        end = np.where(self._is_unlabelled[rows], start, end)
         places = rng.integers(np.maximum(len(self._pool) - (end - start), 1))
         places += np.where(places >= start, end - start, 0)
         drawn = self._pool[places % len(self._pool)]
         shared = self._labels[rows].multiply(self._labels[drawn]).sum(axis=1)
-        return np.where(shared > 0, PADDING, drawn)
+        return np.where(
+            (shared > 0) | (self._is_unlabelled[rows] & (drawn == rows)), PADDING, drawn
+        )
 
     def _first_label(self, rows: np.ndarray) -> np.ndarray:
         """-1 for a row that has none of the classes."""

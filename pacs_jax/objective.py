@@ -20,7 +20,8 @@ def joint_loss(network: PACS, config: PACSConfig, multi_label: bool) -> Loss:
         terms = {}
         if "labels" in batch:
             row_losses = class_loss(output.logits, batch["labels"], multi_label)  # Eq. 12
-            terms["class"] = Term.over(batch["weight"] * row_losses, batch["mask"])
+            labelled = batch["mask"] & batch.get("labelled", True)
+            terms["class"] = Term.over(batch["weight"] * row_losses, labelled)
         if "context" in batch:
             mask = batch["mask"] & losses.has_context(batch["context"])
             terms["context"] = Term.over(_context_loss(config, output, batch), mask)

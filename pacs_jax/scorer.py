@@ -49,7 +49,7 @@ class PACSScorer(Scorer):
         cls, config: PACSConfig, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
     ) -> Self:
         contexts = Contexts(data, config, earlier.scorer.context_vocabulary if earlier else None)
-        if config.has_decoder and not has_training_context(data):
+        if config.has_decoder and not (has_training_context(data) or len(contexts.unlabelled)):
             warn("No training row has a context, so PACS learns from the labels alone.")
         embedding, inputs, table = Embedding.fit(config, data, workspace, earlier)
         network = sized_network(

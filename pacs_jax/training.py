@@ -19,6 +19,7 @@ from shorttext_jax.training.task import Batch, Params, Task
 from shorttext_jax.util.blocks import ScoreBlocks
 
 _GENERATOR = {"embedding", "encoder", "decoder", "context_projection"}
+_UNLABELLED_PER_LABEL = 7  # with more, an epoch repeats the labelled rows, so each batch has some
 
 
 class Stages:
@@ -29,8 +30,6 @@ class Stages:
     ) -> None:
         self._config, self._data, self._network = config, data, network
         self._inputs, self._contexts = inputs, contexts
-        rows = data.rows(Split.TRAIN)
-        self._buckets = Buckets(inputs.tokens, rows, config.max_length, config.batch_size)
         self._targets = Targets(data, config.class_weight)
 
     def initial_params(self) -> Params:
@@ -43,9 +42,16 @@ class Stages:
         held |= (set() if generate else _GENERATOR) | (set() if classify else {"head"})
         frozen = jax.device_put({k: v for k, v in params.items() if held & set(k.split("/"))})
 
+        labelled, unlabelled = self._data.rows(Split.TRAIN), self._contexts.unlabelled
+        unlabelled = unlabelled if generate else unlabelled[:0]
+        passes = max(len(unlabelled) // (_UNLABELLED_PER_LABEL * len(labelled)), 1)
+        epoch = np.concatenate([np.tile(labelled, passes), unlabelled])
+        buckets = Buckets(inputs.tokens, epoch, config.max_length, config.batch_size)
+
         def gather(rows: np.ndarray, rng: np.random.Generator) -> Batch:
             return {
-                **inputs.batch(self._buckets.tokens(rows)),
+                **inputs.batch(buckets.tokens(rows)),
+                **({"labelled": self._data.split[rows] == Split.TRAIN} if len(unlabelled) else {}),
                 **(self._targets.gather(rows) if classify else {}),
                 **(self._contexts.gather(rows, rng) if generate else {}),
             }
@@ -65,7 +71,7 @@ class Stages:
                 "context": config.context_weight,
                 "contrastive": config.contrastive_weight,
             },
-            plan=self._buckets.plan,
+            plan=buckets.plan,
             gather=gather,
             # Validation contexts are out of bounds, so the generator alone cannot stop early.
             validate=validator(self._data, score) if classify else None,

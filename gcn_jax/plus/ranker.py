@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from gcn_jax.plus.config import GRGCNPlusConfig
 from gcn_jax.plus.shortlist import Shortlist
+from gcn_jax.plus.taught import GraphTaught
 from gcn_jax.plus.votes import Votes
 from shorttext_jax.evaluation.metrics import Metrics, validate
 from shorttext_jax.experts.blend import Blend
@@ -27,6 +28,7 @@ from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.storage import Tree
 
 _VOTES = f"{Votes.name}/"
+BY_EDGES = _VOTES, f"{GraphTaught.name}/votes"
 _SUMS_ONLY = "sizes/offset", "sizes/log_share"
 _BATCH_SIZE, _LEAST_STEPS = 128, 50
 _CORRECTION_PENALTY = 2.0  # holds the network near the blend where rows are few
@@ -77,7 +79,9 @@ class Ranker:
         """Each training row is shown with its edges or, now and then, without."""
         kinds = [kind for kind in training.evidence if kind not in _SUMS_ONLY]
         nothing = np.zeros(training.truth.shape, np.float32)
-        alone = training.evidence | {k: nothing for k in training.evidence if k.startswith(_VOTES)}
+        alone = training.evidence | {
+            k: nothing for k in training.evidence if k.startswith(BY_EDGES)
+        }
         views = [_shortlist(config, blend, kinds, own) for own in (training.evidence, alone)]
         evidence = np.stack([view.evidence for view in views], axis=1)
         priors = np.stack([view.priors for view in views], axis=1)
@@ -155,7 +159,7 @@ def _shortlist(
 ) -> Shortlist:
     share, two_hops = evidence[f"{_VOTES}share"], evidence[f"{_VOTES}two_hops"]
     support = 0.5 * share + 0.1 * (share > 0) + 0.3 * two_hops
-    rough = blend.logits(evidence, without=_VOTES) + SHARPNESS * support
+    rough = blend.logits(evidence, without=BY_EDGES) + SHARPNESS * support
     # However misleading the text, the class that the neighbours favour is a candidate.
     rows, favourites = np.arange(len(rough)), support.argmax(axis=1)
     rough[rows, favourites] += np.where(support[rows, favourites] > 0, np.inf, 0)

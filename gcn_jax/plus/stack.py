@@ -5,24 +5,25 @@ from typing import Any, Self
 
 from gcn_jax.graph_scorer import GraphScorer
 from gcn_jax.known_graph import KnownGraph
-from gcn_jax.plus.ranker import Ranker
+from gcn_jax.plus.ranker import BY_EDGES, Ranker
+from gcn_jax.plus.taught import GraphTaught
 from gcn_jax.plus.votes import Votes
-from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.experts.blend import Blend
-from shorttext_jax.experts.expert import Scores
+from shorttext_jax.experts.expert import Evidence, Scores
 from shorttext_jax.experts.folds import RowNumbers
 from shorttext_jax.experts.stack import Cases, Stack, encoder_for
 from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.training.workspace import Workspace
-from shorttext_jax.util.blocks import ScoreBlocks
 
 _FEWEST_VALIDATION_CASES = 200  # with fewer, the blend's out-of-fold rows calibrate far better
 
 
 @dataclasses.dataclass(frozen=True)
 class GRGCNPlus(GraphScorer, Stack):
-    expert_classes = (*Stack.expert_classes, Votes)
+    expert_classes = (*Stack.expert_classes, Votes, GraphTaught)
     training_cases = 4000
+    by_edges = BY_EDGES
 
     graph: KnownGraph
     ranker: Ranker | None = None
@@ -48,12 +49,12 @@ class GRGCNPlus(GraphScorer, Stack):
         if held_out.all() or held_out.sum() < _FEWEST_VALIDATION_CASES:
             return super().combine(config, data, workspace, prior, cases)
         training, validation = cases.take(~held_out), cases.take(held_out)
-        blend = prior.fit(training.evidence, training.truth, training.weights, data.multi_label)
+        blend = training.weigh(prior, data)
         ranker = Ranker.fit(config, blend, training, validation, data.multi_label, workspace)
         logits = ranker.logits(config, blend, validation.evidence)
         return {"blend": blend, "ranker": ranker}, validation.rows, logits
 
-    def scores(self, query: Query) -> ScoreBlocks:
-        if (ranker := self.ranker) is None:
-            return super().scores(query)
-        return (ranker.logits(self.config, self.blend, own) for own in self.evidence(query))
+    def logits(self, evidence: Evidence) -> Scores:
+        if self.ranker is None:
+            return super().logits(evidence)
+        return self.ranker.logits(self.config, self.blend, evidence)

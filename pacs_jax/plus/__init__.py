@@ -1,1 +1,1 @@
-"""PACS+: an n-gram SVM and two small networks that learn from context, blended."""
+"""PACS+: the experts that learn from context, which only training has."""

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 from scipy import sparse
 
-from shorttext_jax.data.columns import counted, shown
+from shorttext_jax.data.class_list import ClassList
+from shorttext_jax.data.columns import counted, listing, shown
 from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Split
 from shorttext_jax.data.links import resolve_links
 from shorttext_jax.data.options import DataOptions
@@ -21,13 +22,20 @@ MAX_CLASSES = 50_000
 
 
 def assemble(
-    table: Table, options: DataOptions, links: LinkTables | None, known: Sequence[str] = ()
+    table: Table,
+    options: DataOptions,
+    links: LinkTables | None,
+    known: Sequence[str] = (),
+    listed: ClassList | None = None,
 ) -> tuple[Dataset, Summary]:
-    """`known` are an earlier model's classes, whose spellings are kept."""
+    """`known` are an earlier model's classes, whose spellings are kept.
+
+    With `listed` classes, no row needs a label.
+    """
     warnings: list[str] = []
     left_out = list(table.left_out)
-    rows = merge_rows(table, options, warnings, known)
-    if not any(map(str.strip, rows.texts)):
+    rows = merge_rows(table, options, warnings, [*known, *(listed.descriptions if listed else ())])
+    if len(table) and not any(map(str.strip, rows.texts)):
         cleaned = " once HTML is removed" if options.format.startswith("amazon") else ""
         raise InputError(
             f"{table.origin} has no usable text: every text is empty{cleaned}. Choose another"
@@ -42,11 +50,12 @@ def assemble(
     several = rows.multi_label[~np.isin(stated, (Split.TEST, Split.UNLABELLED))].any()
     multi_label = options.multi_label or bool(options.label_separator) or bool(several)
     labelled = rows.labelled(multi_label) & (stated != Split.UNLABELLED)
+    if not listed:
+        _require_labels(rows, labelled, stated, table.origin)
     split = _split(rows, labelled, stated, options, table.origin, warnings)
 
     trained = labels[split == Split.TRAIN].sum(axis=0) > 0
     classes, unseen = np.flatnonzero(trained), np.flatnonzero(~trained & (labels.sum(axis=0) > 0))
-    _check_classes([rows.names[index] for index in classes], table.origin)
 
     dataset = Dataset(
         texts=rows.texts,
@@ -66,6 +75,11 @@ def assemble(
             if part in stated or (part == Split.TEST and not options.learn_from_test)
         ),
     )
+    if listed:
+        if others := sorted(set(dataset.classes) - {*known, *listed.descriptions}):
+            warnings.append(f"Took {listing(others)} for classes too, though they are not listed.")
+        dataset = listed.added_to(dataset)
+    _check_classes(dataset.classes, table.origin)
     return dataset, summarise(dataset, len(table), rows.notes, left_out, warnings)
 
 
@@ -78,6 +92,19 @@ def require_ids(ids: list[str] | None, origin: str) -> list[str]:
     return ids
 
 
+def _require_labels(rows: Rows, labelled: np.ndarray, stated: np.ndarray, origin: str) -> None:
+    if not rows.labels[labelled].nnz:
+        raise InputError(
+            f"{origin} has no labelled rows. Fill in labels, check --label_column, or list the"
+            " classes with --classes."
+        )
+    if not rows.labels[labelled & (stated <= Split.TRAIN)].nnz:
+        raise InputError(
+            f"{origin} has no labelled training rows. Mark some as train, or ignore the split"
+            " column with --split_column=."
+        )
+
+
 def _split(
     rows: Rows,
     labelled: np.ndarray,
@@ -86,19 +113,12 @@ def _split(
     origin: str,
     warnings: list[str],
 ) -> np.ndarray:
-    if not rows.labels[labelled].nnz:
-        raise InputError(f"{origin} has no labelled rows. Fill in labels, or check --label_column.")
     obeyed = np.isin(stated, (Split.TRAIN, Split.VALIDATION, Split.TEST)).any()
     if obeyed and (unstated := int((labelled & (stated == UNSTATED)).sum())):
         warnings.append(f"{origin}: took {counted(unstated, 'row')} with no split for training.")
     split = np.where(labelled, np.maximum(stated, Split.TRAIN), Split.UNLABELLED).astype(np.int8)
     training = np.flatnonzero(split == Split.TRAIN)
-    if not rows.labels[training].nnz:
-        raise InputError(
-            f"{origin} has no labelled training rows. Mark some as train, or ignore the split"
-            " column with --split_column=."
-        )
-    if not (split == Split.VALIDATION).any():
+    if len(training) and not (split == Split.VALIDATION).any():
         test_share = 0 if obeyed else options.test_share
         groups = split_groups([rows.texts[row] for row in training.tolist()], options)
         split[training] = draw_split(

@@ -81,13 +81,15 @@ class Dataset:
     # Boolean, rows × (classes, then unseen_classes). An unlabelled row is empty and, with
     # `multi_label`, so is one that has none of the classes. `split` tells them apart.
     labels: sparse.csr_array
-    classes: list[str]  # those of the training rows, sorted
+    classes: list[str]  # those of the training rows and those that are listed, sorted
     unseen_classes: list[str]  # those that only held-out rows have, sorted
     split: np.ndarray  # a `Split` a row, as int8
     multi_label: bool
     ids: list[str] | None = None  # unique, but for empty ones
     contexts: list[str] | None = None
     paths: list[tuple[str, ...]] | None = None  # each class's taxonomy path, from training rows
+    # Of the classes that the user listed, which need no row, by name.
+    descriptions: dict[str, str] = dataclasses.field(default_factory=dict)
     links: Links | None = None
     weights: np.ndarray | None = None  # positive float32, one a row
     named_parts: tuple[Split, ...] = ()  # the held-out parts that the user chose

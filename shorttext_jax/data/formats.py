@@ -108,9 +108,11 @@ _LAYOUTS = {
 }
 
 
-def wanted_columns(options: DataOptions, roles: Sequence[str]) -> list[Column]:
+def wanted_columns(
+    options: DataOptions, roles: Sequence[str], *, needs_labels: bool = True
+) -> list[Column]:
     """A column flag that is set overrides the layout. Outside training, ids are always optional."""
-    if "label" in roles and not (options.label_column or options.label_columns):
+    if "label" in roles and needs_labels and not (options.label_column or options.label_columns):
         raise InputError("--label_column is empty. Name the column of labels.")
     layout = {column.role: column for column in _LAYOUTS.get(options.format, [])}
     taken = {folded(options.text_column), folded(options.label_column)}
@@ -118,7 +120,7 @@ def wanted_columns(options: DataOptions, roles: Sequence[str]) -> list[Column]:
     for role in roles:
         flag, kind = _FLAGS[role]
         name, default = getattr(options, flag), options.is_default(flag)
-        needed = role in ("text", "label")
+        needed = role == "text" or (role == "label" and needs_labels)
         if role == "label" and options.label_columns:
             names, advice = options.listed("label_columns"), "Check --label_columns."
             columns += [Column(f"{MARK}{name}", name, Kind.ID, True, advice) for name in names]

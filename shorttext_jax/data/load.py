@@ -17,7 +17,7 @@ from shorttext_jax.data.links import listed_edges, read_links
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import merge_rows
 from shorttext_jax.data.summary import Summary
-from shorttext_jax.data.tables import Table, concatenated, read_parts, read_table
+from shorttext_jax.data.tables import Table, concatenated, gather, read_parts, read_table
 from shorttext_jax.util.errors import InputError
 
 _FEWEST_SPACED_ROWS = 5
@@ -38,8 +38,13 @@ def read_training_files(
     interactions: str = "",
     validation_data: str = "",
     test_data: str = "",
+    needs_labels: bool = True,
 ) -> tuple[Table, LinkTables | None]:
-    table = read_data(data, options, ROLES)
+    """Without `needs_labels`, `data` may lack the default label column, or be "" for no rows."""
+    if data or needs_labels:
+        table = read_data(data, options, ROLES, needs_labels=needs_labels)
+    else:
+        table = gather([], wanted_columns(DataOptions(), ROLES), "--classes", [])
     if parts := {k: v for k, v in (("validation", validation_data), ("test", test_data)) if v}:
         held_out = [
             _in_split(read_data(source, dataclasses.replace(options, split_column=""), ROLES), part)
@@ -97,9 +102,14 @@ def as_trained(data: str, options: DataOptions, classes: Sequence[str]) -> bool:
 
 
 def read_data(
-    data: str, options: DataOptions, roles: Sequence[str], more: Sequence[Column] = ()
+    data: str,
+    options: DataOptions,
+    roles: Sequence[str],
+    more: Sequence[Column] = (),
+    *,
+    needs_labels: bool = True,
 ) -> Table:
-    columns = [*wanted_columns(options, roles), *more]
+    columns = [*wanted_columns(options, roles, needs_labels=needs_labels), *more]
     if str(data).startswith("tfds:"):
         from shorttext_jax.data.tfds import read_tfds  # slow to import, and optional
 
@@ -108,6 +118,8 @@ def read_data(
         table = read_table(data, columns, options, "data")
     if not len(table):
         raise InputError(f"{table.origin} has no rows. Name a file that has some.")
+    if "label" in roles and "label" not in table:
+        table = table.with_column("label", cells.lists(pa.nulls(len(table), pa.string())))
     if "year" in table and "id" in table:
         titles, years = table.columns["id"], table.columns["year"]
         ids = pc.binary_join_element_wise(titles, " (", years, ")", "")

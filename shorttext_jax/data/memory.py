@@ -9,6 +9,7 @@ from scipy import sparse
 
 from shorttext_jax.data import cells
 from shorttext_jax.data.assemble import assemble
+from shorttext_jax.data.class_list import ClassList
 from shorttext_jax.data.columns import Batch, Column, Kind
 from shorttext_jax.data.dataset import Dataset, LinkTables
 from shorttext_jax.data.options import DataOptions
@@ -47,13 +48,14 @@ def dataset_from_columns(
     *,
     links: LinkTables | None = None,
     known: Sequence[str] = (),
+    listed: ClassList | None = None,
     **columns: Any,
 ) -> tuple[Dataset, Summary]:
     """Holds out validation rows only, unless `split` is given."""
-    if not len(texts):
+    if not (len(texts) or listed):
         raise InputError("There are no texts to learn from.")
     table = table_of_columns(texts, labels, **columns)
-    return assemble(table, dataclasses.replace(options, test_share=0), links, known)
+    return assemble(table, dataclasses.replace(options, test_share=0), links, known, listed)
 
 
 def table_of_columns(

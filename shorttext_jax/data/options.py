@@ -107,6 +107,9 @@ class Subset:
     labelled_share: float = setting(
         1.0, "Share of the training rows that keep their labels.", above=0, most=1
     )
+    labelled_rows: int = setting(
+        0, "How many training and validation rows in all keep their labels. 0 is all.", least=0
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

@@ -35,6 +35,18 @@ def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
     if subset.labelled_share < 1 and len(rows := data.rows(Split.TRAIN)):
         drawn = draw_split(data.labels[rows], 0, 1 - subset.labelled_share, options.split_seed)
         data = _without_labels(data, rows[drawn == Split.TEST])
+    if 0 < subset.labelled_rows < len(rows := data.rows(Split.TRAIN, Split.VALIDATION)):
+        rows = np.random.default_rng(options.split_seed).permutation(rows)
+        kept, data = (
+            rows[: subset.labelled_rows],
+            _without_labels(data, rows[subset.labelled_rows :]),
+        )
+        groups = split_groups(data.query(kept).texts, options)
+        data.split[kept] = draw_split(
+            data.labels[kept], options.validation_share, 0, options.split_seed, groups
+        )
+        named = tuple(part for part in data.named_parts if part != Split.VALIDATION)
+        data = dataclasses.replace(data, named_parts=named)
     return _with_trained_classes(data, subset)
 
 
@@ -42,6 +54,8 @@ def _with_trained_classes(data: Dataset, subset: Subset) -> Dataset:
     names = np.array(data.classes + data.unseen_classes, object)
     order = np.argsort(names)
     trained = data.labels[data.rows(Split.TRAIN)].sum(axis=0)[order] > 0
+    if not subset.top_classes:
+        trained |= np.isin(names[order], list(data.descriptions))
     known, unseen = order[trained], order[~trained & (data.labels.sum(axis=0)[order] > 0)]
     if len(known) < 2:
         flags = " ".join(f"--{name}={value}" for name, value in subset.flags().items())

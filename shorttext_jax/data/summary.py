@@ -30,16 +30,25 @@ def summarise(
     )
     largest = int(class_sizes.argmax())
     facts = [
-        f"Rows: {rows:,} ({', '.join(f'{size:,} {name}' for size, name in parts if size)})"
+        f"Rows: {rows:,}"
+        + f" ({', '.join(f'{size:,} {name}' for size, name in parts if size)})" * bool(rows)
         + (f", merged by id from {lines:,}" if lines > rows else ""),
-        f"Classes: {len(dataset.classes):,}{', multi-label' if dataset.multi_label else ''}; the"
-        f" largest, {shown(dataset.classes[largest])}, has"
-        f" {class_sizes[largest] / len(training):.1%} of the training rows",
-        "Context: none",
+        f"Classes: {len(dataset.classes):,}{', multi-label' if dataset.multi_label else ''}",
     ]
-    if dataset.contexts is not None:
-        covered = sum(bool(dataset.contexts[row].strip()) for row in training.tolist())
-        facts[-1] = f"Context: {covered / len(training):.1%} of the training rows"
+    if len(training):
+        facts[-1] += (
+            f"; the largest, {shown(dataset.classes[largest])}, has"
+            f" {class_sizes[largest] / len(training):.1%} of the training rows"
+        )
+    if dataset.descriptions:
+        described = sum(map(bool, dataset.descriptions.values()))
+        facts[-1] += f"; {described:,} described, {np.sum(class_sizes == 0):,} with no training row"
+    shares = [
+        f"{np.mean([bool(dataset.contexts[row].strip()) for row in own]):.1%} of the {name} rows"
+        for name, own in (("training", training), ("unlabelled", dataset.rows(Split.UNLABELLED)))
+        if dataset.contexts and len(own)
+    ]
+    facts.append(f"Context: {', '.join(shares) or 'none'}")
     if none := int(np.sum(np.diff(dataset.labels.indptr)[training] == 0)):
         facts.append(f"Labels: none of the classes in {counted(none, 'training row')}")
     if dataset.paths is not None:
@@ -65,7 +74,8 @@ def _warnings(dataset: Dataset, class_sizes: np.ndarray) -> list[str]:
     warnings = []
     if empty := sum(not text.strip() for text in dataset.texts):
         warnings.append(f"The text is empty in {counted(empty, 'row')}.")
-    if lone := [dataset.classes[index] for index in np.flatnonzero(class_sizes == 1)]:
+    lone = [dataset.classes[index] for index in np.flatnonzero(class_sizes == 1)]
+    if lone := [name for name in lone if name not in dataset.descriptions]:
         warnings.append(
             f"Only one training row for {counted(len(lone), 'class')}: {listing(lone)}."
         )
@@ -80,6 +90,6 @@ def _warnings(dataset: Dataset, class_sizes: np.ndarray) -> list[str]:
             f"Several labels in {counted(several, 'test row')}, but in no other row: the model"
             " will predict one label a row."
         )
-    if not len(dataset.rows(Split.VALIDATION)):
+    if class_sizes.any() and not len(dataset.rows(Split.VALIDATION)):
         warnings.append("There are no validation rows, so training cannot stop early.")
     return warnings

@@ -13,8 +13,9 @@ _log = logging.getLogger(__name__)
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+LARGE_ENGLISH = "sentence-transformers/all-mpnet-base-v2"
+CHOICES = {ENGLISH: 90, MULTILINGUAL: 480, LARGE_ENGLISH: 440}  # megabytes to download
 
-_MEGABYTES = {ENGLISH: 90, MULTILINGUAL: 480}
 _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 4000, 300
 # Shorter words are whole in the English vocabulary by chance.
 _LONG_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]{3,}")
@@ -25,15 +26,13 @@ _LATIN, _OTHER_SCRIPT = regex.compile(r"\p{Latin}"), regex.compile(r"[^\P{L}\p{L
 _LEAST_KNOWN, _MOST_FOREIGN = 0.5, 0.1
 
 
-def choose_encoder(texts: list[str]) -> str:
+def choose_encoder(texts: list[str], *, large: bool = False) -> str:
     with reading_encoder(ENGLISH):
         vocabulary = json.loads(require(ENGLISH, "tokenizer.json").read_bytes())["model"]["vocab"]
     english = is_english(texts, vocabulary)
-    chosen = ENGLISH if english else MULTILINGUAL
+    chosen = (LARGE_ENGLISH if large else ENGLISH) if english else MULTILINGUAL
     reason = "the texts are English" if english else "the English one reads these texts badly"
-    _log.info(
-        "Encoder: %s, since %s (a download of %d MB, once)", chosen, reason, _MEGABYTES[chosen]
-    )
+    _log.info("Encoder: %s, since %s (a download of %d MB, once)", chosen, reason, CHOICES[chosen])
     return chosen
 
 

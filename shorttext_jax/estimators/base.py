@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
+from shorttext_jax.data.class_list import read_classes
 from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import LinkTables, Query
 from shorttext_jax.data.labels import label_key
@@ -21,7 +22,7 @@ from shorttext_jax.data.links import links_beyond, read_links
 from shorttext_jax.data.memory import as_texts, dataset_from_columns, table_of_columns
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import merge_rows
-from shorttext_jax.estimators.labels import common_kind, label_names, label_values
+from shorttext_jax.estimators.labels import common_kind, label_names, label_values, listed_kind
 from shorttext_jax.estimators.messages import naming_arguments
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.explanation import Explanation, explain
@@ -125,6 +126,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         overwrite: bool,
         edges: Any = None,
         interactions: Any = None,
+        classes: Any = None,
         **columns: Any,
     ) -> Self:
         # These import JAX, which a student predicts without.
@@ -135,14 +137,18 @@ class Estimator(ClassifierMixin, BaseEstimator):
         origin = None if init_from is None else Origin.open(Path(init_from), folder)
         options = DataOptions(**{name: getattr(self, name) for name in self._reading})
         options = origin.reading(options) if origin else options
-        query = as_query(X, columns.pop("ids", None))
+        known = origin.model.classes if origin else ()
+        listed = None if classes is None else read_classes(classes, options, known)
+        query = as_query([] if listed and X is None else X, columns.pop("ids", None))
         links = self._read_links(edges, interactions, origin.model.options if origin else None)
-        labels = label_names(y)
+        labels = label_names([None] * len(query.texts) if listed and y is None else y)
         settings = {f.name: getattr(self, f.name) for f in dataclasses.fields(self._config_class)}
         weights = _weights(sample_weight, len(labels.names))
         if by_class := isinstance(settings["class_weight"], Mapping):
             weights = weights * _class_weights(settings.pop("class_weight"), labels.names)
         config = self._config_class(**settings)
+        if listed:
+            config.require_class_names()
         columns = {
             name: as_texts(cells, name) for name, cells in columns.items() if cells is not None
         }
@@ -156,7 +162,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
             [row if weight else None for row, weight in zip(labels.names, weights, strict=True)],
             reading,
             links=None if origin else links,
-            known=origin.model.classes if origin else (),
+            known=known,
+            listed=listed,
             ids=query.ids,
             contexts=columns.get("context"),
             split=columns.get("split"),
@@ -165,6 +172,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         )
         warn(*summary.notes, *summary.warnings)
         kind, width = labels.kind, labels.indicator_columns
+        if listed and kind != "indicator":
+            kind = listed_kind(classes, kind if any(labels.names) else None, data.classes)
         if origin:
             data = origin.extend(config, data, links, reading)
             kind = common_kind(kind, origin.model.label_type, data.classes)

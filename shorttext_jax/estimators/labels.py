@@ -2,6 +2,8 @@
 
 import itertools
 import numbers
+import os
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +63,17 @@ def common_kind(new: str, earlier: str, names: list[str]) -> str:
     if {new, earlier} == {"int", "float"}:
         return "int" if earlier == "int" and all(float(n).is_integer() for n in names) else "float"
     return new if new == earlier else "str"
+
+
+def listed_kind(classes: Any, of_rows: str | None, names: list[str]) -> str:
+    """The type in which classes come back, where some were listed and perhaps have no row."""
+    if not (isinstance(classes, str | os.PathLike) or len(getattr(classes, "shape", ())) == 2):
+        own = _common_type(set(map(type, classes)))
+        return common_kind(own, of_rows or own, names)
+    pattern = {"int": r"-?(0|[1-9]\d*)", "bool": "True|False"}.get(of_rows or "")
+    return (
+        of_rows if of_rows and pattern and all(re.fullmatch(pattern, n) for n in names) else "str"
+    )
 
 
 def label_values(names: list[str], kind: str) -> np.ndarray:

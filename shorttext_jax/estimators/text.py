@@ -11,10 +11,11 @@ from shorttext_jax.inference.explanation import Explanation
 class TextEstimator(Estimator):
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: Any = None,
+        y: Any = None,
         sample_weight: Any = None,
         *,
+        classes: Any = None,
         context: Any = None,
         split: Any = None,
         init_from: Folder | None = None,
@@ -23,12 +24,16 @@ class TextEstimator(Estimator):
     ) -> Self:
         """Learns from texts `X`, labels `y` (None: unlabelled) and each text's long `context`.
 
+        `classes` is a list of names, a dict of descriptions by name, or a table or a path as for
+        `--classes`. With it, `y` may be left out, and so may `X`.
+
         `split` says train, validation or test for each row; without it, a tenth of the rows is
         held out for validation. `init_from` is an earlier model's folder. With a `workdir`, the
         run is kept there and resumes, unless `overwrite` replaces it.
         """
         run = {"sample_weight": sample_weight, "init_from": init_from, "workdir": workdir}
-        return self._fit(X, y, context=context, split=split, overwrite=overwrite, **run)
+        side = {"classes": classes, "context": context, "split": split}
+        return self._fit(X, y, overwrite=overwrite, **side, **run)
 
     def predict(
         self, X: Any, *, threshold: float | None = None, target_precision: float | None = None

@@ -35,7 +35,7 @@ class Blend:
         )
         return dataclasses.replace(self, weights=fitted)
 
-    def logits(self, evidence: Mapping[str, Scores], without: str = "\0") -> Scores:
+    def logits(self, evidence: Mapping[str, Scores], without: tuple[str, ...] = ()) -> Scores:
         """Leaves out the kinds whose names begin with `without`."""
         terms = zip(self.kinds, self.weights, strict=True)
         return np.sum(

@@ -17,14 +17,15 @@ class PlusConfig(ModelConfig):
     encoder: str = setting(
         "auto",
         "A pretrained encoder's Hugging Face name or folder. `auto` takes an English or a "
-        "multilingual one, by the texts. `none` downloads nothing.",
+        "multilingual one by the texts, and a larger one to fine-tune on few rows. "
+        "`none` downloads nothing.",
     )
     encoder_prompt: str = setting(
         "", "Goes before each text, with a space, in place of the encoder's own: `query:` for E5."
     )
     svm_cost: float = setting(0.3, "C of the n-gram SVM: larger fits the rows closer.", above=0)
     label_sharing: bool = setting(
-        True, "Help rare classes with their own names and their siblings in the taxonomy."
+        True, "Learn from the classes' names, descriptions and siblings in the taxonomy."
     )
     context_rows: float = setting(
         0.5, "What a row's context weighs as one more row of its class.", least=0
@@ -45,6 +46,10 @@ class PlusConfig(ModelConfig):
         object.__setattr__(self, "encoder_prompt", self.encoder_prompt.strip())
         if self.fine_tune_layers and self.encoder == "none":
             raise InputError("--fine_tune_layers needs an encoder, and --encoder is none.")
+
+    def require_class_names(self) -> None:
+        if not self.label_sharing:
+            raise InputError("--classes needs --label_sharing, which reads the classes' names.")
 
     @property
     def uses(self) -> set[SideInput]:

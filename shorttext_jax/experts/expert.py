@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.rows import Features, Rows
+from shorttext_jax.text.topic_vectors import Vectors
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.training.labels import Targets
 from shorttext_jax.training.workspace import Workspace
@@ -21,6 +22,10 @@ Evidence = dict[str, Scores]
 
 FEW_ROWS = 12_000
 """Up to here, closed forms are quick. Beyond, networks have enough rows to do better."""
+
+_FEW_LABELS = 4000
+_JUDGING_ROWS = 2000
+_LEAST_AGREEMENT = 0.6  # the AUC from which one text is taken to say something of another
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,11 +48,14 @@ class Fold:
 
     @functools.cached_property
     def names(self) -> list[str]:
-        return class_texts(self.data, 2) if self.config.label_sharing else []
+        """Each class's name, and then the descriptions that there are."""
+        if not self.config.label_sharing:
+            return []
+        return class_texts(self.data, 2) + list(described(self.data).values())
 
     @functools.cached_property
     def rows(self) -> Rows:
-        """The training rows, and then each class's name as one more row of it."""
+        """The training rows, and then `names` as more rows of their classes."""
         return Rows(Query(self.data.query(self.training).texts + self.names), self.features)
 
     @functools.cached_property
@@ -57,13 +65,29 @@ class Fold:
 
     @functools.cached_property
     def labels(self) -> sparse.csr_array:
-        names = sparse.eye_array(len(self.names), len(self.data.classes), dtype=bool)
+        count = len(self.data.classes)
+        own = [*range(count), *described(self.data)][: len(self.names)]
+        names = sparse.eye_array(count, dtype=bool, format="csr")[np.array(own, int)]
         return sparse.vstack([self.data.labels[self.training], names], format="csr")
 
     @functools.cached_property
     def weights(self) -> Float[np.ndarray, " examples"]:
         own = Targets(self.data, self.config.class_weight).weights[self.training]
         return np.pad(own, (0, len(self.names)), constant_values=1)
+
+    def useful(self, vectors: Vectors) -> Bool[np.ndarray, " examples"]:
+        """Which of `rows` to learn from, given their vectors.
+
+        Names are left out if they say nothing of the labelled rows, as `0` and `c17` do not. A
+        class without rows keeps its name.
+        """
+        rows, classes = len(self.training), len(self.data.classes)
+        kept, truth = np.ones(len(vectors), bool), self.labels[:rows]
+        if self.names and truth.nnz:
+            judging, labels = (own[:: truth.nnz // _JUDGING_ROWS + 1] for own in truth.nonzero())
+            if not agree(vectors[judging], vectors[rows : rows + classes], labels):
+                kept[rows : rows + classes] = truth.sum(axis=0) == 0
+        return kept
 
 
 class Expert(Protocol):
@@ -95,6 +119,38 @@ def class_paths(data: Dataset) -> list[tuple[str, ...]]:
 def class_texts(data: Dataset, steps: int) -> list[str]:
     """The last steps of each class's path, as words."""
     return [" ".join(path[-steps:]).replace("_", " ") for path in class_paths(data)]
+
+
+def described(data: Dataset) -> dict[int, str]:
+    """The descriptions that there are, each after its class's name, by class."""
+    names = zip(data.classes, class_texts(data, 1), strict=True)
+    return {
+        label: f"{words}: {description}"
+        for label, (name, words) in enumerate(names)
+        if (description := data.descriptions.get(name))
+    }
+
+
+def agree(
+    vectors: Vectors,
+    others: Float[np.ndarray, "others width"],
+    partners: Int[np.ndarray, " _texts"],
+) -> bool:
+    """Whether each text is mostly nearer to its partner among `others` than to the rest."""
+    nearness = (vectors - vectors.mean(axis=0)) @ others.T
+    own = nearness[np.arange(len(vectors)), partners, None]
+    ahead = np.mean(np.sign(own - nearness)) * len(others) / max(len(others) - 1, 1)
+    return len(set(partners.tolist())) < 2 or bool((1 + ahead) / 2 >= _LEAST_AGREEMENT)
+
+
+def has_few_labels(data: Dataset) -> bool:
+    """So few that unlabelled rows add to them, and a larger encoder is quick to fine-tune."""
+    return len(data.rows(Split.TRAIN)) <= _FEW_LABELS
+
+
+def tunes_a_classifier(config: PlusConfig, data: Dataset) -> bool:
+    """Whether the encoder is fine-tuned under a network, and not by contrasting few rows."""
+    return bool(config.fine_tune_layers) and (data.multi_label or not has_few_labels(data))
 
 
 def behind_best(scores: Scores) -> Scores:

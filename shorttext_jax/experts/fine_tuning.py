@@ -43,7 +43,7 @@ def fine_tuning_task(encoder: BertEncoder, fold: Fold) -> Task:
         inputs = vectors / optax.safe_norm(vectors, 1e-12, axis=1, keepdims=True)
         return head.loss(params["head"], constants["head"], batch | {"inputs": inputs}, key)
 
-    trained = _top_layers(encoder, config.fine_tune_layers)
+    trained = top_layers(encoder, config.fine_tune_layers)
     frozen = {name: array for name, array in encoder.weights.items() if name not in trained}
     steps = config.fine_tune_epochs * len(head.plan(np.random.default_rng(0)))
     rates = {"encoder": config.fine_tune_rate, "head": config.learning_rate}
@@ -64,13 +64,17 @@ def fine_tuning_task(encoder: BertEncoder, fold: Fold) -> Task:
     )
 
 
-def _top_layers(encoder: BertEncoder, count: int) -> Params:
+def top_layers(encoder: BertEncoder, count: int) -> Params:
     bert = encoder.config.bert
     if count >= (layers := bert.layers):
         rounded = ("words/", "word_scales/") if bert.scaled_words else ()
         return {name: own for name, own in encoder.weights.items() if not name.startswith(rounded)}
     top = ("dense_", *(f"layer_{index}/" for index in range(layers - count, layers)))
     return {name: array for name, array in encoder.weights.items() if name.startswith(top)}
+
+
+def encoder_optimizer(rate: float, steps: int) -> optax.GradientTransformation:
+    return optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), _adam(rate, steps))
 
 
 def _adam(rate: float, steps: int) -> optax.GradientTransformation:

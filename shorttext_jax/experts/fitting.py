@@ -14,14 +14,15 @@ from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.expert import Expert, Fold, class_texts
+from shorttext_jax.experts.contrastive import contrastive_task
+from shorttext_jax.experts.expert import Expert, Fold, class_texts, described, tunes_a_classifier
 from shorttext_jax.experts.fine_tuning import fine_tuning_task
 from shorttext_jax.experts.folds import RowNumbers, draw_folds
 from shorttext_jax.experts.network import EncoderNetwork
 from shorttext_jax.experts.rows import Features
 from shorttext_jax.text.corpus import corpus
 from shorttext_jax.text.ngrams import Ngrams
-from shorttext_jax.text.topic_vectors import WordVectors, unit_length
+from shorttext_jax.text.topic_vectors import WordVectors
 from shorttext_jax.training import loop
 from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.training.warm_start import with_new_words
@@ -30,8 +31,6 @@ from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.storage import to_parts
 
 _log = logging.getLogger(__name__)
-
-_TEXTS_PER_STAGE = 16_384
 
 
 class Fit(NamedTuple):
@@ -70,12 +69,13 @@ def fit_experts(
     ]
     networks = [own for own in classes if own.is_network]
     # An earlier model may have seen any training row, so only held-out rows can judge it too.
-    single = bool(networks or earlier)
+    single = bool(networks or earlier or config.fine_tune_layers)
     # Word2Vec takes minutes, which only a network that has no encoder to read repays.
     thorough = bool(networks) and encoder is None
 
     _log.info("Fitting the experts: %s", ", ".join(own.name for own in classes))
-    names = class_texts(data, 1) + class_texts(data, 2) if config.label_sharing else []
+    names = [*class_texts(data, 1), *class_texts(data, 2), *described(data).values()]
+    names = names if config.label_sharing else []
     texts = list(dict.fromkeys(data.query(labelled).texts + names))
     ngrams = workspace.fitted(
         "ngrams", Ngrams, lambda: Ngrams.fit(data.query(learnt).texts + names)
@@ -99,7 +99,7 @@ def fit_experts(
         )
         return Fit(name, fold, unseen, {})
 
-    drawn = [] if single else draw_folds(data, enough, config.seed)
+    drawn = [] if single or not len(labelled) else draw_folds(data, enough, config.seed)
     folds = [prepare(f"fold_{n}", np.setdiff1d(labelled, own)) for n, own in enumerate(drawn, 1)]
     training, held = data.rows(Split.TRAIN), np.setdiff1d(labelled, data.rows(Split.TRAIN))
     first = folds[0] if folds and len(held) and np.isin(held, drawn[0]).all() else None
@@ -123,16 +123,13 @@ def fit_experts(
         if encoder and config.fine_tune_layers:
             if not isinstance(encoder, BertEncoder):  # an earlier model's
                 raise InputError("Only the BERT family is fine-tuned. Pass --fine_tune_layers=0.")
-            tuned = loop.train(fine_tuning_task(encoder, first.fold), workspace)
-            encoder, networks = (
-                encoder.with_weights(tuned["encoder"]),
-                [n for n in networks if n is not EncoderNetwork],
-            )
-            for fit in fits:
-                fit.fold.features.encoder = encoder
-                fit.experts[EncoderNetwork.name] = EncoderNetwork(tuned["head"])
-        if encoder:
-            embedded.update(zip(texts, _vectors(encoder, texts, workspace), strict=True))
+            if tunes_a_classifier(config, whole):
+                networks.remove(EncoderNetwork)
+                _fine_tune(encoder, first, fits)
+            else:
+                _contrast(encoder, fits)
+        for fit in fits if encoder else ():
+            fit.fold.features.remember(texts, workspace, "vectors")
         fit_each(lambda own: own.reads_vectors and not own.is_network)
         for own in networks:
             first.experts[own.name] = own.fit(first.fold)
@@ -152,22 +149,32 @@ def _word_vectors(
 ) -> WordVectors:
     """Fitted for each fold, since a row's own context would give its rare words away."""
     fit = WordVectors.by_word2vec if thorough else WordVectors.by_lsa
-    new = fit(corpus(data, with_context=True), config.embedding_size, config.seed)
+    listed = class_texts(data, 2) + list(described(data).values()) if data.descriptions else []
+    new = fit(corpus(data, with_context=True) + listed, config.embedding_size, config.seed)
     if earlier is None:
         return new
     old = earlier.scorer.features.word_vectors
     return WordVectors(**with_new_words(old.words, old.vectors, to_parts(new)))
 
 
-def _vectors(encoder: Encoder, texts: list[str], workspace: Workspace) -> np.ndarray:
-    stages = workspace.stages(
-        "vectors",
-        np.arange(len(texts)),
-        _TEXTS_PER_STAGE,
-        lambda rows: {"vectors": unit_length(encoder.embed([texts[row] for row in rows]))},
-        [*encoder.parts().values(), texts] if workspace.shared else (),
-    )
-    return np.concatenate([stage["vectors"] for stage in stages])
+def _fine_tune(encoder: BertEncoder, first: Fit, fits: list[Fit]) -> None:
+    """On many rows this takes so long that every fit has the encoder of the `first`."""
+    tuned = loop.train(fine_tuning_task(encoder, first.fold), first.fold.workspace)
+    encoder = encoder.with_weights(tuned["encoder"])
+    for fit in fits:
+        fit.fold.features.encoder = encoder
+        fit.experts[EncoderNetwork.name] = EncoderNetwork(tuned["head"])
+
+
+def _contrast(encoder: BertEncoder, fits: list[Fit]) -> None:
+    """Gives each fit an encoder of its own."""
+    for fit in fits:
+        # A copy, since the fold's own rows would keep the frozen encoder's vectors.
+        fold, features = dataclasses.replace(fit.fold), fit.fold.features
+        name = "contrastive_on_all_rows" if fold.last else "contrastive"
+        tuned = loop.train(contrastive_task(name, encoder, fold), fold.workspace)
+        features.encoder = encoder.with_weights(tuned)
+        features.embedded, features.tuned_on = {}, f"{fit.name}_"
 
 
 def _remembering(ngrams: Ngrams) -> Callable[[list[str]], sparse.csr_array]:

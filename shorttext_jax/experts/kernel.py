@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import ClassVar, Self
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -16,13 +17,38 @@ from shorttext_jax.experts.expert import (
     Evidence,
     Expert,
     Fold,
+    tunes_a_classifier,
 )
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.text.topic_vectors import Vectors, unit_length
 
 _SHRINKAGE = 0.7  # of the covariance within classes, towards a multiple of the identity
 _PENALTIES = {"close": 0.1, "smooth": 1.0}
-_MAX_COEFFICIENTS = 10_000_000  # rows × classes
+MAX_COEFFICIENTS = 10_000_000  # rows × classes
+
+
+class Examples(NamedTuple):
+    vectors: Float[np.ndarray, "rows width"]
+    labels: sparse.csr_array  # rows × classes; a row may be shared among classes
+    weights: Float[np.ndarray, " rows"]
+
+    def joined(self, other: "Examples") -> "Examples":
+        return Examples(
+            np.concatenate([self.vectors, other.vectors]),
+            sparse.vstack([self.labels, other.labels], format="csr"),
+            np.concatenate([self.weights, other.weights]),
+        )
+
+
+def examples(fold: Fold, vectors: Vectors) -> Examples:
+    """The fold's rows, as these `vectors`, and an earlier model's."""
+    kept = fold.useful(vectors)
+    own = Examples(vectors[kept], fold.labels[kept].astype(np.float32), fold.weights[kept])
+    if not (earlier := fold.earlier.get(EncoderKernel.name)):
+        return own
+    old = np.arange(len(earlier.vectors))[: max(FEW_ROWS - len(vectors), 0)]
+    labels = renumbered(earlier.labels[old], old, fold.columns, (len(old), own.labels.shape[1]))
+    return own.joined(Examples(earlier.vectors[old], labels, np.ones(len(old), np.float32)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,24 +71,21 @@ class EncoderKernel(Expert):
     def suits(cls, config: PlusConfig, data: Dataset) -> bool:
         rows = len(data.rows(Split.TRAIN))
         small = (
-            rows <= FEW_ROWS and (rows + len(data.classes)) * len(data.classes) <= _MAX_COEFFICIENTS
+            rows <= FEW_ROWS and (rows + len(data.classes)) * len(data.classes) <= MAX_COEFFICIENTS
         )
-        # A fine-tuned encoder has sorted its training rows too well to say anything of new ones.
-        return small and config.encoder != "none" and not config.fine_tune_layers
+        # A classifier's fine-tuning sorts the training rows too well to say anything of new ones.
+        return small and config.encoder != "none" and not tunes_a_classifier(config, data)
 
     @classmethod
     def fit(cls, fold: Fold) -> Self:
-        vectors, labels, weights = fold.rows.vectors, fold.labels.astype(np.float32), fold.weights
-        if earlier := fold.earlier.get(cls.name):
-            kept = np.arange(len(earlier.vectors))[: max(FEW_ROWS - len(vectors), 0)]
-            shape = len(kept), labels.shape[1]
-            old = renumbered(earlier.labels[kept], np.arange(len(kept)), fold.columns, shape)
-            vectors = np.concatenate([vectors, earlier.vectors[kept]])
-            labels = sparse.vstack([labels, old], format="csr")
-            weights = np.pad(weights, (0, len(kept)), constant_values=1)
+        return cls.solve(examples(fold, fold.rows.vectors), _PENALTIES)
+
+    @classmethod
+    def solve(cls, examples: Examples, penalties: Mapping[str, float]) -> Self:
+        vectors, labels, weights = examples
         unfitted = cls(vectors, labels, _whitening(vectors, labels), {})
         coefficients = {}
-        for kind, penalty in _PENALTIES.items():
+        for kind, penalty in penalties.items():
             gram = unfitted._kernel(unfitted._anchors)
             gram[np.diag_indices(len(gram))] += penalty / weights
             factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
@@ -70,10 +93,15 @@ class EncoderKernel(Expert):
         return dataclasses.replace(unfitted, coefficients=coefficients)
 
     def score(self, rows: Rows) -> Evidence:
-        whitened = self._whitened(rows.vectors)
-        kernel = self._kernel(whitened)
-        evidence = {kind: kernel @ values for kind, values in self.coefficients.items()}
-        return evidence | {"cosine": whitened @ self._means.T}
+        return self.of_vectors(rows.vectors)
+
+    def of_vectors(self, vectors: Vectors) -> Evidence:
+        whitened = self._whitened(vectors)
+        evidence = {"cosine": whitened @ self._means.T}
+        if self.coefficients:
+            kernel = self._kernel(whitened)
+            evidence |= {kind: kernel @ values for kind, values in self.coefficients.items()}
+        return evidence
 
     @functools.cached_property
     def _centre(self) -> Float[np.ndarray, " width"]:

@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.expert import FEW_ROWS, Evidence, Expert, Fold
+from shorttext_jax.experts.expert import FEW_ROWS, Evidence, Expert, Fold, tunes_a_classifier
 from shorttext_jax.experts.rows import Features, Rows
 from shorttext_jax.layers.context_network import ContextNetwork, Output
 from shorttext_jax.layers.dropout import row_keys
@@ -46,7 +46,7 @@ class EncoderNetwork(Expert):
     def suits(cls, config: PlusConfig, data: Dataset) -> bool:
         # With a graph, the ranker gains more from several folds than a network would give.
         many = len(data.rows(Split.TRAIN)) > FEW_ROWS and "graph" not in config.uses
-        return bool(config.fine_tune_layers) or (many and config.encoder != "none")
+        return tunes_a_classifier(config, data) or (many and config.encoder != "none")
 
     @classmethod
     def fit(cls, fold: Fold) -> Self:

@@ -36,8 +36,9 @@ class WordRidge(Expert):
 
     @classmethod
     def fit(cls, fold: Fold) -> Self:
-        vectors, roots = cls.read(fold.rows), np.sqrt(fold.weights)[:, None]
-        centre = np.average(vectors, axis=0, weights=fold.weights)
+        vectors = cls.read(fold.rows)
+        weights = fold.weights * fold.useful(vectors)
+        centre, roots = np.average(vectors, axis=0, weights=weights), np.sqrt(weights)[:, None]
         scaled = (vectors - centre) * roots
         sums = sparse.csr_array(fold.labels.multiply(roots).T) @ scaled
         gram = (scaled.T @ scaled).astype(np.float64) + _PENALTY * np.eye(len(centre))

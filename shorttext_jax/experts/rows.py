@@ -13,7 +13,10 @@ from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.text.ngrams import Ngrams
 from shorttext_jax.text.topic_vectors import Vectors, WordVectors, unit_length
 from shorttext_jax.text.vocabulary import Ragged
+from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.storage import UNSAVED
+
+_TEXTS_PER_STAGE = 16_384
 
 
 @dataclasses.dataclass
@@ -25,6 +28,24 @@ class Features:
     encoder: Encoder | None
     # The encoder's vectors of a run's texts, which all its folds share.
     embedded: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, metadata=UNSAVED)
+    tuned_on: str = dataclasses.field(default="", metadata=UNSAVED)  # the fit, if it has its own
+
+    def remember(self, texts: list[str], workspace: Workspace, stage: str = "") -> Vectors:
+        """`embed`, once for all folds. A `stage` must have the same texts in each."""
+        encoder = self.encoder
+        assert encoder is not None
+        if new := [text for text in dict.fromkeys(texts) if text not in self.embedded]:
+            new = list(dict.fromkeys(texts)) if stage else new
+            stages = (workspace if stage else Workspace()).stages(
+                self.tuned_on + stage,
+                np.arange(len(new)),
+                _TEXTS_PER_STAGE,
+                lambda rows: {"vectors": unit_length(encoder.embed([new[row] for row in rows]))},
+                [*encoder.parts().values(), new] if workspace.shared and stage else (),
+            )
+            vectors = np.concatenate([own["vectors"] for own in stages])
+            self.embedded |= dict(zip(new, vectors, strict=True)) | self.embedded
+        return self.embed(texts)
 
     def embed(self, texts: list[str]) -> Vectors:
         assert self.encoder is not None

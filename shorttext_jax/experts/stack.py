@@ -16,6 +16,7 @@ from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.classes import ClassNames, ClassSizes
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.expert import Evidence, Expert, Scores
+from shorttext_jax.experts.familiarity import Familiarity, towards_even_odds
 from shorttext_jax.experts.fitting import Fit, fit_experts
 from shorttext_jax.experts.folds import RowNumbers
 from shorttext_jax.experts.kernel import EncoderKernel
@@ -47,6 +48,7 @@ EXPERTS = (
 
 _SCORES_PER_BLOCK = 1 << 21
 _MAX_CASES, _MAX_CASE_SCORES = 20_000, 6_000_000  # rows, and rows × classes
+_TOTAL_WITHOUT_LABELS = 15.0  # of the weights, since all experts then repeat what the names say
 _SHOWN_WORDS = 5000  # a generated context is told in the commonest
 
 
@@ -62,11 +64,20 @@ class Cases(NamedTuple):
         evidence = {kind: scores[kept] for kind, scores in self.evidence.items()}
         return Cases(self.rows[kept], evidence, self.truth[kept], self.weights[kept])
 
+    def weigh(self, prior: Blend, data: Dataset) -> Blend:
+        """A listed class with no row is left out, or the weights would learn that it is wrong."""
+        evidence, truth = {kind: self.evidence[kind] for kind in prior.kinds}, self.truth
+        absent = np.isin(data.classes, list(data.descriptions)) & (data.labels.sum(axis=0) == 0)
+        if absent.any():
+            evidence, truth = {k: own[:, ~absent] for k, own in evidence.items()}, truth[:, ~absent]
+        return prior.fit(evidence, truth, self.weights, data.multi_label)
+
 
 @dataclasses.dataclass(frozen=True)
 class Stack(Scorer):
     expert_classes: ClassVar[tuple[type[Expert], ...]] = EXPERTS
     training_cases: ClassVar[int] = 2000  # how many out-of-fold training rows its weights want
+    by_edges: ClassVar[tuple[str, ...]] = ()  # how the names of a graph's evidence begin
 
     config: Any = dataclasses.field(metadata=UNSAVED)
     features: Features
@@ -74,6 +85,7 @@ class Stack(Scorer):
     experts: dict[str, Expert]
     blend: Blend
     has_context: bool
+    familiarity: Familiarity | None = dataclasses.field(default=None, kw_only=True)
     before_held_out: HeldOut | None = dataclasses.field(
         default=None, metadata=UNSAVED, kw_only=True
     )
@@ -122,14 +134,13 @@ class Stack(Scorer):
         cases = _cases(
             config, data, [(stack(fit), fit.unseen) for fit in fits.folds], stack(fits.last)
         )
-        prior = {
-            f"{name}/{kind}": weight
-            for name, expert in fits.last.experts.items()
-            for kind, weight in expert.weights.items()
-            if f"{name}/{kind}" in cases.evidence
-        }
-        blend = Blend(list(prior), np.array(list(prior.values()), np.float32))
-        combiner, rows, logits = cls.combine(config, data, workspace, blend, cases)
+        prior = _prior(fits.last, cases, bool(data.labels.nnz or earlier))
+        combiner, rows, logits = cls.combine(config, data, workspace, prior, cases)
+        if not data.multi_label:  # whose sigmoids can all be low by themselves
+            by_text = combiner["blend"].logits(cases.evidence, without=cls.by_edges)
+            combiner["familiarity"] = Familiarity.fit(by_text)
+            scored = cases.take(np.isin(cases.rows, rows)).evidence
+            logits = dataclasses.replace(stack(fits.last), **combiner).flattened(logits, scored)
         weights = zip(combiner["blend"].kinds, combiner["blend"].weights, strict=True)
         _log.info(
             "Weights: %s", ", ".join(f"{kind} {w:.1f}" for kind, w in weights if abs(w) >= 0.05)
@@ -149,7 +160,7 @@ class Stack(Scorer):
         def fitted(own: Cases) -> Blend:
             if not own.weights.any():
                 return prior
-            return prior.fit(own.evidence, own.truth, own.weights, data.multi_label)
+            return own.weigh(prior, data)
 
         cases = cases._replace(evidence={kind: cases.evidence[kind] for kind in prior.kinds})
         logits, odd = (
@@ -184,7 +195,19 @@ class Stack(Scorer):
             }
 
     def scores(self, query: Query) -> ScoreBlocks:
-        return map(self.blend.logits, self.evidence(query))
+        return (self.flattened(self.logits(own), own) for own in self.evidence(query))
+
+    def logits(self, evidence: Evidence) -> Scores:
+        return self.blend.logits(evidence)
+
+    def flattened(self, logits: Scores, evidence: Evidence) -> Scores:
+        """As far as a text is unlike every class, unless it has edges to go by."""
+        if self.familiarity is None:
+            return logits
+        familiar = self.familiarity.of(self.blend.logits(evidence, without=self.by_edges))
+        for kind in filter(lambda kind: kind.startswith(self.by_edges), evidence):
+            familiar[evidence[kind].any(axis=1)] = 1
+        return towards_even_odds(logits, familiar)
 
     def held_out(self) -> HeldOut | None:
         return self.before_held_out
@@ -219,6 +242,19 @@ def encoder_for(
     return None if config.encoder == "none" else workspace.encoder or Stack.fetch(config)
 
 
+def _prior(fit: Fit, cases: Cases, has_labels: bool) -> Blend:
+    """The experts' own weights. Names alone are too few words for those that only count words."""
+    weights = {
+        f"{name}/{kind}": weight
+        for name, expert in fit.experts.items()
+        for kind, weight in expert.weights.items()
+        if f"{name}/{kind}" in cases.evidence
+        and (has_labels or expert.reads_vectors or not fit.fold.features.encoder)
+    }
+    scale = 1 if has_labels else min(1, _TOTAL_WITHOUT_LABELS / sum(weights.values()))
+    return Blend(list(weights), scale * np.array(list(weights.values()), np.float32))
+
+
 def _cases(
     config: PlusConfig, data: Dataset, folds: list[tuple[Stack, RowNumbers]], last: Stack
 ) -> Cases:
@@ -230,12 +266,7 @@ def _cases(
         data.with_training(data.rows(*data.labelled_parts)), config.class_weight
     ).weights
     # An empty block, so that the kinds are known even if there is no row.
-    found = [
-        {
-            kind: scores[:0]
-            for kind, scores in next(last.evidence(data.query(data.rows(Split.TRAIN)[:1]))).items()
-        }
-    ]
+    found = [{kind: scores[:0] for kind, scores in next(last.evidence(Query([""]))).items()}]
     order = [rows[:0]]
     for stack, unseen in folds:
         order.append(own := unseen[np.isin(unseen, rows)])

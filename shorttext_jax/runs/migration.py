@@ -22,6 +22,7 @@ _OPTIONS = {"columns": "", "separator": "", "label_columns": ""}
 _FLAGS = {"multi_label": False, "exact_labels": False, "learn_from_test": True}
 _PLUS = {"fine_tune_layers": 0, "fine_tune_epochs": 3, "fine_tune_rate": 1e-4, "encoder_prompt": ""}
 _SETTINGS: dict[str, dict[str, Any]] = {
+    "pacs": {"unlabelled_context": False},
     "pacs_plus": _PLUS | {"label_sharing": False},
     "gr_gcn_plus": _PLUS
     | {"context_rows": 0.0, "context_weight": 0.2, "batch_size": 128, "max_length": 100},
@@ -106,7 +107,7 @@ def upgraded_parts(manifest: dict[str, Any], old: Parts) -> Parts:
         added["graph/trained"] = np.diff(parts["graph/labels/indptr"]) > 0
         keys = text_keys(parts["graph/texts"]), id_keys(parts["graph/ids"])
         added["trained"] = np.unique([own[added["graph/trained"]] for own in keys])
-    if manifest["model"] in _SETTINGS:
+    if manifest["model"].endswith("_plus"):
         added |= _stack_parts(parts)
     return added | parts
 
@@ -148,6 +149,13 @@ def upgraded_record(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     return new | old | {"settings": new["settings"] | old["settings"]}
 
 
+def as_begun(config: ModelConfig, record: dict[str, Any] | None) -> ModelConfig:
+    """A `pacs` run's checkpoints fit only the rows and the context words that it began with."""
+    if record and record["format"] == 1 and record["settings"]["model"] == config.name == "pacs":
+        return dataclasses.replace(config, **_SETTINGS["pacs"])
+    return config
+
+
 def starts_again(folder: Path) -> bool:
     """An unfinished `_plus` run's stages do not fit today's experts."""
     return _is_plus(run_files.read_record(folder)) and not (folder / "metrics.json").exists()
@@ -167,7 +175,7 @@ def stays_as_it_is(folder: Path, config: ModelConfig) -> bool:
 
 
 def _is_plus(record: dict[str, Any] | None) -> bool:
-    return bool(record and record["format"] == 1 and record["settings"]["model"] in _SETTINGS)
+    return bool(record and record["format"] == 1 and record["settings"]["model"].endswith("_plus"))
 
 
 def reading_options(options: DataOptions, folder: Path | None) -> DataOptions:

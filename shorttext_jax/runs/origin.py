@@ -102,13 +102,17 @@ class Origin:
                 f"--init_from: {self.folder} gives one label a row, and these rows have several."
             )
         sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)
-        if not (absent := np.flatnonzero(sizes[self.earlier(data).columns] == 0).tolist()):
+        absent = np.flatnonzero(sizes[self.earlier(data).columns] == 0).tolist()
+        if not (absent := [c for c in absent if model.classes[c] not in data.descriptions]):
             return data
         warn(
             f"No new training row for {listing(model.classes[label] for label in absent)}. Texts "
             "made from the earlier model's words stand in for them; real rows would do better."
         )
-        each = min(int(np.median(sizes[sizes > 0])), _MAX_REHEARSED // len(absent) + 1)
+        each = min(
+            int(np.median(sizes[sizes > 0])) if sizes.any() else 1,
+            _MAX_REHEARSED // len(absent) + 1,
+        )
         texts, labels = rehearsal_rows(model, absent, each, config.seed)
         split = np.where(labels.sum(axis=1), Split.TRAIN, Split.UNLABELLED).astype(np.int8)
         return with_rows(data, Query(texts), labels, model.classes, split)

@@ -12,7 +12,8 @@ from shorttext_jax.data.dataset import Dataset, LinkTables, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.write import write_table
 from shorttext_jax.encoders import hub
-from shorttext_jax.encoders.choice import ENGLISH, MULTILINGUAL, choose_encoder
+from shorttext_jax.encoders.choice import CHOICES, choose_encoder
+from shorttext_jax.experts.expert import has_few_labels
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.models import MODELS
@@ -27,6 +28,11 @@ from shorttext_jax.util.devices import explaining_memory
 from shorttext_jax.util.errors import EncoderError, warn
 from shorttext_jax.util.files import write_text
 from shorttext_jax.util.flagfile import format_flags
+
+_UNCALIBRATED = (
+    "No labelled row could check this model, so its probabilities are uncalibrated. Label a few"
+    " rows of each class to calibrate and score it."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,8 +54,10 @@ class Run:
         self.config.check(self.data)
         folder = workspace.folder
         record = run_files.read_record(folder) if folder and not overwrite else None
-        if self.config.encoder == "auto":
-            config = dataclasses.replace(self.config, encoder=self._chosen_encoder(record))
+        config = migration.as_begun(self.config, record)
+        if config.encoder == "auto":
+            config = dataclasses.replace(config, encoder=self._chosen_encoder(record))
+        if config != self.config:
             return dataclasses.replace(self, config=config).execute(workspace, overwrite)
         pinned, encoder, workspace.encoder = self._pinned(record)
         self._warn_of_unused()
@@ -90,10 +98,13 @@ class Run:
         """An earlier model and a resumed run keep theirs."""
         if self.origin:
             return self.origin.model.config.encoder
-        if record and (earlier := record["settings"].get("encoder")) in (ENGLISH, MULTILINGUAL):
+        if record and (earlier := record["settings"].get("encoder")) in CHOICES:
             return earlier
-        rows = self.data.rows(Split.TRAIN, Split.UNLABELLED)
-        return choose_encoder(self.data.query(rows).texts)
+        data = self.data
+        texts = data.query(data.rows(Split.TRAIN, Split.UNLABELLED)).texts
+        listed = [f"{name} {own}".replace("_", " ") for name, own in data.descriptions.items()]
+        large = getattr(self.config, "fine_tune_layers", 0) > 0 and has_few_labels(data)
+        return choose_encoder(texts or listed, large=large)
 
     def _pinned(self, record: dict[str, Any] | None) -> tuple[ModelConfig, dict[str, str], Any]:
         """The config with its encoder at one revision, a resumed run's own; its digest; itself."""
@@ -140,6 +151,8 @@ class Run:
             later_links=self.later_links,
         )
         before = unscored.calibrated(seen, held_out).having_learnt(seen, Split.TRAIN)
+        if not len(before.calibration.correct) and (data.descriptions or not seen.labels.nnz):
+            warn(_UNCALIBRATED)
         classifier = dataclasses.replace(
             before, scorer=scorer, trained=origin.model.trained if origin else None
         )

@@ -23,7 +23,15 @@ _CONTENTS = {
 }
 NAMES = (*_OUTPUTS, *_CONTENTS, RECORD)
 
-FILE_FLAGS = ("data", "validation_data", "test_data", "edges", "interactions", "concepts")
+FILE_FLAGS = (
+    "data",
+    "classes",
+    "validation_data",
+    "test_data",
+    "edges",
+    "interactions",
+    "concepts",
+)
 _RUN_FLAGS = ("init_from", "teacher")
 
 

@@ -106,7 +106,9 @@ def _check_same(folder: Path, earlier: dict[str, Any], record: dict[str, Any]) -
     ]
     if settings.get("model") != record["settings"]["model"]:
         differences = differences[:1]
-    if changed := [name for name, value in record["data"].items() if data.get(name) != value]:
+    if changed := [
+        name for name in record["data"] | data if data.get(name) != record["data"].get(name)
+    ]:
         differences.append(f"the data's {', '.join(changed)} differ")
     if not differences and earlier["encoder"] != record["encoder"]:
         differences.append(f"the files of the encoder {settings['encoder']!r} have changed")
@@ -129,6 +131,7 @@ def fingerprints(data: Dataset) -> dict[str, str]:
         "ids": digest(data.ids),
         "contexts": digest(data.contexts),
         "taxonomy paths": digest(data.paths),
+        **({"listed classes": digest(data.descriptions)} if data.descriptions else {}),
         "edges": digest(links and links.edges),
         "interactions": digest(links and links.interactions, links and links.items),
     }

@@ -64,11 +64,11 @@ class Teacher(Origin):
             data = dataclasses.replace(data, named_parts=(*data.named_parts, Split.TEST))
         names = data.classes + data.unseen_classes
         taught = [names[label] for label in np.unique(data.labels[split == Split.TRAIN].indices)]
-        if not taught:
+        if not taught and data.labels.nnz:
             raise InputError("The teacher held out every labelled row. Give its training rows too.")
         # The taxonomy's column comes with the teacher's options, so it deserves no warning.
         data = dataclasses.replace(
-            data, split=split, paths=None, multi_label=self.model.multi_label
+            data, split=split, paths=None, descriptions={}, multi_label=self.model.multi_label
         )
         return with_classes(data, self.model.classes + taught)
 

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.settings import check_settings, setting
 
 if TYPE_CHECKING:
@@ -55,6 +56,10 @@ class ModelConfig:
     def has_encoder_of(self, other: "ModelConfig") -> bool:
         names = "encoder", "encoder_prompt"
         return all(getattr(self, name, "") == getattr(other, name, "") for name in names)
+
+    def require_class_names(self) -> None:
+        """Refuses `--classes`, unless the model learns from what is said of a class."""
+        raise InputError(f"--classes is for the _plus models; {self.name} learns from rows alone.")
 
     def check(self, data: "Dataset") -> None:
         """Refuses data that these settings cannot train on, before a folder is touched."""

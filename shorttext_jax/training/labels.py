@@ -21,16 +21,16 @@ class Targets:
     def __init__(self, data: Dataset, class_weight: str) -> None:
         rows = data.rows(Split.TRAIN)
         self._labels = Ragged(data.labels.indices, data.labels.indptr)
-        self._width = int(self._labels.lengths[rows].max())
+        self._width = int(self._labels.lengths[rows].max(initial=1))
         self.weights = np.ones(len(data.texts), np.float32)
-        if class_weight == "balanced":
+        if class_weight == "balanced" and len(rows):
             # A row with several labels takes the mean of their weights. Having none is a class.
             labels = group_labels(data.labels[rows], np.arange(len(rows))).astype(np.float32)
             shares = 1 / np.maximum(labels.sum(axis=0), 1)
             self.weights[rows] = labels @ shares / labels.sum(axis=1)
         if data.weights is not None:
             self.weights *= data.weights
-        self.weights /= self.weights[rows].mean()
+        self.weights /= self.weights[rows].mean() if len(rows) else 1
 
     def labels(self, rows: Int[np.ndarray, " rows"]) -> Int[np.ndarray, "rows labels"]:
         return self._labels.padded(rows, self._width)
