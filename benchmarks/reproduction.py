@@ -14,7 +14,10 @@ _TABLE = re.compile(r"(<!-- ([\w/]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 _SMALL = "--embedding_size=100 --hidden_size=64"
 _SWEEP = f"{_SMALL} --sample_rows=6000 --top_classes=0"
-_NETWORKS = "--only=tmn,stcka,bert_st,bert_stac,xlnet_st,xlnet_stac,pacs,pacs_plus"
+_NETWORKS = "--only=tmn,stcka,bert_st,bert_stac,xlnet_st,xlnet_stac,pacs"
+_GRAPH_MODELS = (
+    "tfidf_lr,cnn_rand,cnn_non_static,char_cnn,lstm,bilstm,fasttext,graph_cnn,text_gcn,swem,gr_gcn"
+)
 _ON_CONTEXT = "pacs,without context,context in the word vectors alone"
 _FEWER_VALUES = """
     --case='dropout: --vary=dropout=0.1,0.3,0.5'
@@ -36,11 +39,12 @@ _STUDIES = {
     "pacs_embeddings": ("huffpost", _SWEEP),
     "pacs_sensitivity": ("huffpost", f"{_SWEEP} {_FEWER_VALUES}"),
     "pacs_folds": ("rotten_tomatoes", f"{_SMALL} --sample_rows=800 --folds=3 --only=lda,pacs"),
+    "context_gain": ("huffpost", ""),
     "gr_gcn_ablation": ("toys beauty", ""),
     "gr_gcn_noise": ("toys", ""),
     "gr_gcn_regularizer": ("toys", ""),
     "gr_gcn_labels": ("toys", "--only=gr_gcn,swem,tfidf_lr --vary=labelled_share=0.2,0.5,1"),
-    "gr_gcn_comparison": ("toys beauty", ""),
+    "gr_gcn_comparison": ("toys beauty", f"--only={_GRAPH_MODELS}"),
 }
 
 

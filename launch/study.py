@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 _log = logging.getLogger("launch")
 
 _MENTION = re.compile(r"\0--?(?:(vary|tune)[=\0]\s*-*)?(\w+)")
-_PLOTS, _OF_PACS = ("bars", "lines", "curves"), ("head_weights", "context_words", "attention")
+_PLOTS, _OF_PACS = (
+    ("bars", "lines", "gains", "curves"),
+    ("head_weights", "context_words", "attention"),
+)
 _GRID = [
     Flag("case", list, "'NAME: --flag=value ...' is a row of the tables. Repeat it for each."),
     Flag("vary", list, "NAME=A,B,C makes columns. In a case, or first without cases, rows."),

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from shorttext_jax.estimator import estimator_class
-from tests.tiny_bert import TOPICS, write_model
+from tests.tiny_bert import TOPICS, write_model, write_topical_model
 
 ROOT = Path(__file__).parents[1]
 
@@ -40,6 +40,17 @@ SMALL = {
     "student": {"embedding_size": 12, "hidden_size": 8, "epochs": 2},
 }
 
+# The files that train many models or start processes, which `make check` leaves out.
+SLOW = {"docs", "embedding", "encoder", "estimators", "every_baseline", "explanation", "families"}
+SLOW |= {"fine_tuning", "formulas", "honest_scores", "packaging", "processes", "saved_runs"}
+SLOW |= {"scikit_learn", "scripts", "stack", "study", "training"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in SLOW:
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def small():
@@ -50,6 +61,12 @@ def small():
 @pytest.fixture(scope="session")
 def bert(tmp_path_factory):
     return str(write_model(tmp_path_factory.mktemp("bert")))
+
+
+@pytest.fixture(scope="session")
+def topical(tmp_path_factory):
+    """An encoder that tells the topics apart."""
+    return str(write_topical_model(tmp_path_factory.mktemp("topical")))
 
 
 @pytest.fixture(params=SMALL)

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 LAUNCHERS = train, predict, evaluate, explain, distill, study
 COMMANDS = {module.COMMAND.name: module.COMMAND for module in LAUNCHERS}
-OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir", "flag"}
+OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir", "flag", "released"}
 OTHER_FLAGS |= {"xla_gpu_deterministic_ops"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
@@ -46,6 +46,8 @@ def workplace(rows, edges, small, tmp_path, monkeypatch):
     tables |= {"new": new, "new_products": new, "coviews": edges, "views": views}
     tables["new_views"] = new.assign(sku=new.id, visit=new.label)[["visit", "sku"]]
     tables["new_coviews"] = edges[:9].assign(source=new.id)
+    tables["tickets"] = table.assign(label=table.label[:60])
+    tables["classes"] = table[["label", "context"]][1:4].rename(columns={"context": "description"})
     for name, content in tables.items():
         content.to_csv(f"{name}.csv", index=False)
     published = {"text": "headline", "label": "category", "context": "short_description"}

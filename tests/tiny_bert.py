@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import safetensors.numpy
+import scipy.linalg
 
 TOPICS = {
     "food": "bread cheese soup recipe kitchen baking dinner spice",
@@ -61,4 +62,18 @@ def write_model(folder):
     write_json(folder / "config.json", CONFIG)
     (folder / "vocab.txt").write_text("\n".join(WORDS))
     safetensors.numpy.save_file(random_weights(), folder / "model.safetensors")
+    return folder
+
+
+def write_topical_model(folder):
+    """Its layers change nothing, and each topic's words have a direction of their own."""
+    weights = {
+        name: 0 * own + ("LayerNorm.weight" in name) for name, own in random_weights().items()
+    }
+    words = 0.1 * np.random.default_rng(0).normal(size=(len(WORDS), WIDTH))
+    directions = scipy.linalg.hadamard(WIDTH)[1:]
+    words[:10] += directions[3:13]
+    words[10:] += directions[:3].repeat(8, axis=0)
+    weights["embeddings.word_embeddings.weight"] = words.astype(np.float32)
+    safetensors.numpy.save_file(weights, write_model(folder) / "model.safetensors")
     return folder

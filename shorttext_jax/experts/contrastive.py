@@ -23,7 +23,7 @@ _QUANTILES = 0.8, 0.96
 def contrastive_loss(
     vectors: Float[Array, "rows width"], labels: Int[Array, " rows"]
 ) -> Float[Array, " rows"]:
-    """Supervised contrastive loss (Khosla et al., 2020): −mean log p(other row of the class)."""
+    """Supervised contrastive loss: −mean log p(other row of the class)."""
     unit = vectors / optax.safe_norm(vectors, 1e-12, axis=1, keepdims=True)
     others = ~jnp.eye(len(labels), dtype=bool)
     log_chances = jax.nn.log_softmax(jnp.where(others, unit @ unit.T / _TEMPERATURE, -1e9))

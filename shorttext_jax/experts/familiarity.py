@@ -1,7 +1,7 @@
 """None of these: a text with less evidence for any class than ordinary texts have nears even odds.
 
 A softmax sees only the differences between logits. The highest logit itself says how like any class
-a text is (Hendrycks et al., 2022), and needs no examples of texts that are like none.
+a text is, and needs no examples of texts that are like none.
 """
 
 import dataclasses
@@ -14,18 +14,18 @@ from scipy import special
 from shorttext_jax.experts.expert import Scores
 
 _FEWEST_ROWS = 6
-_QUANTILE, _DEVIATIONS = 0.02, 2.0  # the midpoint lies below both
-_WIDTH = 0.25  # in deviations
-# Of the best class's lead over the mean. Without it, rows from one template would admit no other.
-_LEAST_DEVIATION = 0.2
+_WIDTH = 1.5  # in deviations; a narrower curve would cost ordinary rows their calibration
+# People's texts vary in their highest logit by over this share of its lead on the mean logit.
+_NATURAL_SPREAD = 0.22
+_LEAST_LEVEL = 0.3  # of that lead
 _LEAST_SHARE = 0.01  # so that the classes keep their order
 
 
 @dataclasses.dataclass(frozen=True)
 class Familiarity:
-    """A logistic curve over a text's highest logit."""
+    """1 from the usual highest logit up, and a Gaussian's tail below it."""
 
-    midpoint: Float[np.ndarray, ""]
+    usual: Float[np.ndarray, ""]
     width: Float[np.ndarray, ""]
 
     @classmethod
@@ -35,13 +35,15 @@ class Familiarity:
             return None
         highest = logits.max(axis=1)
         lead = np.mean(highest - logits.mean(axis=1))
-        deviation = max(highest.std(), _LEAST_DEVIATION * lead, 1e-3)
-        midpoint = min(np.quantile(highest, _QUANTILE), highest.mean() - _DEVIATIONS * deviation)
-        return cls(np.array(midpoint), np.array(_WIDTH * deviation))
+        # Rows that vary less come from templates, and other wording cannot be held to their level.
+        spread = highest.std() / max(_NATURAL_SPREAD * lead, 1e-3)
+        level = lead * np.clip(spread**2, _LEAST_LEVEL, 1)
+        deviation = max(highest.std(), _NATURAL_SPREAD * level, 1e-3)
+        return cls(np.array(highest.mean() - lead + level), np.array(_WIDTH * deviation))
 
     def of(self, logits: Scores) -> Float[np.ndarray, " rows"]:
-        """The chance that each text is of one of the classes."""
-        return special.expit((logits.max(axis=1) - self.midpoint) / self.width)
+        shortfall = np.maximum(self.usual - logits.max(axis=1), 0)
+        return np.exp(-((shortfall / self.width) ** 2) / 2)
 
 
 def towards_even_odds(logits: Scores, familiarity: Float[np.ndarray, " rows"]) -> Scores:

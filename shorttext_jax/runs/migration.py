@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shorttext_jax.data.dataset import Split
+from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import Keys, id_keys, text_keys
 from shorttext_jax.runs import run_files
@@ -186,6 +186,16 @@ def reading_options(options: DataOptions, folder: Path | None) -> DataOptions:
     if not any((folder / name).exists() for name in ("stages", "checkpoints", "model")):
         return options
     return dataclasses.replace(_Format1Options(**dataclasses.asdict(options)), exact_labels=True)
+
+
+def keyed_settings(config: ModelConfig, data: Dataset) -> dict[str, Any]:
+    """Those that name a run in a study's store. A later one counts only where it has an effect."""
+    settings = dataclasses.asdict(config)
+    if not (
+        settings.get("unlabelled_context") and data.contexts and Split.UNLABELLED in data.split
+    ):
+        settings.pop("unlabelled_context", None)
+    return settings
 
 
 def keyed_options(options: DataOptions) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from gcn_jax.baselines.text_gcn import positive_pmi
 from pacs_jax.baselines.concepts import derive_concepts, read_concepts
 from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.layers.convolution import windows
 from shorttext_jax.text.vocabulary import Vocabulary
 from tests.small_baselines import small_settings
@@ -91,7 +91,7 @@ def test_swem_gr_outs_penalty_is_the_sum_over_label_edges():
 
 
 def test_a_context_follows_its_text_as_berts_second_sentence(bert):
-    found = Encoder.fetch(bert).tokenize(["red", "toy"], ["car", ""])
+    found = BertEncoder.fetch(bert).tokenize(["red", "toy"], ["car", ""])
     assert " ".join(WORDS[n] for n in found.values) == "[CLS] red [SEP] car [SEP] [CLS] toy [SEP]"
 
 

@@ -65,7 +65,7 @@ def test_a_folder_gives_its_rows_and_its_graph(tmp_path):
 
 def test_it_reports_each_run_and_trains_none_twice(run, executed, launch, tmp_path):
     flags = "--model=tfidf_lr", "--vary=min_count=1,20", "--vary=sample_rows=0,90", "--folds=2"
-    status, output, _, runs = run(*flags, "--plots=bars,lines,curves")
+    status, output, _, runs = run(*flags, "--plots=bars,lines,gains,curves")
     assert (status, len(runs), len(executed)) == (0, 8, 8)
     for line in runs.itertuples():
         metrics = json.loads((Path(line.folder) / "metrics.json").read_text())

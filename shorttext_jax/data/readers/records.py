@@ -61,10 +61,13 @@ def batches(
     """Gathers numbered records into columns. A record may lack a key that others have."""
     keys_by_header: dict[tuple[str, ...], dict[str, str]] = {}
     records, first = iter(records), None
+    needed = [column.name for column in columns if column.required]
     nested = any("." in column.name for column in columns)
     while True:
         numbers, rows = [], []
         for number, record in itertools.islice(records, _BATCH_ROWS):
+            if isinstance(record, str) and len(needed) == 1 and unit == "record":
+                record = {needed[0]: record}  # an array of texts, or of names
             if not isinstance(record, dict):
                 raise InputError(
                     f"{origin}, {unit} {number} is not an object."

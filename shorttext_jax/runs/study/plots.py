@@ -91,6 +91,22 @@ def _lines_along_rows(summary: Summary, figures: list[str], folder: Path) -> Non
             axes.set(xlabel=case, ylabel=_label(figure))
 
 
+def gains(summary: Summary, figures: list[str], folder: Path) -> None:
+    """The first row less the second, the third less the fourth and so on, along the columns."""
+    places = _numbers([summary.title(column).rpartition(" ")[2] for column in summary.columns])
+    with panels(folder / "gains", len(figures)) as found:
+        for axes, figure in zip(found, figures, strict=True):
+            for pair in zip(summary.rows[::2], summary.rows[1::2], strict=False):
+                cells = ([summary.cells[row, column] for column in summary.columns] for row in pair)
+                first, second = (_points(own, figure)[0] for own in cells)
+                axes.plot(places, first - second, marker="o", label=" − ".join(pair))
+            axes.axhline(0, color="grey", linewidth=0.8)
+            varied = summary.columns[0][-1][0] if summary.columns[0] else ""
+            axes.set(xlabel=varied, ylabel=f"gain in {_label(figure)}")
+            if len(summary.rows) > 1:
+                axes.legend()
+
+
 def _numbers(values: list[str]) -> list[str] | list[float]:
     try:
         return list(map(float, values))

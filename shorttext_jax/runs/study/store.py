@@ -59,7 +59,10 @@ class Store:
         return self.finished(place, run, noise)
 
     def _run_folder(self, run: Run) -> Path:
-        settings = dataclasses.asdict(run.config), migration.keyed_options(run.options)
+        settings = (
+            migration.keyed_settings(run.config, run.data),
+            migration.keyed_options(run.options),
+        )
         key = digest(*settings, fingerprints(run.data), run.config.file_contents())
         return self._folder / "runs" / f"{run.config.name}-{key[:12]}"
 

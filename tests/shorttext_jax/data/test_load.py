@@ -99,7 +99,7 @@ def test_the_summary_counts_awkward_rows(load):
     assert summary.lines() == [
         "Rows: 7 (3 training, 1 validation, 2 test, 1 unlabelled)",
         "Classes: 2; the largest, 'a', has 66.7% of the training rows",
-        "Context: 33.3% of the training rows",
+        "Context: 33.3% of the training rows, 0.0% of the unlabelled rows",
     ]
     expected = ["empty in 1 row", "1 class: 'b'", "errors: 'new'"]
     assert all(part in warning for part, warning in zip(expected, summary.warnings, strict=True))

@@ -3,7 +3,6 @@ import json
 import pytest
 
 from shorttext_jax.encoders import choice
-from shorttext_jax.runs import run
 from tests.tiny_bert import write_json, write_model
 
 ENGLISH = ["where does this parcel arrive", "change delivery address", "cancel both orders"] * 10
@@ -38,9 +37,8 @@ def test_the_choice_is_shown_recorded_and_kept(language, launch, rows, tmp_path,
     backend = transformers.AutoTokenizer.from_pretrained(folders["ENGLISH"]).backend_tokenizer
     write_json(tmp_path / "ENGLISH/tokenizer.json", json.loads(backend.to_str()))
     for name, folder in folders.items():
-        monkeypatch.setitem(choice._MEGABYTES, folder, choice._MEGABYTES[getattr(choice, name)])
+        monkeypatch.setitem(choice.CHOICES, folder, choice.CHOICES[getattr(choice, name)])
         monkeypatch.setattr(choice, name, folder)
-        monkeypatch.setattr(run, name, folder)
     tables = [rows, rows.assign(text=[text[::-1] for text in rows.text])]
     for name, table in zip(folders, tables, strict=True):
         table.to_csv(tmp_path / f"{name}.csv")

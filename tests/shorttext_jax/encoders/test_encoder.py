@@ -119,7 +119,7 @@ def assert_refused(source, reason):
         ({"auto_map": {"AutoModel": "custom.Model"}}, "own code"),
         ({"num_hidden_layers": 3}, "lack encoder.layer.2"),
         ({"intermediate_size": 8}, "does not match"),
-        ({"vocab_size": 6}, "more tokens"),
+        ({"vocab_size": 6}, "does not match"),
     ],
 )
 def test_refuses_a_network_that_it_would_run_wrongly(folder, change, reason):

@@ -10,6 +10,11 @@ from shorttext_jax.training.batching import Buckets
 from shorttext_jax.util.storage import read_parts, ungroup
 
 
+@pytest.fixture(autouse=True)
+def as_on_many_rows(monkeypatch):
+    monkeypatch.setattr("shorttext_jax.experts.expert._FEW_LABELS", 0)
+
+
 def changed_modules(folder, bert):
     saved = ungroup("features/encoder/weights", read_parts(folder / "model/arrays.npz"))
     start = BertEncoder.fetch(bert).weights
