@@ -79,6 +79,8 @@ def assemble(
         if others := sorted(set(dataset.classes) - {*known, *listed.descriptions}):
             warnings.append(f"Took {listing(others)} for classes too, though they are not listed.")
         dataset = listed.added_to(dataset)
+        if len(dataset.classes) == 1:
+            raise InputError(f"--classes lists only {shown(dataset.classes[0])}. Add another.")
     _check_classes(dataset.classes, table.origin)
     return dataset, summarise(dataset, len(table), rows.notes, left_out, warnings)
 

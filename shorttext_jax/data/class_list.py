@@ -66,7 +66,7 @@ def read_classes(source: Any, options: DataOptions, known: Iterable[str] = ()) -
                 " path, and two classes different labels."
             )
     if not descriptions:
-        raise InputError(f"{table.origin} lists no class. {_ADVICE}")
+        raise InputError(f"{table.origin} lists no class. Name at least two.")
     return ClassList({name: " ".join(own).strip() for name, own in descriptions.items()}, paths)
 
 

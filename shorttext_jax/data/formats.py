@@ -23,6 +23,10 @@ _FLAGS = {
 ROLES = tuple(_FLAGS)
 MARK = "mark:"  # what the roles of --label_columns begin with
 
+_OTHER_LABELS = (
+    ", or several of 1 and 0 with --label_columns. To train with no labels, pass --classes"
+)
+
 # Scraping cut some tags short, so one with an attribute may also end with the cell.
 _TAG = re.compile(r"</?[A-Za-z][^<>]*>|<[A-Za-z]+ [\w-]+=[^<>]*$")
 
@@ -129,7 +133,7 @@ def wanted_columns(
             columns.append(dataclasses.replace(layout[role], required=needed, advice=advice))
         elif name and not (default and role in ("context", "split") and folded(name) in taken):
             required = needed or not (default or (role == "id" and "split" not in roles))
-            others = ", or several of 1 and 0 with --label_columns" if role == "label" else ""
+            others = _OTHER_LABELS if role == "label" else ""
             columns.append(Column(role, name, kind, required, f"Choose one with --{flag}{others}."))
     if options.is_default("id_column"):
         columns += [column for column in layout.values() if column.role not in ROLES]

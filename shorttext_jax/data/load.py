@@ -50,7 +50,9 @@ def read_training_files(
             _in_split(read_data(source, dataclasses.replace(options, split_column=""), ROLES), part)
             for part, source in parts.items()
         ]
-        table = concatenated([table if "split" in table else _in_split(table, "train"), *held_out])
+        if "split" not in table:
+            table = _in_split(table, "train", needs_labels=needs_labels)
+        table = concatenated([table, *held_out])
     links = _read_links(table, options, edges, interactions)
     if links is not None:
         for source, given in ((edges, links.edges), (interactions, links.interactions)):
@@ -128,9 +130,9 @@ def read_data(
     return _with_marks_as_labels(table) if "label" in roles and options.label_columns else table
 
 
-def _in_split(table: Table, part: str) -> Table:
+def _in_split(table: Table, part: str, *, needs_labels: bool = True) -> Table:
     labels = pc.struct_field(table.columns["label"], "values")
-    if not any(map(str.strip, pc.unique(pc.list_flatten(labels)).to_pylist())):
+    if needs_labels and not any(map(str.strip, pc.unique(pc.list_flatten(labels)).to_pylist())):
         raise InputError(f"{table.origin} has no labels, so it cannot give {part} rows.")
     return table.with_column("split", pa.repeat(part, len(table)))
 

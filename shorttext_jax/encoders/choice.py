@@ -32,7 +32,9 @@ def choose_encoder(texts: list[str], *, large: bool = False) -> str:
     english = is_english(texts, vocabulary)
     chosen = (LARGE_ENGLISH if large else ENGLISH) if english else MULTILINGUAL
     reason = "the texts are English" if english else "the English one reads these texts badly"
-    _log.info("Encoder: %s, since %s (a download of %d MB, once)", chosen, reason, CHOICES[chosen])
+    _log.info(
+        "Encoder: %s, since %s (%d MB, downloaded on first use)", chosen, reason, CHOICES[chosen]
+    )
     return chosen
 
 

@@ -13,7 +13,6 @@ from scipy import special
 
 from shorttext_jax.experts.expert import Scores
 
-_FEWEST_ROWS = 6
 _WIDTH = 1.5  # in deviations; a narrower curve would cost ordinary rows their calibration
 # People's texts vary in their highest logit by over this share of its lead on the mean logit.
 _NATURAL_SPREAD = 0.22
@@ -29,10 +28,7 @@ class Familiarity:
     width: Float[np.ndarray, ""]
 
     @classmethod
-    def fit(cls, logits: Scores) -> Self | None:
-        """From out-of-fold rows, if they are enough."""
-        if len(logits) < _FEWEST_ROWS:
-            return None
+    def fit(cls, logits: Scores) -> Self:
         highest = logits.max(axis=1)
         lead = np.mean(highest - logits.mean(axis=1))
         # Rows that vary less come from templates, and other wording cannot be held to their level.

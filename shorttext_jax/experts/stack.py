@@ -49,6 +49,7 @@ EXPERTS = (
 _SCORES_PER_BLOCK = 1 << 21
 _MAX_CASES, _MAX_CASE_SCORES = 20_000, 6_000_000  # rows, and rows × classes
 _TOTAL_WITHOUT_LABELS = 15.0  # of the weights, since all experts then repeat what the names say
+_FEWEST_USUAL_ROWS = 6  # out of fold; with fewer, training rows show what evidence is usual
 _SHOWN_WORDS = 5000  # a generated context is told in the commonest
 
 
@@ -137,14 +138,15 @@ class Stack(Scorer):
         prior = _prior(fits.last, cases, bool(data.labels.nnz or earlier))
         combiner, rows, logits = cls.combine(config, data, workspace, prior, cases)
         if not data.multi_label:  # whose sigmoids can all be low by themselves
-            by_text = combiner["blend"].logits(cases.evidence, without=cls.by_edges)
-            combiner["familiarity"] = Familiarity.fit(by_text)
+            usual = cases.evidence
+            if len(cases.rows) < _FEWEST_USUAL_ROWS and len(learnt := fits.last.fold.training):
+                usual = next(stack(fits.last).evidence(data.query(learnt[:_MAX_CASES])))
+            by_text = combiner["blend"].logits(usual, without=cls.by_edges)
+            combiner["familiarity"] = Familiarity.fit(by_text) if len(by_text) else None
             scored = cases.take(np.isin(cases.rows, rows)).evidence
             logits = dataclasses.replace(stack(fits.last), **combiner).flattened(logits, scored)
         weights = zip(combiner["blend"].kinds, combiner["blend"].weights, strict=True)
-        _log.info(
-            "Weights: %s", ", ".join(f"{kind} {w:.1f}" for kind, w in weights if abs(w) >= 0.05)
-        )
+        _log.info("Weights: %s", ", ".join(f"{kind} {w:.1f}" for kind, w in weights))
         held_out = HeldOut(dataclasses.replace(stack(fits.held_out), **combiner), rows, logits)
         features = dataclasses.replace(fits.last.fold.features, embedded={})
         return dataclasses.replace(

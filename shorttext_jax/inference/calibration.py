@@ -69,7 +69,7 @@ class Calibration:
         if not len(self.correct):
             raise InputError(
                 "--target_precision needs validation rows, and this model was trained without. "
-                "Use --threshold, or train on more rows."
+                "Use --threshold, or train on more labelled rows."
             )
         test = functools.partial(assured_threshold, self.confidences, self.correct, self.ranks)
         if (threshold := test(precision)) is not None:

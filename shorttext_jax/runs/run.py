@@ -30,8 +30,8 @@ from shorttext_jax.util.files import write_text
 from shorttext_jax.util.flagfile import format_flags
 
 _UNCALIBRATED = (
-    "No labelled row could check this model, so its probabilities are uncalibrated. Label a few"
-    " rows of each class to calibrate and score it."
+    "This model has no labelled rows to calibrate on, so its probabilities are uncalibrated. Label"
+    " a few training rows of each class."
 )
 
 

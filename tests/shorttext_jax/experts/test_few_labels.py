@@ -103,6 +103,21 @@ def test_a_text_like_no_class_is_left_unlabelled(model, rows):
     assert np.mean(pd.isna(model.predict(other, threshold=0.8))) > 0.8
 
 
+def test_that_holds_with_too_few_rows_to_hold_out(model, rows, tmp_path):
+    known = rows[rows.label != "sport"][:8]
+    model.fit(classes={name: DESCRIBED[name] for name in set(known.label)}).save(tmp_path)
+    model.fit(known.text, known.label, init_from=tmp_path)
+    assert model.predict(["soup bread", "coach goal"], threshold=0.8).tolist() == ["food", None]
+
+
+def test_labels_may_be_in_the_test_rows_alone(launch, topical, rows, tmp_path):
+    rows[["text", "label"]].to_csv(test := tmp_path / "test.csv")
+    (classes := tmp_path / "classes.txt").write_text("food\nspace\nsport")
+    flags = f"--classes={classes}", f"--test_data={test}", f"--encoder={topical}"
+    status, output, _ = launch("train", *flags, f"--workdir={tmp_path}/run")
+    assert (status, "test, 150 rows" in output) == (0, True)
+
+
 def test_flattening_is_a_mixture_that_keeps_the_order():
     rng = np.random.default_rng(0)
     logits, shares = 3 * rng.normal(size=(50, 7)), rng.uniform(0.05, 1, 50)
