@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from pacs_jax.config import PACSConfig
+from pacs_jax.contexts import unlabelled_rows
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.encoders.token_vectors import TokenVectors
 from shorttext_jax.text.corpus import corpus
@@ -46,7 +47,7 @@ class Embedding:
             words = list(dict.fromkeys(earlier.scorer.known_words().words + words))
         else:
             pretrained = TokenVectors.fit(config.encoder, texts)
-        rows = data.rows(Split.TRAIN, Split.VALIDATION)
+        rows = np.union1d(data.rows(Split.TRAIN, Split.VALIDATION), unlabelled_rows(data, config))
         inputs = pretrained.read_in_stages(data.texts, rows, config.max_length, workspace)
         return cls(Vocabulary(words), pretrained), inputs, {}
 

@@ -76,7 +76,7 @@ def assemble(
         ),
     )
     if listed:
-        if others := sorted(set(dataset.classes) - {*known, *listed.descriptions}):
+        if not known and (others := sorted(dataset.classes - listed.descriptions.keys())):
             warnings.append(f"Took {listing(others)} for classes too, though they are not listed.")
         dataset = listed.added_to(dataset)
         if len(dataset.classes) == 1:

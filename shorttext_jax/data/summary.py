@@ -40,9 +40,10 @@ def summarise(
             f"; the largest, {shown(dataset.classes[largest])}, has"
             f" {class_sizes[largest] / len(training):.1%} of the training rows"
         )
-    if dataset.descriptions:
-        described = sum(map(bool, dataset.descriptions.values()))
-        facts[-1] += f"; {described:,} described, {np.sum(class_sizes == 0):,} with no training row"
+    if described := sum(map(bool, dataset.descriptions.values())):
+        facts[-1] += f"; {described:,} described"
+    if without_rows := np.sum(class_sizes == 0):
+        facts[-1] += f"; {without_rows:,} with no training row"
     shares = [
         f"{np.mean([bool(dataset.contexts[row].strip()) for row in own]):.1%} of the {name} rows"
         for name, own in (("training", training), ("unlabelled", dataset.rows(Split.UNLABELLED)))

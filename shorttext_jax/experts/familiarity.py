@@ -13,7 +13,7 @@ from scipy import special
 
 from shorttext_jax.experts.expert import Scores
 
-_WIDTH = 1.5  # in deviations; a narrower curve would cost ordinary rows their calibration
+_WIDTH = 1.2  # in deviations; a narrower curve would cost ordinary rows their calibration
 # People's texts vary in their highest logit by over this share of its lead on the mean logit.
 _NATURAL_SPREAD = 0.22
 _LEAST_LEVEL = 0.3  # of that lead
@@ -43,7 +43,12 @@ class Familiarity:
 
 
 def towards_even_odds(logits: Scores, familiarity: Float[np.ndarray, " rows"]) -> Scores:
-    """log(familiarity · softmax(logits) + (1 − familiarity) / classes)."""
-    share = familiarity.astype(np.float64).clip(_LEAST_SHARE, 1 - 1e-9)[:, None]
-    own = np.log(share) + special.log_softmax(logits.astype(np.float64), axis=1)
-    return np.logaddexp(own, np.log((1 - share) / logits.shape[1]))
+    """Mixes in even odds until no class is more than `familiarity` of the way from them to 1.
+
+    A text that is in doubt already stays as it is, and so keeps its calibration.
+    """
+    own, even = special.log_softmax(logits.astype(np.float64), axis=1), 1 / logits.shape[1]
+    above = np.maximum(np.exp(own.max(axis=1)) - even, 1e-9)
+    share = (familiarity * (1 - even) / above).clip(_LEAST_SHARE, 1)[:, None]
+    with np.errstate(divide="ignore"):
+        return np.logaddexp(np.log(share) + own, np.log((1 - share) * even))

@@ -167,8 +167,8 @@ def _fine_tune(encoder: BertEncoder, first: Fit, fits: list[Fit]) -> None:
 
 
 def _contrast(encoder: BertEncoder, fits: list[Fit]) -> None:
-    """Gives each fit an encoder of its own."""
-    for fit in fits:
+    """Gives each fit an encoder of its own, if it has rows to contrast."""
+    for fit in (fit for fit in fits if len(fit.fold.training)):
         # A copy, since the fold's own rows would keep the frozen encoder's vectors.
         fold, features = dataclasses.replace(fit.fold), fit.fold.features
         name = "contrastive_on_all_rows" if fold.last else "contrastive"

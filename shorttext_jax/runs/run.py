@@ -103,7 +103,9 @@ class Run:
         data = self.data
         texts = data.query(data.rows(Split.TRAIN, Split.UNLABELLED)).texts
         listed = [f"{name} {own}".replace("_", " ") for name, own in data.descriptions.items()]
-        large = getattr(self.config, "fine_tune_layers", 0) > 0 and has_few_labels(data)
+        seen = data.for_training(learn_held_out=not self.plain_hold_out)
+        whole = seen.with_training(seen.rows(*seen.learnt_parts))
+        large = getattr(self.config, "fine_tune_layers", 0) > 0 and has_few_labels(whole)
         return choose_encoder(texts or listed, large=large)
 
     def _pinned(self, record: dict[str, Any] | None) -> tuple[ModelConfig, dict[str, str], Any]:

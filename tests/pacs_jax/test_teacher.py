@@ -1,5 +1,7 @@
 """Unlabelled rows, their contexts and their edges, as the `_plus` models and `pacs` use them."""
 
+import collections
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy import sparse
 import shorttext_jax
 from pacs_jax.plus import teacher
 from shorttext_jax.data.dataset import Query
+from shorttext_jax.training.loop import Progress
 from tests.tiny_bert import TOPICS
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
@@ -97,13 +100,15 @@ def test_unlabelled_neighbours_vote_with_the_teachers_labels(pile, topical, tmp_
 
 
 @pytest.mark.slow
-def test_pacs_generates_the_contexts_of_unlabelled_rows(rows, fit):
+@pytest.mark.parametrize("on", [True, False])
+def test_pacs_takes_the_context_loss_alone_on_unlabelled_rows(rows, fit, monkeypatch, on):
     table = rows.assign(label=rows.label.mask(rows.index.isin(range(30, 99))))
-    table.loc[30:98, "context"] = "zebra zebra zebra"
+    counted, count_step = collections.Counter(), Progress.count_step
 
-    def generated(**settings):
-        model = fit("pacs", table, settings={"epochs": 1} | settings)
-        return model._model.scorer.context_vocabulary.words
+    def recorded(progress, terms):
+        counted.update({name: int(term.rows) for name, term in terms.items()})
+        count_step(progress, terms)
 
-    assert "zebra" in generated()
-    assert "zebra" not in generated(unlabelled_context=False)
+    monkeypatch.setattr(Progress, "count_step", recorded)
+    fit("pacs", table, settings={"epochs": 1, "unlabelled_context": on})
+    assert (counted["class"], counted["context"]) == (30, sum(rows.context[: 99 if on else 30] != ""))

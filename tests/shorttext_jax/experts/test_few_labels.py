@@ -118,12 +118,13 @@ def test_labels_may_be_in_the_test_rows_alone(launch, topical, rows, tmp_path):
     assert (status, "test, 150 rows" in output) == (0, True)
 
 
-def test_flattening_is_a_mixture_that_keeps_the_order():
+def test_familiarity_bounds_the_best_probability_and_keeps_the_order():
     rng = np.random.default_rng(0)
     logits, shares = 3 * rng.normal(size=(50, 7)), rng.uniform(0.05, 1, 50)
-    found = towards_even_odds(logits, shares)
-    mixture = shares[:, None] * special.softmax(logits, axis=1) + (1 - shares[:, None]) / 7
-    np.testing.assert_allclose(np.exp(found), mixture, atol=1e-8)
+    found = np.exp(towards_even_odds(logits, shares))
+    bounded = np.minimum(special.softmax(logits, axis=1).max(axis=1), shares + (1 - shares) / 7)
+    np.testing.assert_allclose(found.max(axis=1), bounded, atol=1e-8)
+    np.testing.assert_allclose(found.sum(axis=1), 1)
     np.testing.assert_array_equal(towards_even_odds(logits, 0 * shares).argsort(), logits.argsort())
 
 
