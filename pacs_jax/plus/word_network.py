@@ -18,6 +18,8 @@ from shorttext_jax.training.task import Batch, Params
 from shorttext_jax.util.blocks import ScoreBlocks
 from shorttext_jax.util.storage import UNSAVED, Tree
 
+_ROWS_BESIDE_AN_ENCODER = 50_000  # with fewer, it adds nothing for its time
+
 
 @dataclasses.dataclass(frozen=True)
 class WordNetwork(Expert):
@@ -30,8 +32,8 @@ class WordNetwork(Expert):
 
     @classmethod
     def suits(cls, config: PlusConfig, data: Dataset) -> bool:
-        # Beside an encoder, it adds nothing for its time.
-        return config.encoder == "none" and len(data.rows(Split.TRAIN)) > FEW_ROWS
+        least = FEW_ROWS if config.encoder == "none" else _ROWS_BESIDE_AN_ENCODER
+        return len(data.rows(Split.TRAIN)) > least
 
     @classmethod
     def fit(cls, fold: Fold) -> Self:

@@ -70,8 +70,8 @@ def fit_experts(
     networks = [own for own in classes if own.is_network]
     # An earlier model may have seen any training row, so only held-out rows can judge it too.
     single = bool(networks or earlier or config.fine_tune_layers)
-    # Word2Vec takes minutes, which only a network that has no encoder to read repays.
-    thorough = bool(networks) and encoder is None
+    # Word2Vec takes minutes, which only a network that reads words repays.
+    thorough = any(not own.reads_vectors for own in networks)
 
     _log.info("Fitting the experts: %s", ", ".join(own.name for own in classes))
     names = [*class_texts(data, 1), *class_texts(data, 2), *described(data).values()]
