@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -86,6 +87,7 @@ def train(folder: Path, *, devices: int = 1, resume: bool = False, **flags: Any)
     cut_short = (folder / "run.json").exists() and not (folder / "metrics.json").exists()
     if from_scratch := not (resume and cut_short):
         arguments.append("--overwrite")
+        shutil.rmtree(folder / "stages", ignore_errors=True)  # whose vectors would be used again
     cost = python(folder, "-m", "launch.train", *arguments, devices=devices)
     return json.loads((folder / "metrics.json").read_text()) | (cost if from_scratch else {})
 

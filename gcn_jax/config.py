@@ -34,7 +34,7 @@ class LabelGraphConfig(ModelConfig):
         return {"taxonomy"} if self.label_graph == "taxonomy" else set()
 
     def check(self, data: "Dataset") -> None:
-        if self.label_graph == "taxonomy" and not any(data.paths or ()):
+        if self.label_graph == "taxonomy" and not data.taxonomy:
             raise InputError(
                 "--label_graph=taxonomy needs paths such as 'A > B > C' in the training rows. "
                 "Name their column with --taxonomy_column."

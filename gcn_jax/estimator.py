@@ -4,13 +4,14 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from sklearn.utils.validation import check_is_fitted
 
 from gcn_jax.config import GRGCNConfig
 from gcn_jax.fit_params import unsliced
 from gcn_jax.plus.config import GRGCNPlusConfig
 from shorttext_jax.data.dataset import Query
-from shorttext_jax.estimators.base import Estimator, Folder, as_query
+from shorttext_jax.estimators.base import Estimator, Folder
 from shorttext_jax.estimators.messages import naming_arguments
 from shorttext_jax.inference.explanation import Explanation
 
@@ -29,6 +30,7 @@ class GraphEstimator(Estimator):
         sample_weight: Any = None,
         *,
         classes: Any = None,
+        corrections: Any = None,
         ids: Any = None,
         edges: Any = None,
         interactions: Any = None,
@@ -42,7 +44,8 @@ class GraphEstimator(Estimator):
         """Learns from texts, their labels `y` (None: unlabelled) and the graph between their ids.
 
         `classes` is a list of names, a dict of descriptions by name, or a table or a path as for
-        `--classes`. With it, `y` may be left out.
+        `--classes`. With it, `y` may be left out. `corrections` is a reviewed table or a path,
+        whose labels replace those of `y`.
 
         `taxonomy` is each row's path, such as "A > B > C". `split` says train, validation or test
         for each row; without it, a tenth of the labelled rows is held out for validation.
@@ -52,7 +55,7 @@ class GraphEstimator(Estimator):
         edges, interactions = unsliced("edges", edges), unsliced("interactions", interactions)
         columns = {"ids": ids, "taxonomy": taxonomy, "context": context, "split": split}
         run = {"sample_weight": sample_weight, "init_from": init_from, "workdir": workdir}
-        run["classes"] = classes
+        run |= {"classes": classes, "corrections": corrections}
         return self._fit(
             X, y, edges=edges, interactions=interactions, overwrite=overwrite, **columns, **run
         )
@@ -66,13 +69,15 @@ class GraphEstimator(Estimator):
         interactions: Any = None,
         threshold: float | None = None,
         target_precision: float | None = None,
+        back_off: bool = False,
     ) -> Any:
         """A known id is that node, a new one is joined as given, and any other row stands alone.
 
-        With a `threshold`, or one chosen for a `target_precision`, a doubtful row gets None.
+        With a `threshold`, or one chosen for a `target_precision`, a doubtful row gets None. With
+        `back_off` too, it gets the path of the deepest node that is sure enough.
         """
         query = self._query(X, ids, edges, interactions)
-        return self._predict(query, threshold, target_precision)
+        return self._predict(query, threshold, target_precision, back_off)
 
     def predict_proba(
         self, X: Any, *, ids: Any = None, edges: Any = None, interactions: Any = None
@@ -99,12 +104,39 @@ class GraphEstimator(Estimator):
         """A vector for each row."""
         return self._transform(self._query(X, ids, edges, interactions))
 
+    def review(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        ids: Any = None,
+        edges: Any = None,
+        interactions: Any = None,
+        rows: int = 100,
+        reason: str | None = None,
+    ) -> pa.Table:
+        """The labels that are likely wrong, and the unlabelled rows that would teach the most.
+
+        `row` is each one's place in `X`. With its labels edited, it is `fit`'s `corrections`.
+        """
+        query = self._as_query(X, ids, self._read_links(edges, interactions))
+        return self._review(query, y, rows, reason)
+
     def explain(
-        self, text: str, *, id: Any = None, edges: Any = None, interactions: Any = None
+        self,
+        text: str,
+        *,
+        columns: Any = None,
+        id: Any = None,
+        edges: Any = None,
+        interactions: Any = None,
     ) -> Explanation:
         """The label, the words that decided it and, given an `id`, the neighbours that counted."""
-        ids = None if id is None else [id]
-        return self._explain(text, id, self._query([""], ids, edges, interactions).links)
+        check_is_fitted(self)
+        with naming_arguments():
+            links = self._read_links(edges, interactions)
+        later = None if id is None else self._model.later_links
+        return self._explain(text, columns, id, links or later)
 
     @naming_arguments()
     def _query(self, X: Any, ids: Any, edges: Any, interactions: Any) -> Query:
@@ -112,8 +144,7 @@ class GraphEstimator(Estimator):
 
         So the rows that cross-validation holds out meet the graph, whatever scores them.
         """
-        check_is_fitted(self)
-        query = as_query(X, ids, self._read_links(edges, interactions))
+        query = self._as_query(X, ids, self._read_links(edges, interactions))
         if query.links is not None or not query.ids or self._model.later_links is None:
             return query
         query = dataclasses.replace(query, links=self._model.later_links)

@@ -22,7 +22,7 @@ class PlacedQuery(Query):
         """The rows that are left out stay in the graph."""
         taken, overlay = super().take(rows), copy.copy(self.overlay)
         overlay.nodes = overlay.nodes[rows]
-        return PlacedQuery(taken.texts, taken.ids, taken.links, overlay=overlay)
+        return PlacedQuery(taken.texts, taken.ids, taken.links, taken.columns, overlay=overlay)
 
 
 class GraphScorer(Scorer):
@@ -37,7 +37,7 @@ class GraphScorer(Scorer):
         overlay = Overlay(self.graph, query, self.config.item_neighbours)
         if not quiet:
             warn(*overlay.warnings)
-        return PlacedQuery(query.texts, query.ids, query.links, overlay=overlay)
+        return PlacedQuery(query.texts, query.ids, query.links, query.columns, overlay=overlay)
 
     def connected(self, query: Query) -> Bool[np.ndarray, " rows"]:
         overlay = self.placed(query).overlay
@@ -58,8 +58,14 @@ class GraphScorer(Scorer):
             split=np.where(graph.trained, Split.TRAIN, Split.UNLABELLED).astype(np.int8),
             multi_label=multi_label,
             ids=graph.ids,
-            paths=[tuple(filter(None, path.split(">"))) for path in graph.paths],
+            columns=graph.columns,
+            partial_labels=[_steps(path) for path in graph.partial_labels or ()] or None,
+            paths=list(map(_steps, graph.paths)),
             links=Links(
                 graph.given_edges(self.config.item_neighbours), graph.interactions, graph.items
             ),
         )
+
+
+def _steps(path: str) -> tuple[str, ...]:
+    return tuple(filter(None, path.split(">")))

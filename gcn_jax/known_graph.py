@@ -12,7 +12,7 @@ from scipy import sparse
 
 from gcn_jax.input_graph import interaction_graph
 from shorttext_jax.data.cells import WHOLE
-from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Query, Split
+from shorttext_jax.data.dataset import Cells, Dataset, Links, LinkTables, Query, Split
 from shorttext_jax.data.links import renumbered, resolve_links
 from shorttext_jax.util.errors import InputError, warn
 
@@ -29,6 +29,8 @@ class KnownGraph:
     labels: sparse.csr_array  # of the training rows
     trained: Bool[np.ndarray, " nodes"]  # the training rows, of which some may have no label
     paths: list[str]  # each class's steps, joined by ">"
+    columns: Cells = dataclasses.field(default_factory=dict)
+    partial_labels: list[str] | None = None  # each node's, joined likewise
 
     @classmethod
     def of(cls, data: Dataset, item_neighbours: int) -> "KnownGraph":
@@ -49,6 +51,8 @@ class KnownGraph:
             sparse.csr_array(training @ data.labels),
             data.split == Split.TRAIN,
             [">".join(path) for path in data.paths or ()],
+            data.columns,
+            [">".join(path) for path in data.partial_labels or ()] or None,
         )
 
     def given_edges(self, item_neighbours: int) -> sparse.csr_array:

@@ -51,7 +51,7 @@ def label_laplacian(
     if not config.graph_regularization:
         return None
     if config.label_graph == "taxonomy":
-        joined = taxonomy_label_graph(data.paths or ())
+        joined = taxonomy_label_graph(data.taxonomy or ())
         if not joined.any():
             warn("No two classes are related in the taxonomy, so the regulariser has no effect.")
     else:

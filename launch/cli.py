@@ -22,7 +22,15 @@ from shorttext_jax.util.flagfile import read_flags
 Given = dict[str, Any]
 """The flags that the user set."""
 
-_ONE_FILE = ("data", "classes", "validation_data", "test_data", "edges", "interactions")
+_ONE_FILE: tuple[str, ...] = (
+    "data",
+    "classes",
+    "validation_data",
+    "test_data",
+    "edges",
+    "interactions",
+)
+_ONE_FILE += ("corrections",)
 
 
 class _NumberParser(flags.ArgumentParser[float]):

@@ -15,6 +15,7 @@ COMMAND = Command(
         "Run": [
             dataclasses.replace(train.TEACHER, required=True),
             inputs.SOURCES[0],
+            inputs.CORRECTIONS,
             *inputs.HELD_OUT,
             Flag("model", str, "Always student."),
             *train.RUN,

@@ -9,8 +9,6 @@ from launch import inputs
 from launch.cli import Command, Flag, Given
 from shorttext_jax.util.errors import InputError, warn
 
-_LABELS = ("label_column", "label_separator", "label_columns", "multi_label", "exact_labels")
-
 
 def evaluate(given: Given) -> None:
     from shorttext_jax.data.columns import counted
@@ -27,7 +25,7 @@ def evaluate(given: Given) -> None:
         output = output / "report.html"
     if output:
         inputs.check_output(given, str(output))
-    model, least = inputs.model_and_threshold(given)
+    model, least, back_off = inputs.model_and_threshold(given)
     model = with_trained_rows(model, Path(given["workdir"]))
     options = inputs.options_for(given, model, given["data"])
     options = dataclasses.replace(options, multi_label=options.multi_label or model.multi_label)
@@ -48,7 +46,10 @@ def evaluate(given: Given) -> None:
     if output:
         write_text(output, render_report(model, [outcome], history=[]))
         print(f"Wrote the report to {output}.", file=sys.stderr)
-    above = {} if least is None else outcome.above(least)
+    if back_off:
+        above = back_off.measure(query, labels)
+    else:
+        above = {} if least is None else outcome.above(least)
     print(json.dumps(outcome.metrics | left_out | above, indent=2))
 
 
@@ -61,7 +62,9 @@ COMMAND = Command(
             Flag("output", str, "Also write a report: an .html file, or a folder.", is_path=True),
             *inputs.THRESHOLDS,
         ],
-        "Reading, by default as in training": inputs.options_as_trained(*inputs.READING, *_LABELS),
+        "Reading, by default as in training": inputs.options_as_trained(
+            *inputs.READING, *inputs.LABELS
+        ),
     },
     evaluate,
 )

@@ -1,5 +1,6 @@
 """Shows why a trained model gives a text its label."""
 
+import dataclasses
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 def explain(given: Given) -> None:
     if bool(given.get("text")) == bool(given.get("data")):
         raise InputError("--text is required, or else --data and --id, but not both.")
+    if given.get("cell") and given.get("data"):
+        raise InputError("--cell goes with --text. A row of --data has its own cells.")
     for flag in ("data", "edges", "interactions"):
         if given.get(flag) and not given.get("id"):
             raise InputError(f"--{flag} goes by ids. Name the row to explain with --id.")
@@ -51,17 +54,39 @@ def _query(given: Given, model: "Classifier") -> "Query":
         row = query.ids.index(name)
     else:
         links = read_links(sources.get("edges"), sources.get("interactions"), options)
-        query = Query([given["text"]], [name] if name else None, links)
+        query = Query([given["text"]], [name] if name else None, links, _cells(given, model))
     return model.scorer.placed(query, quiet=True).take(np.array([row]))
+
+
+def _cells(given: Given, model: "Classifier") -> dict[str, list[str]]:
+    import pyarrow as pa
+
+    from shorttext_jax.data.formats import feature_columns
+    from shorttext_jax.data.tables import feature_cells, read_table
+
+    typed = {
+        name: [value] for name, _, value in (own.partition("=") for own in given.get("cell", ()))
+    }
+    wanted = [
+        dataclasses.replace(column, advice=f"Pass --cell={column.name}=VALUE; it may be empty.")
+        for column in feature_columns(model.options)
+    ]
+    row = pa.table({"text": [given["text"]]} | typed)
+    found = feature_cells(read_table(row, wanted, model.options, "The row").columns)
+    if len(typed) > len(found):
+        names = model.options.feature_columns or "none"
+        raise InputError(f"--cell names a column that the model does not read. It reads {names}.")
+    return found
 
 
 COMMAND = Command(
     "explain",
-    "Prints a text's label, the words that decided, the generated context and the neighbours.",
+    "Prints a text's label, and the words, columns and neighbours that decided it.",
     {
         "What to explain": [
             inputs.SAVED_MODEL,
             Flag("text", str, "The text."),
+            Flag("cell", list, "With it, COLUMN=VALUE for each of the model's --feature_columns."),
             Flag("data", str, "Or a file that has it, under --id.", is_path=True),
             Flag("id", str, "The text's id: a known row, or a new one that the files below join."),
             *inputs.SOURCES[1:],

@@ -11,6 +11,7 @@ from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.util.errors import InputError, require_share
 
 if TYPE_CHECKING:
+    from shorttext_jax.inference.back_off import BackOff
     from shorttext_jax.inference.classifier import Classifier
 
 SOURCES = [
@@ -22,6 +23,12 @@ HELD_OUT = [
     Flag("validation_data", str, "The validation rows, as a file of their own.", is_path=True),
     Flag("test_data", str, "The test rows, as a file of their own.", is_path=True),
 ]
+CORRECTIONS = Flag(
+    "corrections",
+    str,
+    "A reviewed file, or a glob of several, whose labels replace those of --data.",
+    is_path=True,
+)
 SAVED_MODEL = Flag("workdir", str, "The folder of a run or a saved model.", True, is_path=True)
 THRESHOLDS = [
     Flag("threshold", float, "Leave a label empty unless its probability reaches this."),
@@ -31,6 +38,7 @@ THRESHOLDS = [
         "Choose that threshold on the run's validation rows, so that this share of the labels "
         "given is right, such as 0.95.",
     ),
+    Flag("back_off", bool, "With either: give the deepest node of the tree that is sure enough."),
 ]
 READING: tuple[str, ...] = (
     "format",
@@ -42,6 +50,7 @@ READING: tuple[str, ...] = (
     "id_column",
 )
 READING += ("edge_columns", "interaction_columns")
+LABELS = ("label_column", "label_separator", "label_columns", "multi_label", "exact_labels")
 OPTIONS = flags_of(dataclasses.fields(DataOptions))
 
 
@@ -80,9 +89,9 @@ def check_output(given: Given, output: str) -> None:
     run_files.require_unprotected(Path(output), Path(given["workdir"]))
 
 
-def model_and_threshold(given: Given) -> tuple["Classifier", float | None]:
-    """The saved model, and the least probability that `THRESHOLDS` ask of a label."""
-    wishes = {flag.name: given.get(flag.name) for flag in THRESHOLDS}
+def model_and_threshold(given: Given) -> tuple["Classifier", float | None, "BackOff | None"]:
+    """The saved model, and the least probability that `THRESHOLDS` ask of a label or a node."""
+    wishes = {name: given.get(name) for name in ("threshold", "target_precision")}
     require_share(**wishes)  # before the seconds that loading takes
     from shorttext_jax.runs.model_folder import load_model
 
@@ -91,7 +100,12 @@ def model_and_threshold(given: Given) -> tuple["Classifier", float | None]:
         from shorttext_jax.util import devices
 
         devices.announce()
-    return model, model.least_probability(**wishes)
+    if not given.get("back_off"):
+        return model, model.least_probability(**wishes), None
+    from shorttext_jax.inference.back_off import BackOff
+
+    back_off = BackOff.of(model, **wishes)
+    return model, back_off.least, back_off
 
 
 def graph_sources(given: Given, config: ModelConfig) -> dict[str, str]:

@@ -48,11 +48,11 @@ def predict(given: Given) -> None:
         inputs.check_output(given, output)
         write.check_extension(output)
     shard, shards = _shard(given.get("shard", "1/1"))
-    model, least = inputs.model_and_threshold(given)
+    model, least, back_off = inputs.model_and_threshold(given)
     names = list(
         dict.fromkeys(filter(None, map(str.strip, given.get("keep_columns", "").split(","))))
     )
-    covered = connected = 0
+    covered = connected = inner = 0
 
     with (
         stream.as_file(given["data"], input_format) as data,
@@ -65,12 +65,21 @@ def predict(given: Given) -> None:
         bar.total = count = len(wanted)
 
         def tables() -> Iterator["pa.Table"]:
-            nonlocal covered, connected
+            nonlocal covered, connected, inner
             for query, rows in _within(wanted, _queries(given, data, spool, model)):
-                ranking = model.rank(query, top_k, bar.update)
-                covered += int(model.chosen(ranking, least).any(axis=1).sum())
+                if back_off:
+                    answers = back_off.answers(query, top_k, bar.update)
+                    table, answered = (
+                        back_off.table(query, answers, top_k),
+                        sum(map(bool, answers.paths)),
+                    )
+                    inner += answered - int(answers.is_class.sum())
+                else:
+                    ranking = model.rank(query, top_k, bar.update)
+                    table = model.table(query, ranking, top_k, least)
+                    answered = int(model.chosen(ranking, least).any(axis=1).sum())
+                covered += answered
                 connected += int(model.scorer.connected(query).sum())
-                table = model.table(query, ranking, top_k, least)
                 for number, name in enumerate(names):
                     while name in table.column_names:
                         name = f"input_{name}"
@@ -93,6 +102,8 @@ def predict(given: Given) -> None:
             f"{math.floor(1000 * least) / 1000:.3f} and have a label. "
             f"The other {count - covered:,} have none."
         )
+    if back_off:
+        _tell(f"Of those labels, {covered - inner:,} are classes and {inner:,} are inner nodes.")
     if "target_precision" in given:
         _tell(
             f"The threshold rests on {len(model.calibration.correct):,} held-out labels. For "
@@ -125,8 +136,8 @@ def _queries(given: Given, data: str, spool: "Spool", model: "Classifier") -> Pa
     """Part by part, except that a graph's new nodes, which affect each other, come together."""
     import pyarrow as pa
 
-    from shorttext_jax.data.dataset import Query
     from shorttext_jax.data.load import load_query
+    from shorttext_jax.data.tables import query_of
 
     links = inputs.graph_sources(given, model.config)
     if links or ("graph" in model.config.uses and "id" in spool.roles):
@@ -135,8 +146,7 @@ def _queries(given: Given, data: str, spool: "Spool", model: "Classifier") -> Pa
         yield query, pa.concat_tables(spool.parts())
         return
     for rows in spool.parts():
-        ids = rows["id"].to_pylist() if "id" in spool.roles else None
-        yield model.scorer.placed(Query(rows["text"].to_pylist(), ids)), rows
+        yield model.scorer.placed(query_of(rows)), rows
 
 
 def _within(wanted: range, parts: Parts) -> Parts:

@@ -34,6 +34,7 @@ _DATA = [
         "then needs no labels, or may be left out.",
         is_path=True,
     ),
+    inputs.CORRECTIONS,
     *inputs.SOURCES[1:],
     *inputs.HELD_OUT,
 ]
@@ -121,11 +122,21 @@ def read_dataset(
     """
     from shorttext_jax.data.assemble import assemble
     from shorttext_jax.data.class_list import ClassList, read_classes
+    from shorttext_jax.data.corrections import corrected
     from shorttext_jax.data.load import read_training_files
 
     rows = {"data": ""} | sources
     listed = read_classes(rows.pop("classes"), options, known) if "classes" in rows else None
-    table, links = read_training_files(options=options, needs_labels=not (listed or taught), **rows)
+    corrections = rows.pop("corrections", "")
+    needs_labels = not (listed or taught or corrections)
+    table, links = read_training_files(options=options, needs_labels=needs_labels, **rows)
+    if corrections:
+        table, checked, changed = corrected(
+            table, corrections, options, [*known, *(listed.descriptions if listed else ())]
+        )
+        _log.info(
+            "Corrections: %d labels changed or added, %d confirmed", changed, len(checked) - changed
+        )
     listed = ClassList(dict.fromkeys(known, ""), {}) if taught else listed
     data, summary = assemble(table, options, None if known else links, known, listed)
     if graph_model and not known and data.links is None:
@@ -146,6 +157,10 @@ def planned_run(
     inputs.graph_sources(given, config)
     if given.get("classes"):
         config.require_class_names()
+    if origin and given.get("data"):  # or the labels that were corrected would come back
+        from shorttext_jax.runs.run_files import corrections_of, run_of
+
+        given = {"corrections": corrections_of(run_of(origin.folder), given["data"])} | given
     sources = {flag.name: given[flag.name] for flag in _DATA if given.get(flag.name)}
     options = inputs.data_options(given, DataOptions())
     if origin:

@@ -10,6 +10,7 @@ _COMMANDS = {
     "predict": "Label the rows of a file.",
     "evaluate": "Score a model on a labelled file.",
     "explain": "Show why a text gets its label.",
+    "review": "List likely wrong labels, and the rows to label next.",
     "distill": "Teach a small, fast model from a trained one.",
     "study": "Compare a grid of settings over seeds or folds.",
     "quickstart": "Train the default model and the papers' two on data that is installed.",

@@ -44,6 +44,7 @@ SMALL = {
 SLOW = {"docs", "embedding", "encoder", "estimators", "every_baseline", "explanation", "families"}
 SLOW |= {"fine_tuning", "formulas", "honest_scores", "packaging", "processes", "saved_runs"}
 SLOW |= {"scikit_learn", "scripts", "stack", "study", "training"}
+SLOW |= {"columns", "review", "tree"}
 
 
 def pytest_collection_modifyitems(items):

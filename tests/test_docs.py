@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from launch import distill, evaluate, explain, predict, study, train
+from launch import distill, evaluate, explain, predict, review, study, train
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.models import MODELS
+from tests.catalogue import SHELVES, catalogue
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAUNCHERS = train, predict, evaluate, explain, distill, study
+LAUNCHERS = train, predict, evaluate, explain, review, distill, study
 COMMANDS = {module.COMMAND.name: module.COMMAND for module in LAUNCHERS}
 OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir", "flag", "released"}
 OTHER_FLAGS |= {"xla_gpu_deterministic_ops"}
@@ -48,6 +49,9 @@ def workplace(rows, edges, small, tmp_path, monkeypatch):
     tables["new_coviews"] = edges[:9].assign(source=new.id)
     tables["tickets"] = table.assign(label=table.label[:60])
     tables["classes"] = table[["label", "context"]][1:4].rename(columns={"context": "description"})
+    shop = catalogue()
+    tables["catalogue"] = shop.assign(label=[*shop.label[:280], *[SHELVES[0]] * 10, *[None] * 70])
+    tables |= {"arrivals": catalogue(9, 1), "next_month": catalogue(90, 2)}
     for name, content in tables.items():
         content.to_csv(f"{name}.csv", index=False)
     published = {"text": "headline", "label": "category", "context": "short_description"}

@@ -1,7 +1,7 @@
 """GR-GCN+: the shared experts and the neighbours' votes, with a ranker over their blend."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any
 
 from gcn_jax.graph_scorer import GraphScorer
 from gcn_jax.known_graph import KnownGraph
@@ -12,8 +12,7 @@ from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.expert import Evidence, Scores
 from shorttext_jax.experts.folds import RowNumbers
-from shorttext_jax.experts.stack import Cases, Stack, encoder_for
-from shorttext_jax.training.scorer import Earlier
+from shorttext_jax.experts.stack import Cases, Stack
 from shorttext_jax.training.workspace import Workspace
 
 _FEWEST_VALIDATION_CASES = 200  # with fewer, the blend's out-of-fold rows calibrate far better
@@ -23,22 +22,16 @@ _FEWEST_VALIDATION_CASES = 200  # with fewer, the blend's out-of-fold rows calib
 class GRGCNPlus(GraphScorer, Stack):
     expert_classes = (*Stack.expert_classes, Votes, GraphTaught)
     training_cases = 4000
+    keeps_rows = True
     by_edges = BY_EDGES
 
     graph: KnownGraph
     ranker: Ranker | None = None
 
     @classmethod
-    def fit(
-        cls, config: Any, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
-    ) -> Self:
-        """An earlier model's rows are in `data`, so only its encoder is taken over."""
-        graph = KnownGraph.of(
-            data.with_training(data.rows(*data.learnt_parts)), config.item_neighbours
-        )
-        return cls.fit_from(
-            config, data, workspace, encoder_for(config, workspace, earlier), None, graph=graph
-        )
+    def own_fields(cls, config: Any, data: Dataset) -> dict[str, Any]:
+        learnt = data.with_training(data.rows(*data.learnt_parts))
+        return {"graph": KnownGraph.of(learnt, config.item_neighbours)}
 
     @classmethod
     def combine(

@@ -10,14 +10,12 @@ from scipy import sparse
 from pacs_jax.plus.teacher import PENALTY, pseudo_labelled, teach
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.links import renumbered
-from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.expert import Evidence, Expert, Fold, has_few_labels
 from shorttext_jax.experts.kernel import MAX_COEFFICIENTS, EncoderKernel, examples
 from shorttext_jax.experts.rows import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 6000  # unlabelled ones
-_DRAWN_PER_KEPT = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,11 +54,6 @@ class Taught(Expert):
 
 
 def _pool(config: PlusConfig, data: Dataset) -> Int[np.ndarray, " pool"]:
-    """The unlabelled rows that have a text of their own or, if they are too many, a draw."""
-    rows = np.random.default_rng(config.seed).permutation(data.rows(Split.UNLABELLED))
-    rows = rows[: _MOST_ROWS * _DRAWN_PER_KEPT]
-    # A copy of a held-out row would make the folds judge the teacher, and not this expert.
-    others = data.text_keys(Split.TRAIN, Split.VALIDATION, Split.TEST)
-    keys, first = np.unique(text_keys(data.query(rows).texts), return_index=True)
-    rows = rows[np.sort(first[~np.isin(keys, others) & (keys != 0)])]
-    return np.sort(rows[: min(_MOST_ROWS, MAX_COEFFICIENTS // len(data.classes))])
+    """A copy of a held-out row would make the folds judge the teacher, and not this expert."""
+    most = min(_MOST_ROWS, MAX_COEFFICIENTS // len(data.classes))
+    return data.distinct_unlabelled(most, config.seed)

@@ -7,6 +7,7 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
 from shorttext_jax.experts.expert import Fold, Scores, agree
+from shorttext_jax.experts.inner_nodes import allowed_classes
 from shorttext_jax.experts.kernel import EncoderKernel, Examples, examples
 from shorttext_jax.text.topic_vectors import Vectors, unit_length
 
@@ -33,11 +34,12 @@ def teach(
     shares = labelled.weights @ labelled.labels + 1e-3
     if (has_rows := fold.data.labels[fold.training].sum(axis=0) > 0).any():
         shares[~has_rows] = np.median(shares[has_rows])
+    allowed = allowed_classes(fold.data, pool)
     first = EncoderKernel.solve(labelled, PENALTY).of_vectors(vectors)
     scores = start = (first["close"] + first["cosine"]) / 2
     for number, share in enumerate(_SUREST, 1):
-        beliefs = propagated(special.softmax(_SHARPNESS * scores, axis=1), among, from_labels)
-        beliefs = balanced(beliefs, shares / shares.sum())
+        beliefs = special.softmax(np.where(allowed, _SHARPNESS * scores, -np.inf), axis=1)
+        beliefs = balanced(allowed * propagated(beliefs, among, from_labels), shares / shares.sum())
         kept = surest(beliefs, share)
         if number < len(_SUREST):
             taught = labelled.joined(pseudo_labelled(vectors[kept], beliefs[kept]))

@@ -1,6 +1,7 @@
 """From a checked table to a `Dataset`: the one path for files and for columns in memory."""
 
 import collections
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from shorttext_jax.data.rows import Rows, merge_rows
 from shorttext_jax.data.splits import UNSTATED, draw_split, split_groups, stated_split
 from shorttext_jax.data.summary import Summary, summarise
 from shorttext_jax.data.tables import Table
+from shorttext_jax.data.tree import Path, inner_nodes
 from shorttext_jax.util.errors import InputError
 
 MAX_CLASSES = 50_000
@@ -34,7 +36,8 @@ def assemble(
     """
     warnings: list[str] = []
     left_out = list(table.left_out)
-    rows = merge_rows(table, options, warnings, [*known, *(listed.descriptions if listed else ())])
+    settled = [*known, *(listed.descriptions if listed else ())]
+    rows = merge_rows(table, options, warnings, settled)
     if len(table) and not any(map(str.strip, rows.texts)):
         cleaned = " once HTML is removed" if options.format.startswith("amazon") else ""
         raise InputError(
@@ -42,13 +45,16 @@ def assemble(
             " column with --text_column."
         )
     stated = stated_split(table, rows)
+    # Only a split column says which rows are test rows whatever their labels are.
+    several = rows.multi_label[~np.isin(stated, (Split.TEST, Split.UNLABELLED))].any()
+    multi_label = options.multi_label or bool(options.label_separator) or bool(several)
+    partial_labels = None
+    if not (multi_label or options.exact_labels):
+        rows, partial_labels = _without_inner_nodes(rows, stated, settled, left_out)
     labels = sparse.csr_array(rows.labels.multiply((stated != Split.UNLABELLED)[:, None]))
     labels.eliminate_zeros()
     if ignored := rows.labels.nnz - labels.nnz:
         left_out.append(f"{counted(ignored, 'label')} of rows whose split is 'unlabelled'")
-    # Only a split column says which rows are test rows whatever their labels are.
-    several = rows.multi_label[~np.isin(stated, (Split.TEST, Split.UNLABELLED))].any()
-    multi_label = options.multi_label or bool(options.label_separator) or bool(several)
     labelled = rows.labelled(multi_label) & (stated != Split.UNLABELLED)
     if not listed:
         _require_labels(rows, labelled, stated, table.origin)
@@ -66,6 +72,8 @@ def assemble(
         multi_label=multi_label,
         ids=rows.ids,
         contexts=_contexts(rows, stated, split, left_out),
+        columns=rows.columns,
+        partial_labels=partial_labels,
         paths=_class_paths(table, rows, split, classes),
         links=_links(links, rows, table.origin, warnings),
         weights=table.columns["weight"].to_numpy()[rows.first_line] if "weight" in table else None,
@@ -92,6 +100,25 @@ def require_ids(ids: list[str] | None, origin: str) -> list[str]:
             " never ids. Add an id column, or name it with --id_column."
         )
     return ids
+
+
+def _without_inner_nodes(
+    rows: Rows, stated: np.ndarray, settled: list[str], left_out: list[str]
+) -> tuple[Rows, list[Path] | None]:
+    """`A > B` beside `A > B > C` is a partial label, unless it is `settled` as a class."""
+    used = np.unique(rows.labels[stated <= Split.VALIDATION].indices)
+    candidates = sorted(set(rows.names) - set(settled))
+    if not (inner := inner_nodes(candidates, [*(rows.names[n] for n in used), *settled])):
+        return rows, None
+    is_inner, partial = np.isin(rows.names, list(inner)), [Path()] * len(rows.texts)
+    found, labels = sparse.csr_array(rows.labels.multiply(is_inner) > 0).nonzero()
+    teaching = stated[found] <= Split.TRAIN
+    for row, label in zip(found[teaching], labels[teaching], strict=True):
+        partial[row] = inner[rows.names[label]]
+    if held_out := int(np.sum(~teaching)):
+        left_out.append(f"{counted(held_out, 'held-out label')} of an inner node")
+    leaves = sparse.csr_array(rows.labels.multiply(~is_inner) > 0)
+    return dataclasses.replace(rows, labels=leaves), partial if any(partial) else None
 
 
 def _require_labels(rows: Rows, labelled: np.ndarray, stated: np.ndarray, origin: str) -> None:

@@ -30,13 +30,15 @@ def with_rows(
 ) -> Dataset:
     """Appends rows. `names` are the columns of `labels`, and all are classes."""
     count, labels = len(rows.texts), _relabelled(labels, names, data.classes + data.unseen_classes)
-    ids = (data.ids or [""] * len(data.texts)) + (rows.ids or [""] * count)
+    both = Query(data.texts, data.ids, columns=data.columns).followed_by(rows)
     return dataclasses.replace(
         data,
-        texts=data.texts + rows.texts,
+        texts=both.texts,
         labels=sparse.vstack([data.labels, labels], format="csr"),
         split=np.concatenate([data.split, split]),
-        ids=ids if any(ids) else None,
+        ids=both.ids,
+        columns=both.columns,
+        partial_labels=data.partial_labels and data.partial_labels + [()] * count,
         contexts=data.contexts and data.contexts + [""] * count,
         weights=None if data.weights is None else np.pad(data.weights, (0, count), "mean"),
     )
@@ -51,6 +53,8 @@ def with_graph(data: Dataset, old: Dataset, tables: LinkTables | None) -> Datase
     places = np.array([numbers.get(name, -1) for name in old.ids or ()], np.int64)
     kept = np.flatnonzero(places < 0)
     places[kept] = len(data.texts) + np.arange(len(kept))
+    partial = data.partial_labels or [()] * len(data.texts)
+    partial = partial + [old.partial_labels[row] if old.partial_labels else () for row in kept]
     data = with_rows(data, old.query(kept), old.labels[kept], old.classes, old.split[kept])
 
     paths = dict(zip(old.classes, old.paths or (), strict=False))
@@ -62,6 +66,7 @@ def with_graph(data: Dataset, old: Dataset, tables: LinkTables | None) -> Datase
     return dataclasses.replace(
         data,
         paths=[paths.get(name, ()) for name in data.classes] if any(paths.values()) else None,
+        partial_labels=partial if any(partial) else None,
         links=_joined(links, old.links, places) if old.links else links,
     )
 

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import enum
+import json
 import re
 import uuid
 from collections.abc import Sequence
@@ -61,6 +62,19 @@ def texts(cells: Any, *, whole: bool = False) -> pa.Array:
 
 def ids(cells: Any) -> pa.Array:
     return pc.utf8_trim_whitespace(texts(cells, whole=True))
+
+
+def anything(cells: Any) -> pa.Array:
+    """As `ids`, with a list or an object as its JSON."""
+    if isinstance(cells, pa.Array) and not pa.types.is_nested(cells.type):
+        return ids(cells)
+    return ids([*map(_as_json, cells.to_pylist() if isinstance(cells, pa.Array) else cells)])
+
+
+def _as_json(cell: Any) -> Any:
+    cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    nested = isinstance(cell, list | tuple | dict)
+    return json.dumps(cell, ensure_ascii=False, default=str) if nested else cell
 
 
 def lists(cells: Any) -> pa.StructArray:

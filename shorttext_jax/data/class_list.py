@@ -57,10 +57,8 @@ def read_classes(source: Any, options: DataOptions, known: Iterable[str] = ()) -
             continue
         name = spellings.setdefault(key(name), name)
         descriptions.setdefault(name, {})[" ".join(description.split())] = None
-        steps = (path or name * (" > " in name)).split(">")
-        if (own := tuple(filter(None, map(str.strip, steps)))) and paths.setdefault(
-            name, own
-        ) != own:
+        own = tuple(filter(None, map(str.strip, path.split(">"))))
+        if own and paths.setdefault(name, own) != own:
             raise InputError(
                 f"{table.where(line)}: {shown(name)} has another path above. Give each class one"
                 " path, and two classes different labels."

@@ -10,12 +10,14 @@ from typing import Any
 from shorttext_jax.util.errors import InputError
 
 MAX_TITLE_ROWS = 30
+FEATURE = "feature:"  # what the roles of --feature_columns begin with
 
 
 class Kind(enum.Enum):
     TEXT = enum.auto()
     ID = enum.auto()  # stripped, and the number 7.0 is "7"
     LIST = enum.auto()  # one text or a list of texts
+    CELL = enum.auto()  # as an id, and a list or an object is its JSON
     WEIGHT = enum.auto()
 
 
@@ -37,6 +39,7 @@ class Batch:
     cells: dict[str, Any]  # by role: an Arrow array, or a list of Python values
     numbers: Sequence[int]  # where each row is, for messages
     place: str  # what the numbers count, such as "news.jsonl, line"
+    header: Sequence[str] = ()  # the names of all the source's columns, if it has names
 
 
 def shown(value: str) -> str:

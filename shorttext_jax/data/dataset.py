@@ -8,9 +8,14 @@ import pyarrow as pa
 from scipy import sparse
 
 from shorttext_jax.data.repeats import Keys, text_keys
+from shorttext_jax.data.tree import Path, taxonomy
 from shorttext_jax.util.storage import Parts, ungroup
 
+Cells = dict[str, list[str]]
+"""The cells of `--feature_columns`, by their column's name."""
+
 _MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES = 20_000, 20_000_000
+_DRAWN_PER_KEPT = 10
 
 
 class Split(enum.IntEnum):
@@ -67,10 +72,20 @@ class Query:
     texts: list[str]
     ids: list[str] | None = None
     links: LinkTables | None = None
+    columns: Cells = dataclasses.field(default_factory=dict)  # one that is absent is empty
 
     def take(self, rows: np.ndarray) -> "Query":
         ids = None if self.ids is None else [self.ids[row] for row in rows]
-        return Query([self.texts[row] for row in rows], ids, self.links)
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return Query([self.texts[row] for row in rows], ids, self.links, columns)
+
+    def cells(self, name: str) -> list[str]:
+        return self.columns.get(name, [""] * len(self.texts))
+
+    def followed_by(self, other: "Query") -> "Query":
+        ids = [name for own in (self, other) for name in own.ids or [""] * len(own.texts)]
+        columns = {name: cells + other.cells(name) for name, cells in self.columns.items()}
+        return Query(self.texts + other.texts, ids if any(ids) else None, self.links, columns)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +102,10 @@ class Dataset:
     multi_label: bool
     ids: list[str] | None = None  # unique, but for empty ones
     contexts: list[str] | None = None
-    paths: list[tuple[str, ...]] | None = None  # each class's taxonomy path, from training rows
+    columns: Cells = dataclasses.field(default_factory=dict)
+    paths: list[Path] | None = None  # each class's taxonomy path, where one was given
+    # For each row, the key of the inner node that is all its label says. Its split is UNLABELLED.
+    partial_labels: list[Path] | None = None
     # Of the classes that the user listed, which need no row, by name.
     descriptions: dict[str, str] = dataclasses.field(default_factory=dict)
     links: Links | None = None
@@ -100,6 +118,14 @@ class Dataset:
     def rows(self, *parts: Split) -> np.ndarray:
         return np.flatnonzero(np.isin(self.split, parts))
 
+    def partly_labelled(self) -> np.ndarray:
+        return np.flatnonzero(list(map(bool, self.partial_labels or ())))
+
+    @property
+    def taxonomy(self) -> list[Path] | None:
+        """`paths`, with those of the classes whose names are paths."""
+        return taxonomy(self.classes, self.paths)
+
     def validation_sample(self, seed: int) -> np.ndarray:
         """The validation rows or, if their scores for all classes are too many to hold, a draw."""
         most = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES // len(self.classes))
@@ -108,8 +134,17 @@ class Dataset:
     def text_keys(self, *parts: Split) -> Keys:
         return text_keys(self.query(self.rows(*parts)).texts)
 
+    def distinct_unlabelled(self, most: int, seed: int) -> np.ndarray:
+        """One row for each text that only unlabelled rows have or, if they are too many, a draw."""
+        # Drawn among all rows, so that a few more labels leave the draw much the same.
+        rows = np.random.default_rng(seed).permutation(len(self.texts))
+        rows = rows[self.split[rows] == Split.UNLABELLED][: most * _DRAWN_PER_KEPT]
+        others = self.text_keys(Split.TRAIN, Split.VALIDATION, Split.TEST)
+        keys, first = np.unique(text_keys(self.query(rows).texts), return_index=True)
+        return np.sort(rows[np.sort(first[~np.isin(keys, others) & (keys != 0)])][:most])
+
     def query(self, rows: np.ndarray) -> Query:
-        return Query(self.texts, self.ids).take(rows)
+        return Query(self.texts, self.ids, columns=self.columns).take(rows)
 
     def for_training(self, *, learn_held_out: bool = False) -> "Dataset":
         """A copy without what a model must not see, so that none can leak it.

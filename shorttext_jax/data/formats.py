@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from shorttext_jax.data.columns import Column, Kind, folded
+from shorttext_jax.data.columns import FEATURE, Column, Kind, folded
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.readers.records import parse_literal
 from shorttext_jax.util.errors import InputError
@@ -20,7 +20,8 @@ _FLAGS = {
     "split": ("split_column", Kind.ID),
     "path": ("taxonomy_column", Kind.LIST),
 }
-ROLES = tuple(_FLAGS)
+ROLES = (*_FLAGS, "features")
+NEW_ROWS = "text", "id", "features"  # the roles that prediction reads
 MARK = "mark:"  # what the roles of --label_columns begin with
 
 _OTHER_LABELS = (
@@ -115,13 +116,13 @@ _LAYOUTS = {
 def wanted_columns(
     options: DataOptions, roles: Sequence[str], *, needs_labels: bool = True
 ) -> list[Column]:
-    """A column flag that is set overrides the layout. Outside training, ids are always optional."""
+    """A column flag that is set overrides the layout. Outside training, ids may be absent."""
     if "label" in roles and needs_labels and not (options.label_column or options.label_columns):
         raise InputError("--label_column is empty. Name the column of labels.")
     layout = {column.role: column for column in _LAYOUTS.get(options.format, [])}
     taken = {folded(options.text_column), folded(options.label_column)}
     columns = []
-    for role in roles:
+    for role in filter(_FLAGS.__contains__, roles):
         flag, kind = _FLAGS[role]
         name, default = getattr(options, flag), options.is_default(flag)
         needed = role == "text" or (role == "label" and needs_labels)
@@ -132,9 +133,15 @@ def wanted_columns(
             advice = f"Check that --format={options.format} fits it; --format= reads a plain table."
             columns.append(dataclasses.replace(layout[role], required=needed, advice=advice))
         elif name and not (default and role in ("context", "split") and folded(name) in taken):
-            required = needed or not (default or (role == "id" and "split" not in roles))
+            required = needed or not (default or (role in ("id", "label") and "split" not in roles))
             others = _OTHER_LABELS if role == "label" else ""
             columns.append(Column(role, name, kind, required, f"Choose one with --{flag}{others}."))
     if options.is_default("id_column"):
         columns += [column for column in layout.values() if column.role not in ROLES]
-    return columns
+    return columns + (feature_columns(options) if "features" in roles else [])
+
+
+def feature_columns(options: DataOptions) -> list[Column]:
+    advice = "The model reads the columns of --feature_columns; their cells may be empty."
+    names = options.listed("feature_columns")
+    return [Column(FEATURE + name, name, Kind.CELL, True, advice) for name in names]

@@ -15,12 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from shorttext_jax.data import cells
+from shorttext_jax.data import cells, tree
 from shorttext_jax.data.cells import Form, as_mask
 from shorttext_jax.data.columns import counted, listing, shown
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import Table
-from shorttext_jax.util.characters import normalize
 from shorttext_jax.util.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -42,7 +41,7 @@ class Labels:
 
 def label_key(label: str) -> str:
     """The same for all spellings of one class. 1.0 is 1, but 1.10 is not 1.1, nor 007 7."""
-    return re.sub(cells.WHOLE, r"\1", " ".join(normalize(label).split()))
+    return re.sub(cells.WHOLE, r"\1", tree.written(tree.path_key(tree.own_path(label))))
 
 
 def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) -> Labels:

@@ -9,15 +9,16 @@ import pyarrow.compute as pc
 
 from shorttext_jax.data import cells
 from shorttext_jax.data.assemble import assemble, require_ids
-from shorttext_jax.data.columns import Column
+from shorttext_jax.data.columns import Column, counted
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query
-from shorttext_jax.data.formats import MARK, ROLES, wanted_columns
+from shorttext_jax.data.formats import MARK, NEW_ROWS, ROLES, wanted_columns
 from shorttext_jax.data.labels import parse_labels
 from shorttext_jax.data.links import listed_edges, read_links
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import merge_rows
 from shorttext_jax.data.summary import Summary
-from shorttext_jax.data.tables import Table, concatenated, gather, read_parts, read_table
+from shorttext_jax.data.tables import Table, concatenated, gather, query_of, read_parts, read_table
+from shorttext_jax.data.tree import inner_nodes
 from shorttext_jax.util.errors import InputError
 
 _FEWEST_SPACED_ROWS = 5
@@ -53,7 +54,7 @@ def read_training_files(
         if "split" not in table:
             table = _in_split(table, "train", needs_labels=needs_labels)
         table = concatenated([table, *held_out])
-    links = _read_links(table, options, edges, interactions)
+    links = links_of(table, options, edges, interactions)
     if links is not None:
         for source, given in ((edges, links.edges), (interactions, links.interactions)):
             if source and given is not None and not len(given):
@@ -65,9 +66,8 @@ def load_query(
     data: str, options: DataOptions, *, edges: str = "", interactions: str = ""
 ) -> Query:
     """One row for each row of the input, in order."""
-    table = read_data(data, options, ("text", "id"))
-    links = _read_links(table, options, edges, interactions)
-    return Query(table.columns["text"].to_pylist(), table.strings("id"), links)
+    table = read_data(data, options, NEW_ROWS)
+    return query_of(table.columns, links_of(table, options, edges, interactions))
 
 
 def load_labelled(
@@ -79,14 +79,20 @@ def load_labelled(
     interactions: str = "",
 ) -> tuple[Query, list[list[str] | None], list[str]]:
     """The rows merged by id, whatever their split; each one's labels, or None; and warnings."""
-    table = read_data(data, options, ("text", "label", "id"))
+    table = read_data(data, options, (*NEW_ROWS, "label"))
     warnings = [f"Left out {what}." for what in table.left_out]
     rows = merge_rows(table, options, warnings, classes)
     labels = rows.label_lists(options.multi_label)
+    if not (options.multi_label or options.exact_labels):
+        inner = inner_nodes(sorted(set(rows.names) - set(classes)), classes)
+        if partial := [at for at, own in enumerate(labels) if own and own[0] in inner]:
+            warnings.append(f"Left out {counted(len(partial), 'row')} labelled with an inner node.")
+        for row in partial:
+            labels[row] = None
     if all(row is None for row in labels):
         raise InputError(f"{data} has no labelled rows. Fill in labels, or check --label_column.")
     warnings += [f"{data}: {note}." for note in rows.notes]
-    query = Query(rows.texts, rows.ids, _read_links(table, options, edges, interactions))
+    query = Query(rows.texts, rows.ids, links_of(table, options, edges, interactions), rows.columns)
     return query, labels, warnings
 
 
@@ -127,7 +133,7 @@ def read_data(
         ids = pc.binary_join_element_wise(titles, " (", years, ")", "")
         ids = pc.if_else(pc.or_(pc.equal(titles, ""), pc.equal(years, "")), titles, ids)
         table = table.with_column("id", ids)
-    return _with_marks_as_labels(table) if "label" in roles and options.label_columns else table
+    return with_marks_as_labels(table) if "label" in roles and options.label_columns else table
 
 
 def _in_split(table: Table, part: str, *, needs_labels: bool = True) -> Table:
@@ -137,7 +143,7 @@ def _in_split(table: Table, part: str, *, needs_labels: bool = True) -> Table:
     return table.with_column("split", pa.repeat(part, len(table)))
 
 
-def _with_marks_as_labels(table: Table) -> Table:
+def with_marks_as_labels(table: Table) -> Table:
     roles = [role for role in table.columns.column_names if role.startswith(MARK)]
     marks = table.columns.select(roles).rename_columns([r.removeprefix(MARK) for r in roles])
     try:
@@ -146,7 +152,7 @@ def _with_marks_as_labels(table: Table) -> Table:
         raise InputError(f"{table.where(error.index)} {error}.") from None
 
 
-def _read_links(
+def links_of(
     table: Table, options: DataOptions, edges: str, interactions: str
 ) -> LinkTables | None:
     """The links that were asked for. Without `edges`, a format's own graph is used."""

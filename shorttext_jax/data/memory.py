@@ -10,8 +10,9 @@ from scipy import sparse
 from shorttext_jax.data import cells
 from shorttext_jax.data.assemble import assemble
 from shorttext_jax.data.class_list import ClassList
-from shorttext_jax.data.columns import Batch, Column, Kind
-from shorttext_jax.data.dataset import Dataset, LinkTables
+from shorttext_jax.data.columns import FEATURE, Batch, Column, Kind
+from shorttext_jax.data.corrections import corrected
+from shorttext_jax.data.dataset import Cells, Dataset, LinkTables
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.readers.frames import column_cells
 from shorttext_jax.data.summary import Summary
@@ -49,12 +50,16 @@ def dataset_from_columns(
     links: LinkTables | None = None,
     known: Sequence[str] = (),
     listed: ClassList | None = None,
+    corrections: Any = None,
     **columns: Any,
 ) -> tuple[Dataset, Summary]:
     """Holds out validation rows only, unless `split` is given."""
     if not (len(texts) or listed):
         raise InputError("There are no texts to learn from.")
     table = table_of_columns(texts, labels, **columns)
+    if corrections is not None:
+        classes = [*known, *(listed.descriptions if listed else ())]
+        table = corrected(table, corrections, options, classes).table
     return assemble(table, dataclasses.replace(options, test_share=0), links, known, listed)
 
 
@@ -67,6 +72,7 @@ def table_of_columns(
     split: list[str] | None = None,
     taxonomy: list[str] | None = None,
     weights: list[float] | None = None,
+    features: Cells | None = None,
 ) -> Table:
     # A lone label is a plain cell, which may be a list that was saved as text.
     label_cells = [row[0] if row and len(row) == 1 else row for row in labels]
@@ -79,6 +85,7 @@ def table_of_columns(
         Column("path", "taxonomy", Kind.LIST): taxonomy,
         Column("weight", "sample_weight", Kind.WEIGHT): weights,
     }
+    given |= {Column(FEATURE + name, name): own for name, own in (features or {}).items()}
     present = {column: values for column, values in given.items() if values is not None}
     for column, values in present.items():
         if len(values) != len(texts):

@@ -5,6 +5,7 @@ import io
 import re
 from typing import Any, ClassVar
 
+from shorttext_jax.data.columns import folded
 from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.settings import check_settings, setting
 
@@ -34,6 +35,7 @@ class DataOptions:
     id_column: str = _flag("id", "Column of ids. Rows of one id are merged.")
     split_column: str = _flag("split", "Column that says train, validation or test.")
     taxonomy_column: str = _flag("label_path", "Column of paths such as 'A > B > C'.")
+    feature_columns: str = _flag("", "Columns that new rows will have too, such as brand,price.")
     label_separator: str = _flag("", "Splits a label cell into several labels.")
     label_columns: str = _flag("", "Labels as columns of 1 and 0, such as sport,politics.")
     multi_label: bool = _flag(False, "Rows may have several labels, or none of the classes.")
@@ -73,6 +75,7 @@ class DataOptions:
                 "--label_columns must be two or more different column names, joined by commas. For"
                 " one column, use --label_column."
             )
+        self._check_features()
         if set(self.delimiter) & set('"\r\n'):
             raise InputError("--separator cannot hold a quote or a line break.")
         if self.split_seed < 0:
@@ -81,6 +84,17 @@ class DataOptions:
         if not (min(shares) >= 0 and sum(shares) < 1):
             raise InputError(
                 "--validation_share and --test_share must be at least 0 and add up to less than 1."
+            )
+
+    def _check_features(self) -> None:
+        names = [*map(folded, self.listed("feature_columns"))]
+        if len(set(names) - {""}) < len(names):
+            raise InputError("--feature_columns must be different column names, joined by commas.")
+        answers = self.label_column, self.taxonomy_column, *self.listed("label_columns")
+        if leaking := [name for name in answers if folded(name) in names]:
+            raise InputError(
+                f"--feature_columns names {leaking[0]!r}, which holds the labels. New rows will not"
+                " have it, so leave it out."
             )
 
     @property

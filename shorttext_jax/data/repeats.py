@@ -17,6 +17,11 @@ def text_keys(texts: Sequence[str]) -> Keys:
     return _hashes(["".join(text.split()) for text in plain], b"text")
 
 
+def exact_keys(texts: Sequence[str]) -> Keys:
+    """A hash of each text just as it is written."""
+    return _hashes(texts, b"exact")
+
+
 def id_keys(ids: Sequence[str]) -> Keys:
     return _hashes(ids, b"id")
 

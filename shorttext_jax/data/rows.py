@@ -9,9 +9,10 @@ from scipy import sparse
 
 from shorttext_jax.data.cells import Form, as_mask
 from shorttext_jax.data.columns import counted, shown
+from shorttext_jax.data.dataset import Cells
 from shorttext_jax.data.labels import Labels, indicator, parse_labels
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.tables import Table
+from shorttext_jax.data.tables import Table, feature_cells
 from shorttext_jax.util.errors import InputError
 
 
@@ -22,6 +23,7 @@ class Rows:
     texts: list[str]
     ids: list[str] | None
     contexts: list[str] | None
+    columns: Cells
     names: list[str]  # every label, sorted
     labels: sparse.csr_array  # rows × names
     line_labels: sparse.csr_array  # lines × names
@@ -58,7 +60,7 @@ def merge_rows(
             as_mask(pc.equal(table.columns["id"], "")), first_of_line, earliest
         )
     first_line, row_of_line = np.unique(first_of_line, return_inverse=True)
-    labels = line_labels
+    labels, features = line_labels, feature_cells(table.columns)
     if ids is not None and len(first_line) < len(table):
         repeats = np.flatnonzero(first_of_line != np.arange(len(table)))
         pairs = list(zip(first_of_line[repeats].tolist(), repeats.tolist(), strict=True))
@@ -78,6 +80,9 @@ def merge_rows(
         if contexts is not None:
             _merge_contexts(contexts, pairs)
             contexts = [contexts[line] for line in first_line]
+        for name, cells in features.items():
+            _merge_texts(cells, pairs)  # the first cell that is filled counts
+            features[name] = [cells[line] for line in first_line]
         allowed = options.multi_label or options.label_separator or table.line_per_label
         if not (allowed or several.any()):
             line_labels = _one_label_each(table, parsed, row_of_line, warnings)
@@ -89,6 +94,7 @@ def merge_rows(
         texts,
         ids,
         contexts,
+        features,
         names,
         labels,
         line_labels,

@@ -70,6 +70,15 @@ def find_files(pattern: str) -> list[Path]:
     return files
 
 
+def in_natural_order(pattern: str) -> list[Path]:
+    """`review.xlsx`, `review2.xlsx`, `review10.xlsx`."""
+
+    def key(path: Path) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path.with_suffix("")))
+
+    return sorted(find_files(pattern), key=key)
+
+
 def extension(path: Path) -> str:
     """The extension that names the format: ".csv" for "News.CSV.gz"."""
     return Path(path.name.lower().removesuffix(".gz")).suffix

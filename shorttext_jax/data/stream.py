@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from shorttext_jax.data.columns import Column
-from shorttext_jax.data.formats import wanted_columns
+from shorttext_jax.data.formats import NEW_ROWS, feature_columns, wanted_columns
 from shorttext_jax.data.load import read_data
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import read_parts
@@ -48,11 +48,12 @@ def kept_columns(names: Sequence[str]) -> list[Column]:
 @contextlib.contextmanager
 def spooled(data: str, options: DataOptions, kept: Sequence[Column]) -> Iterator[Spool]:
     """Reads all of `data` first, so that a fault in its last row is found before any work."""
-    columns = [*wanted_columns(options, ("text", "id")), *kept]
-    schema = pa.schema({role: pa.string() for role in ("text", "id", *(c.role for c in kept))})
+    columns = [*wanted_columns(options, NEW_ROWS), *kept]
+    others = (column.role for column in (*feature_columns(options), *kept))
+    schema = pa.schema({role: pa.string() for role in ("text", "id", *others)})
     whole = data.startswith("tfds:") or options.format
     tables = (
-        [read_data(data, options, ("text", "id"), kept).columns]
+        [read_data(data, options, NEW_ROWS, kept).columns]
         if whole
         else (part.columns for part in read_parts(data, columns, options))
     )

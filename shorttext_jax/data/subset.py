@@ -79,6 +79,8 @@ def _rows(data: Dataset, rows: np.ndarray) -> Dataset:
         labels=data.labels[rows],
         split=data.split[rows],
         contexts=data.contexts and [data.contexts[row] for row in rows],
+        columns=query.columns,
+        partial_labels=data.partial_labels and [data.partial_labels[row] for row in rows],
         weights=None if data.weights is None else data.weights[rows],
         links=links and Links(links.edges[rows][:, rows], links.interactions[rows], links.items),
     )

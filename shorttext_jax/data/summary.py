@@ -52,8 +52,19 @@ def summarise(
     facts.append(f"Context: {', '.join(shares) or 'none'}")
     if none := int(np.sum(np.diff(dataset.labels.indptr)[training] == 0)):
         facts.append(f"Labels: none of the classes in {counted(none, 'training row')}")
-    if dataset.paths is not None:
-        covered = sum(map(bool, dataset.paths))
+    if dataset.columns:
+        filled = (
+            f"{shown(name)} in {np.mean(list(map(bool, cells)) or 0):.1%}"
+            for name, cells in dataset.columns.items()
+        )
+        facts.append(f"Columns: {', '.join(filled)} of the rows")
+    if partly := len(dataset.partly_labelled()):
+        facts.append(
+            f"Labels: an inner node of the tree in {partly:,} of the unlabelled rows;"
+            " --exact_labels makes such nodes classes"
+        )
+    if paths := dataset.taxonomy:
+        covered = sum(map(bool, paths))
         facts.append(f"Taxonomy: a path for {covered:,} of {len(dataset.classes):,} classes")
     if links := dataset.links:
         items = f" with {counted(len(links.items), 'item')}"

@@ -10,7 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from shorttext_jax.data import cells, sources
-from shorttext_jax.data.columns import Batch, Column, Kind, shown
+from shorttext_jax.data.columns import FEATURE, Batch, Column, Kind, shown
+from shorttext_jax.data.dataset import Cells, LinkTables, Query
 from shorttext_jax.data.options import LINE_PER_LABEL, DataOptions
 from shorttext_jax.data.readers.files import read_file
 from shorttext_jax.data.readers.frames import read_frame
@@ -20,6 +21,7 @@ _RULES: dict[Kind, Callable[[Any], pa.Array]] = {
     Kind.TEXT: cells.texts,
     Kind.ID: cells.ids,
     Kind.LIST: cells.lists,
+    Kind.CELL: cells.anything,
     Kind.WEIGHT: cells.weights,
 }
 
@@ -34,6 +36,7 @@ class Table:
     left_out: list[str]
     published: bool = False  # someone else's data, which the user cannot be asked to correct
     line_per_label: bool = False  # an id with several labels is repeated, once for each
+    header: Sequence[str] = ()  # the names of all the source's columns
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns.column_names
@@ -47,6 +50,17 @@ class Table:
 
     def strings(self, role: str) -> list[str] | None:
         return self.columns[role].to_pylist() if role in self else None
+
+
+def feature_cells(columns: pa.Table) -> Cells:
+    roles = [role for role in columns.column_names if role.startswith(FEATURE)]
+    return {role.removeprefix(FEATURE): columns[role].to_pylist() for role in roles}
+
+
+def query_of(columns: pa.Table, links: LinkTables | None = None) -> Query:
+    """One row for each line, of columns that are named by role."""
+    ids = columns["id"].to_pylist() if "id" in columns.column_names else None
+    return Query(columns["text"].to_pylist(), ids, links, feature_cells(columns))
 
 
 def read_table(source: Any, columns: Sequence[Column], options: DataOptions, name: str) -> Table:
@@ -73,11 +87,12 @@ def gather(
     batches: Iterable[Batch], columns: Sequence[Column], origin: str, left_out: list[str]
 ) -> Table:
     """Applies the cell rules. A column that only some batches have is empty in the others."""
-    parts, places, starts = [], [], [0]
+    parts, places, starts, header = [], [], [0], dict[str, None]()
     plain_texts = any(column.role == "text" and not column.convert for column in columns)
     for batch in map(_row_per_text, batches) if plain_texts else batches:
         found = [column for column in columns if column.role in batch.cells]
         parts.append({column.role: _checked(batch, column) for column in found})
+        header |= dict.fromkeys(batch.header)
         places.append((batch.place, batch.numbers))
         starts.append(starts[-1] + len(batch.numbers))
     joined = {
@@ -97,7 +112,7 @@ def gather(
         place, numbers = places[index]
         return f"{place} {numbers[row - starts[index]]}"
 
-    return Table(pa.table(joined), origin, where, left_out)
+    return Table(pa.table(joined), origin, where, left_out, header=list(header))
 
 
 def concatenated(tables: Sequence[Table]) -> Table:
@@ -169,4 +184,5 @@ def _row_per_text(batch: Batch) -> Batch:
         role: values.take(rows) if isinstance(values, pa.Array) else [values[row] for row in rows]
         for role, values in batch.cells.items()
     }
-    return Batch(repeated | {"text": flat}, [batch.numbers[row] for row in rows], batch.place)
+    numbers = [batch.numbers[row] for row in rows]
+    return dataclasses.replace(batch, cells=repeated | {"text": flat}, numbers=numbers)

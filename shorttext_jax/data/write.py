@@ -23,6 +23,7 @@ Tables = Iterator[pa.Table]
 EXCEL_ROWS = 1_048_575  # under the header
 EXCEL_CELL_LENGTH = 32_767
 _BATCH_ROWS = 8192
+_WIDEST_PIXELS, _WIDEST_CHARACTERS = 450, 70  # of a column
 
 
 def check_extension(output: str) -> None:
@@ -65,6 +66,32 @@ def write_tables(tables: Tables, output: str) -> None:
                 write(tables, compressed, path)
         else:
             write(tables, raw, path)
+
+
+def write_choices(table: pa.Table, output: str, column: str, choices: list[str]) -> None:
+    """As `write_table`. In Excel, that column's cells offer the `choices` as a list."""
+    if (path := sources.expanded(output)).suffix.lower() != ".xlsx":
+        write_table(table, output)
+        return
+    check_length(output, len(table))
+
+    def offer(book: Any) -> None:
+        sheet, place = book.worksheets()[0], table.column_names.index(column)
+        listed = book.add_worksheet("classes")
+        for number, name in enumerate(choices):
+            listed.write_string(number, 0, name)
+        listed.hide()
+        # A warning, so that a person can still type a new class.
+        rule = {"source": f"=classes!$A$1:$A${len(choices)}", "error_type": "warning"}
+        sheet.data_validation(1, place, max(len(table), 1), place, {"validate": "list"} | rule)
+        sheet.freeze_panes(1, 0)
+        sheet.autofit(_WIDEST_PIXELS)
+        # As text, or Excel would turn a chosen 007 into 7.
+        width = min(max(map(len, [column, *choices])) + 2, _WIDEST_CHARACTERS)
+        sheet.set_column(place, place, width, book.add_format({"num_format": "@"}))
+
+    with replacing(path) as scratch, scratch.open("wb") as raw:
+        _write_excel(iter([table]), raw, path, offer)
 
 
 def print_tables(tables: Tables, extension: str) -> None:
@@ -137,7 +164,9 @@ def _write_parquet(tables: Tables, stream: Any, _: Path) -> None:
             file.write_table(table)
 
 
-def _write_excel(tables: Tables, stream: Any, path: Path) -> None:
+def _write_excel(
+    tables: Tables, stream: Any, path: Path, finish: Callable[[Any], None] | None = None
+) -> None:
     import xlsxwriter
 
     content = io.BytesIO()
@@ -154,4 +183,6 @@ def _write_excel(tables: Tables, stream: Any, path: Path) -> None:
                     )
                 elif cell is not None:
                     sheet.write_string(number, column, str(cell))
+        if finish:
+            finish(book)
     stream.write(content.getvalue())

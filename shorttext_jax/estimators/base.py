@@ -3,27 +3,33 @@
 import contextlib
 import dataclasses
 import inspect
-import numbers
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
 from shorttext_jax.data.class_list import read_classes
-from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import LinkTables, Query
-from shorttext_jax.data.labels import label_key
 from shorttext_jax.data.links import links_beyond, read_links
 from shorttext_jax.data.memory import as_texts, dataset_from_columns, table_of_columns
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import merge_rows
-from shorttext_jax.estimators.labels import common_kind, label_names, label_values, listed_kind
+from shorttext_jax.estimators.arguments import as_query, class_weights, row_weights
+from shorttext_jax.estimators.labels import (
+    common_kind,
+    kind_of_names,
+    label_names,
+    label_values,
+    listed_kind,
+)
 from shorttext_jax.estimators.messages import naming_arguments
+from shorttext_jax.inference.back_off import BackOff
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.explanation import Explanation, explain
 from shorttext_jax.runs import migration
@@ -46,9 +52,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
     _model: Classifier
     verbose: bool
     # How the data is read. A subclass has those in `_reading` for arguments.
-    _reading: ClassVar[tuple[str, ...]] = ("multi_label", "exact_labels")
+    _reading: ClassVar[tuple[str, ...]] = ("multi_label", "exact_labels", "feature_columns")
     multi_label = exact_labels = False
     edge_columns = interaction_columns = ""
+    feature_columns: str | Sequence[str] = ""
 
     def __init_subclass__(cls, config: type[ModelConfig] | None = None, **more: Any) -> None:
         if config is not None:
@@ -127,6 +134,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         edges: Any = None,
         interactions: Any = None,
         classes: Any = None,
+        corrections: Any = None,
         **columns: Any,
     ) -> Self:
         # These import JAX, which a student predicts without.
@@ -135,17 +143,20 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
         folder = None if workdir is None else Path(workdir)
         origin = None if init_from is None else Origin.open(Path(init_from), folder)
-        options = DataOptions(**{name: getattr(self, name) for name in self._reading})
+        given = {name: getattr(self, name) for name in self._reading}
+        if not isinstance(self.feature_columns, str):
+            given["feature_columns"] = ",".join(self.feature_columns or ())
+        options = DataOptions(**given)
         options = origin.reading(options) if origin else options
         known = origin.model.classes if origin else ()
         listed = None if classes is None else read_classes(classes, options, known)
-        query = as_query([] if listed and X is None else X, columns.pop("ids", None))
+        query = as_query([] if listed and X is None else X, options, columns.pop("ids", None))
         links = self._read_links(edges, interactions, origin.model.options if origin else None)
         labels = label_names([None] * len(query.texts) if listed and y is None else y)
         settings = {f.name: getattr(self, f.name) for f in dataclasses.fields(self._config_class)}
-        weights = _weights(sample_weight, len(labels.names))
+        weights = row_weights(sample_weight, len(labels.names))
         if by_class := isinstance(settings["class_weight"], Mapping):
-            weights = weights * _class_weights(settings.pop("class_weight"), labels.names)
+            weights = weights * class_weights(settings.pop("class_weight"), labels.names)
         config = self._config_class(**settings)
         if listed:
             config.require_class_names()
@@ -164,6 +175,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
             links=None if origin else links,
             known=known,
             listed=listed,
+            corrections=corrections,
+            features=query.columns,
             ids=query.ids,
             contexts=columns.get("context"),
             split=columns.get("split"),
@@ -174,6 +187,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         kind, width = labels.kind, labels.indicator_columns
         if listed and kind != "indicator":
             kind = listed_kind(classes, kind if any(labels.names) else None, data.classes)
+        if corrections is not None and kind != "indicator" and not listed:
+            kind = kind_of_names(kind, data.classes + data.unseen_classes)
         if origin:
             data = origin.extend(config, data, links, reading)
             kind = common_kind(kind, origin.model.label_type, data.classes)
@@ -196,6 +211,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
                 return read_links(edges, interactions, DataOptions())
             raise
 
+    @naming_arguments()
+    def _as_query(self, X: Any, ids: Any = None, links: LinkTables | None = None) -> Query:
+        check_is_fitted(self)
+        return as_query(X, self._model.options, ids, links)
+
     def _class_values(self) -> np.ndarray:
         check_is_fitted(self)
         return label_values(self._model.classes, self._model.label_type)
@@ -209,9 +229,12 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     @naming_arguments()
     def _predict(
-        self, query: Query, threshold: float | None = None, target_precision: float | None = None
+        self, query: Query, threshold: float | None, target_precision: float | None, back_off: bool
     ) -> Any:
         values, model = self._class_values(), self._model
+        if back_off:
+            answers = BackOff.of(model, threshold, target_precision).answers(query)
+            return np.array(answers.labels(), object)
         least = model.least_probability(threshold, target_precision)
         ranking = model.rank(query)
         chosen = model.chosen(ranking, least)
@@ -246,7 +269,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         options = DataOptions(exact_labels=model.options.exact_labels and kind == "str")
         rows = merge_rows(table_of_columns(query.texts, names), options, [], model.classes)
         labels = rows.label_lists(model.multi_label)
-        weights = _weights(sample_weight, len(labels)) * [row is not None for row in labels]
+        weights = row_weights(sample_weight, len(labels)) * [row is not None for row in labels]
         if not weights.any():
             raise InputError("No row has a label to score against.")
         ranking = model.rank(query)
@@ -265,47 +288,32 @@ class Estimator(ClassifierMixin, BaseEstimator):
             : len(query.texts)
         ]
 
-    def _explain(self, text: str, name: Any = None, links: LinkTables | None = None) -> Explanation:
+    @naming_arguments()
+    def _review(self, query: Query, y: Any, rows: int, reason: str | None) -> pa.Table:
+        from shorttext_jax.runs.review import Review  # which imports JAX
+        from shorttext_jax.training.workspace import Workspace
+
+        review, own = Review(self._model, rows, reason or ""), self._model.options
+        options = DataOptions(exact_labels=own.exact_labels, feature_columns=own.feature_columns)
+        names = label_names([None] * len(query.texts) if y is None else y).names
+        table = table_of_columns(query.texts, names, ids=query.ids, features=query.columns)
+        found, places, _ = review.of(table, options, query.links, Workspace())
+        return found.add_column(0, "row", pa.array(places))
+
+    def _explain(
+        self, text: str, columns: Any, name: Any = None, links: LinkTables | None = None
+    ) -> Explanation:
         values = self._class_values().tolist()
         if not isinstance(text, str):
             raise InputError(f"explain takes one string, not a {type(text).__name__}.")
-        found = explain(self._model, as_query([text], None if name is None else [name], links))
+        cells = {
+            key: as_texts([cell], str(key))
+            for key, cell in ({} if columns is None else columns).items()
+        }
+        row = pa.table(cells | {"text": as_texts([text], "text")})
+        query = self._as_query(row, [""] if name is None else [name], links)
+        found = explain(self._model, query)
         return dataclasses.replace(found, label=values[self._model.classes.index(str(found.label))])
-
-
-def _weights(sample_weight: Any, rows: int) -> np.ndarray:
-    weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, float)
-    weights = weights[:, 0] if weights.shape == (rows, 1) else weights
-    if weights.shape != (rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(f"sample_weight must be {rows:,} numbers, one a row, none negative.")
-    return weights
-
-
-def _class_weights(by_class: Mapping[Any, Any], labels: list[list[str] | None]) -> np.ndarray:
-    """Each row's weight: 1 for a class that is not named, and the mean for several."""
-    if not all(isinstance(w, numbers.Real) and 0 <= float(w) < np.inf for w in by_class.values()):
-        raise InputError("The values of class_weight must be numbers, none negative.")
-    weight = {label_key(str(name)): value for name, value in by_class.items()}
-    keys = {name: label_key(name) for row in labels for name in row or ()}
-    # As in scikit-learn, a class may be absent, as from a fold, if all that are present are named.
-    if (unknown := weight.keys() - keys.values()) and set(keys.values()) - weight.keys():
-        raise InputError(f"class_weight names {listing(sorted(unknown))}, which y does not have.")
-    return np.array(
-        [np.mean([weight.get(keys[n], 1) for n in row]) if row else 1 for row in labels]
-    )
-
-
-def as_query(X: Any, ids: Any = None, links: LinkTables | None = None) -> Query:
-    """`X` is texts, or a table with `text` and perhaps `id`."""
-    if names := list(getattr(X, "column_names", getattr(X, "columns", ()))):
-        if "text" not in names and len(names) > 1:
-            raise InputError(f"X is a table without a column 'text'. It has {names}.")
-        ids = X["id"] if ids is None and "id" in names and len(names) > 1 else ids
-        X = X["text" if "text" in names else names[0]]
-    texts, ids = as_texts(X, "X"), None if ids is None else as_texts(ids, "ids")
-    if ids is not None and len(ids) != len(texts):
-        raise InputError(f"There are {len(texts):,} texts but {len(ids):,} ids.")
-    return Query(texts, ids, links)
 
 
 def _initializer(config: type[ModelConfig], reading: tuple[str, ...]) -> Any:

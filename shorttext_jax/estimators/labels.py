@@ -70,10 +70,13 @@ def listed_kind(classes: Any, of_rows: str | None, names: list[str]) -> str:
     if not (isinstance(classes, str | os.PathLike) or len(getattr(classes, "shape", ())) == 2):
         own = _common_type(set(map(type, classes)))
         return common_kind(own, of_rows or own, names)
-    pattern = {"int": r"-?(0|[1-9]\d*)", "bool": "True|False"}.get(of_rows or "")
-    return (
-        of_rows if of_rows and pattern and all(re.fullmatch(pattern, n) for n in names) else "str"
-    )
+    return kind_of_names(of_rows or "str", names)
+
+
+def kind_of_names(kind: str, names: list[str]) -> str:
+    """That type, if these names, of which a file gave some, all have it."""
+    pattern = {"int": r"-?(0|[1-9]\d*)", "bool": "True|False"}.get(kind)
+    return kind if pattern and all(re.fullmatch(pattern, name) for name in names) else "str"
 
 
 def label_values(names: list[str], kind: str) -> np.ndarray:

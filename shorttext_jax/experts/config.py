@@ -53,7 +53,7 @@ class PlusConfig(ModelConfig):
 
     @property
     def uses(self) -> set[SideInput]:
-        return {"context", "taxonomy"} if self.label_sharing else {"context"}
+        return {"context", "columns", "taxonomy"} if self.label_sharing else {"context", "columns"}
 
     @property
     def network_size(self) -> int:

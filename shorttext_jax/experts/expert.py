@@ -112,7 +112,7 @@ class Expert(Protocol):
 
 
 def class_paths(data: Dataset) -> list[tuple[str, ...]]:
-    paths = data.paths or [()] * len(data.classes)
+    paths = data.taxonomy or [()] * len(data.classes)
     return [path or (name,) for name, path in zip(data.classes, paths, strict=True)]
 
 

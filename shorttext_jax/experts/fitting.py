@@ -57,8 +57,12 @@ def fit_experts(
     earlier: Earlier | None,
     enough: int,
     extras: dict[str, Any],
+    on_all_rows: bool = True,
 ) -> Fits:
-    """`enough` is how many out-of-fold training rows are wanted."""
+    """`enough` is how many out-of-fold training rows are wanted.
+
+    Unless a fit `on_all_rows` is wanted too, the first fold stands in for it.
+    """
     labelled, learnt = data.rows(*data.labelled_parts), data.rows(*data.learnt_parts)
     started = earlier.scorer.experts if earlier else {}
     whole = data.with_training(learnt)
@@ -77,9 +81,8 @@ def fit_experts(
     names = [*class_texts(data, 1), *class_texts(data, 2), *described(data).values()]
     names = names if config.label_sharing else []
     texts = list(dict.fromkeys(data.query(labelled).texts + names))
-    ngrams = workspace.fitted(
-        "ngrams", Ngrams, lambda: Ngrams.fit(data.query(learnt).texts + names)
-    )
+    taught = data.query(np.concatenate([learnt, data.partly_labelled()]).astype(int)).texts
+    ngrams = workspace.fitted("ngrams", Ngrams, lambda: Ngrams.fit(taught + names))
     ngrams = earlier.scorer.features.ngrams.extended(ngrams) if earlier else ngrams
     embedded: dict[str, np.ndarray] = {}
     transform = _remembering(ngrams)
@@ -102,11 +105,12 @@ def fit_experts(
     drawn = [] if single or not len(labelled) else draw_folds(data, enough, config.seed)
     folds = [prepare(f"fold_{n}", np.setdiff1d(labelled, own)) for n, own in enumerate(drawn, 1)]
     training, held = data.rows(Split.TRAIN), np.setdiff1d(labelled, data.rows(Split.TRAIN))
-    first = folds[0] if folds and len(held) and np.isin(held, drawn[0]).all() else None
-    first = first or prepare("held_out", training)
+    in_first = bool(folds) and (not on_all_rows or (len(held) and np.isin(held, drawn[0]).all()))
+    first = folds[0] if in_first else prepare("held_out", training)
     # A network goes on from its first fit, so its word vectors must stay.
     words = first.fold.features.word_vectors if networks else None
-    last = first if np.array_equal(first.fold.training, learnt) else prepare("all", learnt, words)
+    same_rows = not on_all_rows or np.array_equal(first.fold.training, learnt)
+    last = first if same_rows else prepare("all", learnt, words)
     fits = list({fit.name: fit for fit in (*folds, first, last)}.values())
 
     def fit_each(wanted: Callable[[type[Expert]], bool]) -> None:

@@ -42,7 +42,7 @@ class NgramSVM(Expert):
         features, labels, weights = fold.transform(texts), fold.labels, fold.weights
         seen = (
             None
-            if fold.last or earlier
+            if (fold.last and not data.partial_labels) or earlier
             else np.bincount(features.indices, minlength=len(hashes)) > 0
         )
         if data.contexts and config.context_rows:

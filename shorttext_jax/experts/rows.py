@@ -9,12 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Query
+from shorttext_jax.data.repeats import exact_keys
 from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.text.ngrams import Ngrams
 from shorttext_jax.text.topic_vectors import Vectors, WordVectors, unit_length
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.training.workspace import Workspace
-from shorttext_jax.util.storage import UNSAVED
+from shorttext_jax.util.digest import digest
+from shorttext_jax.util.storage import UNSAVED, Parts
 
 _TEXTS_PER_STAGE = 16_384
 
@@ -36,11 +38,24 @@ class Features:
         assert encoder is not None
         if new := [text for text in dict.fromkeys(texts) if text not in self.embedded]:
             new = list(dict.fromkeys(texts)) if stage else new
+            identity = functools.cache(lambda: digest(*encoder.parts().values()))
+
+            def embed(rows: np.ndarray) -> Parts:
+                own = [new[row] for row in rows]
+                kept = workspace.earlier_vectors
+                keys = exact_keys(own)
+                known = kept.get(identity(), {}) if kept else {}
+                vectors = [known.get(key) for key in keys.tolist()]
+                missing = [text for text, kept in zip(own, vectors, strict=True) if kept is None]
+                fresh = iter(unit_length(encoder.embed(missing)) if missing else ())
+                parts = {"vectors": np.stack([next(fresh) if v is None else v for v in vectors])}
+                return parts | ({"keys": keys, "encoder": [identity()]} if stage else {})
+
             stages = (workspace if stage else Workspace()).stages(
                 self.tuned_on + stage,
                 np.arange(len(new)),
                 _TEXTS_PER_STAGE,
-                lambda rows: {"vectors": unit_length(encoder.embed([new[row] for row in rows]))},
+                embed,
                 [*encoder.parts().values(), new] if workspace.shared and stage else (),
             )
             vectors = np.concatenate([own["vectors"] for own in stages])

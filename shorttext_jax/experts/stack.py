@@ -1,12 +1,13 @@
 """A model that adds up its experts' evidence, with weights that are fitted out of fold."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
@@ -14,11 +15,13 @@ from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.encoders.encoder import Encoder, fetch_encoder
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.classes import ClassNames, ClassSizes
+from shorttext_jax.experts.columns import Columns
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.expert import Evidence, Expert, Scores
 from shorttext_jax.experts.familiarity import Familiarity, towards_even_odds
 from shorttext_jax.experts.fitting import Fit, fit_experts
 from shorttext_jax.experts.folds import RowNumbers
+from shorttext_jax.experts.inner_nodes import InnerNodes
 from shorttext_jax.experts.kernel import EncoderKernel
 from shorttext_jax.experts.network import EncoderNetwork
 from shorttext_jax.experts.ngram_svm import NgramSVM
@@ -44,8 +47,11 @@ EXPERTS = (
     EncoderRidge,
     EncoderKernel,
     EncoderNetwork,
+    Columns,
+    InnerNodes,
 )
 
+_BY_COLUMNS = f"{Columns.name}/"
 _SCORES_PER_BLOCK = 1 << 21
 _MAX_CASES, _MAX_CASE_SCORES = 20_000, 6_000_000  # rows, and rows × classes
 _TOTAL_WITHOUT_LABELS = 15.0  # of the weights, since all experts then repeat what the names say
@@ -78,6 +84,7 @@ class Cases(NamedTuple):
 class Stack(Scorer):
     expert_classes: ClassVar[tuple[type[Expert], ...]] = EXPERTS
     training_cases: ClassVar[int] = 2000  # how many out-of-fold training rows its weights want
+    keeps_rows: ClassVar[bool] = False  # so a later model is given those, and not its weights
     by_edges: ClassVar[tuple[str, ...]] = ()  # how the names of a graph's evidence begin
 
     config: Any = dataclasses.field(metadata=UNSAVED)
@@ -100,21 +107,8 @@ class Stack(Scorer):
     def fit(
         cls, config: PlusConfig, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
     ) -> Self:
-        return cls.fit_from(
-            config, data, workspace, encoder_for(config, workspace, earlier), earlier
-        )
-
-    @classmethod
-    def fit_from(
-        cls,
-        config: PlusConfig,
-        data: Dataset,
-        workspace: Workspace,
-        encoder: Encoder | None,
-        earlier: Earlier | None,
-        **fields: Any,
-    ) -> Self:
-        """`fields` are a subclass's own."""
+        encoder, fields = _encoder(config, workspace, earlier), cls.own_fields(config, data)
+        earlier = None if cls.keeps_rows else earlier
         has_context = has_training_context(data) or bool(earlier and earlier.scorer.has_context)
         fits = fit_experts(
             cls.expert_classes,
@@ -127,11 +121,7 @@ class Stack(Scorer):
             fields,
         )
 
-        def stack(fit: Fit) -> Any:
-            unweighted = Blend([], np.zeros(0))
-            own = fit.fold.features, list(fit.experts), fit.experts, unweighted, has_context
-            return cls(config, *own, **fields)
-
+        stack = functools.partial(cls._unweighted, has_context=has_context)
         cases = _cases(
             config, data, [(stack(fit), fit.unseen) for fit in fits.folds], stack(fits.last)
         )
@@ -141,7 +131,7 @@ class Stack(Scorer):
             usual = cases.evidence
             if len(cases.rows) < _FEWEST_USUAL_ROWS and len(learnt := fits.last.fold.training):
                 usual = next(stack(fits.last).evidence(data.query(learnt[:_MAX_CASES])))
-            by_text = combiner["blend"].logits(usual, without=cls.by_edges)
+            by_text = combiner["blend"].logits(usual, without=(*cls.by_edges, _BY_COLUMNS))
             combiner["familiarity"] = Familiarity.fit(by_text) if len(by_text) else None
             scored = cases.take(np.isin(cases.rows, rows)).evidence
             logits = dataclasses.replace(stack(fits.last), **combiner).flattened(logits, scored)
@@ -152,6 +142,30 @@ class Stack(Scorer):
         return dataclasses.replace(
             stack(fits.last), **combiner, features=features, before_held_out=held_out
         )
+
+    @classmethod
+    def out_of_fold(
+        cls, config: PlusConfig, data: Dataset, workspace: Workspace, encoder: Encoder | None
+    ) -> list[tuple[Self, RowNumbers]]:
+        """For every training row, a stack that has not seen it. None of them has a network."""
+        quick = [own for own in cls.expert_classes if not own.is_network]
+        fields, every_row = cls.own_fields(config, data), len(data.texts)
+        fits = fit_experts(quick, config, data, workspace, encoder, None, every_row, fields, False)
+        if not (folds := [(cls._unweighted(fit), fit.unseen) for fit in fits.folds]):
+            return []
+        cases = _cases(config, data, folds, folds[0][0])
+        blend = cases.weigh(_prior(fits.last, cases, True), data)
+        return [(dataclasses.replace(stack, blend=blend), rows) for stack, rows in folds]
+
+    @classmethod
+    def own_fields(cls, config: Any, data: Dataset) -> dict[str, Any]:
+        """Those of a subclass that its experts read, such as its graph."""
+        return {}
+
+    @classmethod
+    def _unweighted(cls, fit: Fit, has_context: bool = False) -> Self:
+        own = fit.fold.features, list(fit.experts), fit.experts, Blend([], np.zeros(0)), has_context
+        return cls(fit.fold.config, *own, **fit.fold.extras)
 
     @classmethod
     def combine(
@@ -203,10 +217,13 @@ class Stack(Scorer):
         return self.blend.logits(evidence)
 
     def flattened(self, logits: Scores, evidence: Evidence) -> Scores:
-        """As far as a text is unlike every class, unless it has edges to go by."""
+        """As far as a text is unlike every class, unless it has columns or edges to go by."""
         if self.familiarity is None:
             return logits
         familiar = self.familiarity.of(self.blend.logits(evidence, without=self.by_edges))
+        if Columns.name in self.experts:
+            by_text = self.blend.logits(evidence, without=(*self.by_edges, _BY_COLUMNS))
+            familiar = np.maximum(familiar, self.familiarity.of(by_text))
         for kind in filter(lambda kind: kind.startswith(self.by_edges), evidence):
             familiar[evidence[kind].any(axis=1)] = 1
         return towards_even_odds(logits, familiar)
@@ -220,6 +237,12 @@ class Stack(Scorer):
     def reads(self, word: str) -> bool:
         encoder = self.features.encoder
         return self.features.ngrams.spells(word) or bool(encoder and encoder.knows(word))
+
+    def reads_cells(self, query: Query) -> Bool[np.ndarray, " rows"]:
+        if Columns.name not in self.experts:
+            return super().reads_cells(query)
+        evidence = self.experts[Columns.name].score(Rows(query, self.features))
+        return np.any([own.any(axis=1) for own in evidence.values()], axis=0)
 
     def embeddings(self, query: Query) -> Float[np.ndarray, "rows width"]:
         rows = Rows(query, self.features)
@@ -236,9 +259,7 @@ class Stack(Scorer):
         return [words.words[word] for word in np.argsort(-nearness)[:count]]
 
 
-def encoder_for(
-    config: PlusConfig, workspace: Workspace, earlier: Earlier | None
-) -> Encoder | None:
+def _encoder(config: PlusConfig, workspace: Workspace, earlier: Earlier | None) -> Encoder | None:
     if earlier and config.has_encoder_of(earlier.scorer.config):
         return earlier.scorer.features.encoder
     return None if config.encoder == "none" else workspace.encoder or Stack.fetch(config)
@@ -258,7 +279,7 @@ def _prior(fit: Fit, cases: Cases, has_labels: bool) -> Blend:
 
 
 def _cases(
-    config: PlusConfig, data: Dataset, folds: list[tuple[Stack, RowNumbers]], last: Stack
+    config: PlusConfig, data: Dataset, folds: Sequence[tuple[Stack, RowNumbers]], last: Stack
 ) -> Cases:
     """Test rows only score, so they are left out. If the rest are too many, they are a sample."""
     rows = np.concatenate([np.zeros(0, int), *(unseen for _, unseen in folds)])

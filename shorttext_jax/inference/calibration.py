@@ -11,8 +11,12 @@ from scipy import optimize, sparse
 
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.experts.blend import fit_weights
-from shorttext_jax.inference.precision import Confidences, Correct, assured_threshold, fewest_rows
-from shorttext_jax.util.errors import InputError
+from shorttext_jax.inference.precision import (
+    Confidences,
+    Correct,
+    assured_threshold,
+    required_threshold,
+)
 
 Logits = Float[np.ndarray, "rows classes"]
 
@@ -66,23 +70,8 @@ class Calibration:
 
     def threshold_for(self, precision: float) -> float:
         """Rows like the validation rows reach `precision` at it, for 19 in 20 draws of those."""
-        if not len(self.correct):
-            raise InputError(
-                "--target_precision needs validation rows, and this model was trained without. "
-                "Use --threshold, or train on more labelled rows."
-            )
         test = functools.partial(assured_threshold, self.confidences, self.correct, self.ranks)
-        if (threshold := test(precision)) is not None:
-            return threshold
-        lower = (percent / 100 for percent in range(math.ceil(100 * precision) - 1, -1, -1))
-        most = next(share for share in lower if test(share) is not None)
-        needed = f"{fewest_rows(precision):,.0f}" if precision < 1 else "endlessly many"
-        raise InputError(
-            f"No threshold assures a precision of {precision:.1%} on the "
-            f"{np.sum(self.ranks == 0):,} validation rows; the most is {most:.0%}. It takes at "
-            f"least {needed} rows that the model gets right. Ask for less, or train with more "
-            "rows or a larger --validation_share."
-        )
+        return required_threshold(test, precision, int(np.sum(self.ranks == 0)))
 
 
 def _best_probability(logits: Logits) -> Float[np.ndarray, " rows"]:

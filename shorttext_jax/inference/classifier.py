@@ -1,6 +1,7 @@
 """A fitted model of any kind: its scores turned into probabilities, labels and metrics."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -14,9 +15,11 @@ from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import Keys, among, id_keys, text_groups, text_keys
+from shorttext_jax.data.tree import Level, Path, taxonomy
 from shorttext_jax.evaluation.metrics import Metrics, measure
 from shorttext_jax.evaluation.ranking import Ranking, best_threshold, probabilities
 from shorttext_jax.inference.calibration import Calibration, calibration_error
+from shorttext_jax.inference.nodes import NodeRecord
 from shorttext_jax.text.coverage import readable
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.scorer import HeldOut, Scorer
@@ -44,6 +47,19 @@ class Classifier:
     later_links: LinkTables | None = None
     # How it differed before it learnt from its held-out rows. A student is scored through that.
     earlier_state: Parts = dataclasses.field(default_factory=dict)
+    paths: list[str] | None = None  # of the classes, where they were given
+    node_record: NodeRecord | None = None
+
+    @functools.cached_property
+    def taxonomy(self) -> list[Path] | None:
+        given = [tuple(filter(None, path.split(">"))) for path in self.paths or ()]
+        return taxonomy(self.classes, given)
+
+    @functools.cached_property
+    def levels(self) -> list[Level]:
+        """Of the tree, if there is one. A root that every class shares says nothing."""
+        levels = Level.all_of(self.classes, self.taxonomy) if self.taxonomy else []
+        return [level for level in levels if len(level.nodes) > 1]
 
     def calibrated(self, data: Dataset, held_out: HeldOut | None) -> "Classifier":
         """On out-of-fold logits where the fit has them, and else on the validation rows."""
@@ -62,11 +78,19 @@ class Classifier:
         if data.multi_label:
             threshold = best_threshold(Ranking.of([calibration.apply(logits)], True), truth)
             _log.info("Labels are given from a probability of %.2f", threshold)
-        return dataclasses.replace(self, calibration=calibration, threshold=threshold)
+        nodes = None
+        if self.levels and not data.multi_label:
+            nodes = NodeRecord.of(self.levels, calibration.apply(logits), truth)
+        return dataclasses.replace(
+            self, calibration=calibration, threshold=threshold, node_record=nodes
+        )
 
     def having_learnt(self, data: Dataset, *parts: Split) -> "Classifier":
         """With those rows among the ones that it has `trained` on."""
-        keys = self._identities(data.query(data.rows(*parts)))
+        return self.having_seen(data.query(data.rows(*parts)))
+
+    def having_seen(self, query: Query) -> "Classifier":
+        keys = self._identities(query)
         earlier = [] if self.trained is None else [self.trained]
         return dataclasses.replace(self, trained=np.unique(np.concatenate(keys + earlier)))
 
@@ -90,7 +114,7 @@ class Classifier:
         on_rows: Callable[[int], Any] = int,
         scores: Iterable[np.ndarray] | None = None,
     ) -> ScoreBlocks:
-        """Calibrated. A row with nothing to read and no edge keeps its ranking, at even odds.
+        """Calibrated. A row with no word, cell or edge to go by keeps its ranking, at even odds.
 
         `scores` stand in for the scorer's.
         """
@@ -99,7 +123,7 @@ class Classifier:
         query = self.scorer.placed(query)
         guesses = ~readable(query.texts, self.scorer.known_words().index, self.scorer.reads)
         if guesses.any():
-            guesses &= ~self.scorer.connected(query)
+            guesses &= ~(self.scorer.connected(query) | self.scorer.reads_cells(query))
         even = -np.log(len(self.classes))
         if self.threshold is not None:  # low enough that no label is given
             even = min(even, special.logit(self.threshold / 2))
@@ -124,9 +148,7 @@ class Classifier:
         self, threshold: float | None, target_precision: float | None
     ) -> float | None:
         """What a label must reach to be given, or None if every row gets one."""
-        if threshold is not None and target_precision is not None:
-            raise InputError("--target_precision chooses the threshold. Pass only one of the two.")
-        require_share(threshold=threshold, target_precision=target_precision)
+        check_thresholds(threshold, target_precision)
         if target_precision is None:
             return threshold
         above_guesses = (1 + 2 * _GUESS) / (len(self.classes) + self.multi_label)
@@ -179,3 +201,9 @@ class Classifier:
             columns["label"] = pa.ListArray.from_arrays(starts, names.take(ranking.classes[chosen]))
             columns["probability"] = pa.ListArray.from_arrays(starts, ranking.probabilities[chosen])
         return pa.table(columns)
+
+
+def check_thresholds(threshold: float | None, target_precision: float | None) -> None:
+    if threshold is not None and target_precision is not None:
+        raise InputError("--target_precision chooses the threshold. Pass only one of the two.")
+    require_share(threshold=threshold, target_precision=target_precision)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from jaxtyping import Float
 from scipy import special
 
-from shorttext_jax.data.dataset import LinkTables, Query
+from shorttext_jax.data.dataset import Cells, LinkTables, Query
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.text.tokens import word_pieces
 
@@ -21,6 +21,12 @@ class Word(NamedTuple):
     effect: float  # how far the label's log-odds fall without this word
 
 
+class Cell(NamedTuple):
+    column: str
+    value: str
+    effect: float  # how far the label's log-odds fall if this cell is empty
+
+
 class Neighbour(NamedTuple):
     id: str
     text: str
@@ -29,7 +35,7 @@ class Neighbour(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """`words` and `neighbours` have the strongest support for `label` first."""
+    """`words`, `columns` and `neighbours` have the strongest support for `label` first."""
 
     text: str
     label: object
@@ -38,6 +44,7 @@ class Explanation:
     context: list[str]  # the words of the context that a PACS model generated
     neighbours: list[Neighbour]
     given: bool = True  # False if the text has none of the classes, and `label` is only the nearest
+    columns: list[Cell] = dataclasses.field(default_factory=list)
 
     def __str__(self) -> str:
         nearest = "" if self.given else "None of the classes. The nearest is "
@@ -45,6 +52,9 @@ class Explanation:
         if self.words:
             lines += ["\nWords, by their effect on the label's log-odds:"]
             lines += [f"  {effect:+6.2f}  {word}" for word, effect in self.words[:_SHOWN]]
+        if self.columns:
+            lines += ["\nColumns, by their effect on the label's log-odds:"]
+            lines += [f"  {effect:+6.2f}  {name}: {value}" for name, value, effect in self.columns]
         if self.context:
             lines += [f"\nGenerated context: {', '.join(self.context)}"]
         if self.neighbours:
@@ -64,22 +74,36 @@ def explain(model: Classifier, query: Query) -> Explanation:
         text,
         model.classes[label],
         float(ranking.probabilities[0, 0]),
-        _words(model, text[:_MAX_CHARACTERS], label),
+        _words(model, text[:_MAX_CHARACTERS], query.columns, label),
         model.scorer.generated_context(text, _CONTEXT_WORDS),
         _neighbours(model, query, label),
         bool(model.chosen(ranking).any()),
+        _cells(model, query, label),
     )
 
 
-def _words(model: Classifier, text: str, label: int) -> list[Word]:
-    """Measured on the text alone, without its edges."""
+def _cells(model: Classifier, query: Query, label: int) -> list[Cell]:
+    if not (filled := [name for name, (value,) in query.columns.items() if value]):
+        return []
+    copies = query.take(np.zeros(1 + len(filled), int))
+    for row, name in enumerate(filled, 1):
+        copies.columns[name][row] = ""
+    whole, *rest = _log_odds(model, copies, label).tolist()
+    pairs = zip(filled, rest, strict=True)
+    found = (Cell(name, query.columns[name][0], whole - odds) for name, odds in pairs)
+    return sorted(found, key=lambda cell: -cell.effect)
+
+
+def _words(model: Classifier, text: str, columns: Cells, label: int) -> list[Word]:
+    """Measured without the row's edges."""
     pieces = word_pieces(text, model.scorer.known_words().index)
     words = list({piece.casefold(): piece for piece in pieces[1::2]}.values())[:_MAX_WORDS]
     without = [
         " ".join("".join(" " if p.casefold() == word.casefold() else p for p in pieces).split())
         for word in words
     ]
-    whole, *rest = _log_odds(model, Query([text, *without]), label).tolist()
+    copies = {name: cells * (1 + len(without)) for name, cells in columns.items()}
+    whole, *rest = _log_odds(model, Query([text, *without], columns=copies), label).tolist()
     found = (Word(word, whole - odds) for word, odds in zip(words, rest, strict=True))
     return sorted(found, key=lambda word: -word.effect)
 
@@ -93,7 +117,8 @@ def _neighbours(model: Classifier, query: Query, label: int) -> list[Neighbour]:
     weights = np.ones(len(copies), np.float32)
     links = LinkTables(pa.table({"source": copies, "target": known.ids, "weight": weights}))
     texts = query.texts * (1 + len(copies))
-    joined = model.scorer.placed(Query(texts + known.texts, ["", *copies, *known.ids], links))
+    columns = {name: cells * len(texts) for name, cells in query.columns.items()}
+    joined = model.scorer.placed(Query(texts, ["", *copies], links, columns).followed_by(known))
     alone, *rest = _log_odds(model, joined.take(np.arange(len(texts))), label).tolist()
     found = map(Neighbour, known.ids, known.texts, (odds - alone for odds in rest))
     return sorted(found, key=lambda neighbour: -neighbour.effect)[:_SHOWN]

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.tree import Level, taxonomy
 from shorttext_jax.evaluation.metrics import Metrics
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.inference.classifier import Classifier
@@ -58,7 +59,20 @@ class Outcome:
 
     @functools.cached_property
     def metrics(self) -> Metrics:
-        return self.model.measure(self.ranking, self.truth)
+        depths = {f"accuracy_at_depth_{n}": own for n, own in enumerate(self.by_depth, 1)}
+        return self.model.measure(self.ranking, self.truth) | depths
+
+    @functools.cached_property
+    def by_depth(self) -> list[float]:
+        """The share of rows whose label is right as far as each depth of the tree, from 1."""
+        model, rows = self.model, np.arange(len(self))
+        if model.multi_label or not (model.taxonomy and len(self)):
+            return []
+        given = model.taxonomy + [()] * (len(self.label_names) - len(model.classes))
+        levels = Level.all_of(self.label_names, taxonomy(self.label_names, given) or given)
+        best = self.ranking.classes[:, 0]
+        right = ((self.truth @ own.members)[rows, own.of_class[best]] > 0 for own in levels)
+        return [float(own.mean()) for own in right]
 
     def above(self, least: float) -> Metrics:
         """The share of rows that get a label at this threshold, and of labels that are right."""

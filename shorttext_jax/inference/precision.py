@@ -5,9 +5,14 @@ binomial p-value. They are tested from the highest down by the fallback procedur
 passes its share of the risk on to the next, so the chance of any false rejection is `RISK`.
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Real
 from scipy import special
+
+from shorttext_jax.util.errors import InputError
 
 Confidences = Float[np.ndarray, " labels"]
 Correct = Bool[np.ndarray, " labels"]
@@ -48,18 +53,49 @@ def assured_threshold(
     steps = np.arange(np.log(counts[-1] / counts[first]) / np.log(_GROWTH))
     tried = np.searchsorted(counts, np.append(counts[first] * _GROWTH**steps, counts[-1]))
     tried = np.unique(tried.clip(max=len(counts) - 1))
-    risks = _starting_risks(
-        sizes[tried], _p_values(sizes[tried], claimed[tried], precision), fewest
-    )
-    p_values = _p_values(sizes[tried], shares[tried], precision)
+    return lowest_passing(thresholds[tried], sizes[tried], shares[tried], claimed[tried], precision)
+
+
+def lowest_passing(
+    thresholds: Float[np.ndarray, " candidates"],
+    sizes: Real[np.ndarray, " candidates"],
+    shares: Float[np.ndarray, " candidates"],
+    claimed: Float[np.ndarray, " candidates"],
+    precision: float,
+) -> float | None:
+    """Each threshold, from the highest down, gives labels that are worth `sizes` trials.
+
+    `shares` of them are right, and their mean probability is `claimed`.
+    """
+    risks = _starting_risks(sizes, _p_values(sizes, claimed, precision), fewest_rows(precision))
+    p_values = _p_values(sizes, shares, precision)
     found, risk = None, 0.0
-    for threshold, p_value, own in zip(thresholds[tried], p_values, risks, strict=True):
+    for threshold, p_value, own in zip(thresholds, p_values, risks, strict=True):
         risk += own
         if risk and p_value <= risk:
             found = float(threshold)
         else:
             risk = 0.0
     return found
+
+
+def required_threshold(test: Callable[[float], float | None], precision: float, rows: int) -> float:
+    """What `test` finds on so many held-out `rows`, or an error that says what can be had."""
+    if not rows:
+        raise InputError(
+            "--target_precision needs validation rows, and this model was trained without. "
+            "Use --threshold, or train on more labelled rows."
+        )
+    if (threshold := test(precision)) is not None:
+        return threshold
+    lower = (percent / 100 for percent in range(math.ceil(100 * precision) - 1, -1, -1))
+    most = next(share for share in lower if test(share) is not None)
+    needed = f"{fewest_rows(precision):,.0f}" if precision < 1 else "endlessly many"
+    raise InputError(
+        f"No threshold assures a precision of {precision:.1%} on the {rows:,} validation rows; the "
+        f"most is {most:.0%}. It takes at least {needed} rows that the model gets right. Ask for "
+        "less, or train with more rows or a larger --validation_share."
+    )
 
 
 def _p_values(sizes: np.ndarray, shares: np.ndarray, precision: float) -> np.ndarray:

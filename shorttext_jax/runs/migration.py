@@ -18,7 +18,7 @@ from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.storage import Parts
 
 # The settings that format 1 lacked, with the values that say what it did.
-_OPTIONS = {"columns": "", "separator": "", "label_columns": ""}
+_OPTIONS = {"columns": "", "separator": "", "label_columns": "", "feature_columns": ""}
 _FLAGS = {"multi_label": False, "exact_labels": False, "learn_from_test": True}
 _PLUS = {"fine_tune_layers": 0, "fine_tune_epochs": 3, "fine_tune_rate": 1e-4, "encoder_prompt": ""}
 _SETTINGS: dict[str, dict[str, Any]] = {
@@ -105,6 +105,7 @@ def upgraded_parts(manifest: dict[str, Any], old: Parts) -> Parts:
     }
     if "graph/ids" in parts:
         added["graph/trained"] = np.diff(parts["graph/labels/indptr"]) > 0
+        added |= {"paths": parts["graph/paths"]} if parts["graph/paths"] else {}
         keys = text_keys(parts["graph/texts"]), id_keys(parts["graph/ids"])
         added["trained"] = np.unique([own[added["graph/trained"]] for own in keys])
     if manifest["model"].endswith("_plus"):

@@ -29,7 +29,15 @@ from shorttext_jax.util.storage import (
 FORMAT = 2
 
 _MANIFEST_FIELDS = "classes", "label_type", "threshold", "indicator_columns"
-_ARRAY_FIELDS = "classes", "calibration", "trained", "later_links", "earlier_state"
+_ARRAY_FIELDS = (
+    "classes",
+    "paths",
+    "calibration",
+    "node_record",
+    "trained",
+    "later_links",
+    "earlier_state",
+)
 
 
 def save_model(classifier: Classifier, folder: Path) -> None:

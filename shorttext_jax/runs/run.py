@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shorttext_jax.data.carry_over import with_classes
+from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import Dataset, LinkTables, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.write import write_table
@@ -61,6 +62,8 @@ class Run:
             return dataclasses.replace(self, config=config).execute(workspace, overwrite)
         pinned, encoder, workspace.encoder = self._pinned(record)
         self._warn_of_unused()
+        if self.origin:
+            workspace.take_vectors(run_files.run_of(self.origin.folder))
         if folder is None or not cluster.is_first():
             cluster.wait_for_all()  # until the first process has claimed the folder
             classifier, outcomes = self._train(pinned, workspace)
@@ -75,7 +78,8 @@ class Run:
             started_from: dict[str, str | None] = {"init_from": None, "teacher": None}
             if self.origin:
                 started_from[self.origin.flag] = f"model {self.origin.checksum[:12]}"
-            inputs = [self.sources[name] for name in self.sources.keys() & run_files.FILE_FLAGS]
+            inputs = {k: v for k, v in self.sources.items() if k in run_files.FILE_FLAGS}
+            workspace.take_vectors(folder)  # before its stages may be deleted
             run_folder.claim(folder, settings | started_from, self.data, encoder, inputs, overwrite)
             if not (folder / "config.flags").exists():
                 write_text(folder / "config.flags", flags)
@@ -140,17 +144,20 @@ class Run:
         with explaining_memory(self.config):
             fit = MODELS[self.config.name].scorer().fit
             scorer = fit(pinned, seen, workspace, origin.earlier(data) if origin else None)
-        held_out = scorer.held_out()
+        held_out, reads_columns = scorer.held_out(), "columns" in self.config.uses
         unscored = Classifier(
             self.config,
             held_out.scorer if held_out else scorer,
             data.classes,
             0.5 if data.multi_label else None,
-            self.options,
+            self.options
+            if reads_columns
+            else dataclasses.replace(self.options, feature_columns=""),
             self.label_type,
             trained=origin.unscorable if origin else None,
             indicator_columns=self.indicator_columns,
             later_links=self.later_links,
+            paths=self._paths(data),
         )
         before = unscored.calibrated(seen, held_out).having_learnt(seen, Split.TRAIN)
         if not len(before.calibration.correct) and (data.descriptions or not seen.labels.nnz):
@@ -159,6 +166,8 @@ class Run:
             before, scorer=scorer, trained=origin.model.trained if origin else None
         )
         classifier = classifier.having_learnt(seen, *seen.learnt_parts)
+        if self.config.learns_from_held_out:
+            classifier = classifier.having_seen(data.query(data.partly_labelled()))
         if learns and self.config.learns_from_held_out:  # a student must stay small
             classifier = with_earlier_state(classifier, before)
         outcomes = [
@@ -168,6 +177,14 @@ class Run:
             for part in (Split.VALIDATION, Split.TEST)
         ]
         return classifier, outcomes
+
+    def _paths(self, data: Dataset) -> list[str] | None:
+        """A class that these rows give no path keeps the earlier model's."""
+        earlier = self.origin and self.origin.model
+        known = dict(zip(earlier.classes, earlier.paths or (), strict=False)) if earlier else {}
+        own = zip(data.classes, data.paths or [()] * len(data.classes), strict=True)
+        paths = [">".join(path) or known.get(name, "") for name, path in own]
+        return paths if any(paths) else None
 
     def _metrics(self, outcomes: list[Outcome], workspace: Workspace) -> dict[str, Any]:
         devices = workspace.history[-1]["devices"] if workspace.history else 1
@@ -187,6 +204,7 @@ class Run:
         given = {
             "context": (any(data.contexts or ()), f"the contexts ({options.context_column!r})"),
             "taxonomy": (any(data.paths or ()), f"the taxonomy ({options.taxonomy_column!r})"),
+            "columns": (bool(data.columns), f"the columns {listing(data.columns)}"),
             "graph": (data.links is not None, "the graph"),
         }
         for kind, (present, described) in given.items():

@@ -26,6 +26,7 @@ NAMES = (*_OUTPUTS, *_CONTENTS, RECORD)
 FILE_FLAGS = (
     "data",
     "classes",
+    "corrections",
     "validation_data",
     "test_data",
     "edges",
@@ -57,6 +58,13 @@ def recorded_flags(folder: Path) -> dict[str, str]:
         return {}
     flags = (flag.lstrip("-").partition("=") for flag in read_flags(folder / FLAGS))
     return {name: value for name, _, value in flags}
+
+
+def corrections_of(run: Path, data: str) -> str:
+    """Those that the run was trained with, if it was on this `data`."""
+    flags = recorded_flags(run)
+    same = "data" in flags and Path(flags["data"]).resolve() == Path(data).resolve()
+    return flags.get("corrections", "") if same else ""
 
 
 def written(folder: Path) -> list[Path]:

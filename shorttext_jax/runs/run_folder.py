@@ -9,7 +9,7 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ _log = logging.getLogger(__name__)
 
 FORMAT = 2
 _PACKAGES = ("shorttext_jax", "pacs_jax", "gcn_jax")
+_BY_LABELS = ("labels", "partial labels", "splits", "taxonomy paths", "contexts")
 
 
 @contextlib.contextmanager
@@ -53,7 +54,7 @@ def claim(
     settings: Mapping[str, object],
     data: Dataset,
     encoder: Mapping[str, str],
-    inputs: Iterable[str],
+    inputs: Mapping[str, str],
     overwrite: bool,
 ) -> None:
     """Starts a run in a locked folder, or checks that it is the one that the folder holds."""
@@ -70,11 +71,15 @@ def claim(
         raise _not_a_run(folder, present[-1])
     run_files.require_replaceable_model(folder / "model")
     written = run_files.written(folder) if earlier else []
-    for pattern, path in itertools.product(inputs, written):
+    for pattern, path in itertools.product(inputs.values(), written):
         if sources.includes(pattern, path):
             raise InputError(f"{path} is an input, and this run would replace it. Copy it first.")
     # A run that was refused before its first stage holds nothing to protect.
     afresh = overwrite or set(present) <= {run_files.RECORD, run_files.FLAGS}
+    if earlier and not afresh and _relabelled(folder, earlier, record, inputs.get("corrections")):
+        _log.info("Training again in %s, with the corrected labels", folder)
+        # The earlier model serves until the new one is whole.
+        afresh, written = True, [path for path in written if path.parent != folder / "model"]
     if earlier and not afresh:
         _check_same(folder, earlier, record)
         afresh = migration.starts_again(folder)
@@ -85,6 +90,25 @@ def claim(
             _delete(path, folder)
     if afresh:
         write_text(folder / run_files.RECORD, json.dumps(record, indent=2) + "\n")
+
+
+def _relabelled(
+    folder: Path, earlier: dict[str, Any], record: dict[str, Any], corrections: str | None
+) -> bool:
+    """Whether `corrections` are all that tells this run from the folder's."""
+    if not corrections or earlier["data"] == record["data"] or earlier["format"] != FORMAT:
+        return False
+    before = run_files.recorded_flags(folder).get("corrections")
+    for path in sources.matching(before) if before else ():
+        if not sources.includes(corrections, path):
+            raise InputError(
+                f"{folder} was trained with the corrections in {path} too. Name all the files with "
+                "a glob, as in --corrections='review*.xlsx', or pass --overwrite to drop those."
+            )
+    rest = [
+        {k: v for k, v in own["data"].items() if k not in _BY_LABELS} for own in (earlier, record)
+    ]
+    return earlier["settings"] == record["settings"] and rest[0] == rest[1]
 
 
 def _not_a_run(folder: Path, name: str) -> InputError:
@@ -132,6 +156,8 @@ def fingerprints(data: Dataset) -> dict[str, str]:
         "contexts": digest(data.contexts),
         "taxonomy paths": digest(data.paths),
         **({"listed classes": digest(data.descriptions)} if data.descriptions else {}),
+        **({"feature columns": digest(data.columns)} if data.columns else {}),
+        **({"partial labels": digest(data.partial_labels)} if data.partial_labels else {}),
         "edges": digest(links and links.edges),
         "interactions": digest(links and links.interactions, links and links.items),
     }

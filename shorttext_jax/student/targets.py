@@ -44,8 +44,8 @@ def soft_targets(
     unlabelled = data.rows(Split.UNLABELLED)
     own = data.query(np.concatenate([labelled, unlabelled]))
     pieces = _context_pieces(config, data, np.concatenate([labelled[familiar], unlabelled]))
-    # Ids let a graph model teach what it knows from a row's neighbours.
-    query = Query(own.texts + pieces, own.ids and own.ids + [""] * len(pieces))
+    # Ids and columns let the teacher go by what the student will not see.
+    query = own.followed_by(Query(pieces))
     taught = _ask(name, teacher, query, data.multi_label, workspace)
     taught["probabilities"][: len(labelled)] *= 1 - share
     others = (0, len(query.texts) - len(labelled)), (0, 0)

@@ -9,7 +9,7 @@ from shorttext_jax.util.settings import check_settings, setting
 if TYPE_CHECKING:
     from shorttext_jax.data.dataset import Dataset
 
-SideInput = Literal["context", "graph", "taxonomy"]
+SideInput = Literal["context", "columns", "graph", "taxonomy"]
 
 
 def inherited(name: str, default: Any, source: "type[ModelConfig] | None" = None) -> Any:

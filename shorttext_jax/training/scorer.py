@@ -63,6 +63,10 @@ class Scorer(Protocol):
         """Whether it can go by a word outside `known_words`: by its spelling, or an encoder."""
         return False
 
+    def reads_cells(self, query: Query) -> Bool[np.ndarray, " rows"]:
+        """Whether each row has a cell in `--feature_columns` that it can go by."""
+        return np.zeros(len(query.texts), bool)
+
     def with_noise(self, noise: Noise) -> Self:
         """A copy that disturbs its features as it scores, if the config `takes_noise`."""
         return dataclasses.replace(self, noise=noise)  # type: ignore[type-var]

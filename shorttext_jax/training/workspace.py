@@ -40,11 +40,21 @@ class Workspace:
     on_history: Callable[[list[dict[str, Any]]], None] | None = None
     shared: Path | None = None  # where several runs keep the stages that they have in common
     encoder: Any = None  # the run's, if it has been fetched
+    # From earlier runs: by an encoder's digest, and then by a text's exact key.
+    earlier_vectors: dict[str, dict[int, np.ndarray]] = dataclasses.field(default_factory=dict)
     _histories: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
 
     @property
     def history(self) -> list[dict[str, Any]]:
         return [record for records in self._histories.values() for record in records]
+
+    def take_vectors(self, run: Path) -> None:
+        """Those in that run's stages, so that the encoder reads only texts that are new."""
+        for path in sorted(run.glob("stages/*vectors_*_of_*.npz")):
+            with contextlib.suppress(*DAMAGE, KeyError):
+                parts = read_parts(path)
+                vectors = zip(parts["keys"].tolist(), parts["vectors"], strict=True)
+                self.earlier_vectors.setdefault(parts["encoder"][0], {}).update(vectors)
 
     def stage(self, name: str, compute: Callable[[], Parts], inputs: Sequence[Any] = ()) -> Parts:
         """The result of `compute`, which runs only if this folder does not hold it already.

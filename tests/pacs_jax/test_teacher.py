@@ -111,4 +111,7 @@ def test_pacs_takes_the_context_loss_alone_on_unlabelled_rows(rows, fit, monkeyp
 
     monkeypatch.setattr(Progress, "count_step", recorded)
     fit("pacs", table, settings={"epochs": 1, "unlabelled_context": on})
-    assert (counted["class"], counted["context"]) == (30, sum(rows.context[: 99 if on else 30] != ""))
+    assert (counted["class"], counted["context"]) == (
+        30,
+        sum(rows.context[: 99 if on else 30] != ""),
+    )

@@ -68,7 +68,8 @@ def read_delimited(
                 if quoted and not by_quotes:
                     cells = {role: _unquoted(column) for role, column in cells.items()}
                 cells = {role: unescaped(column) for role, column in cells.items()}
-                yield Batch(cells, range(done + 1, done + len(table) + 1), f"{path}, data row")
+                numbers = range(done + 1, done + len(table) + 1)
+                yield Batch(cells, numbers, f"{path}, data row", header.names)
                 done += len(table)
     except (csv.Error, _RowError):
         faults = as_lines, _first_fault(path, header, encoding, by_quotes)

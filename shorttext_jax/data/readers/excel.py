@@ -84,7 +84,7 @@ def read_excel(
     numbers = [index + 1 for index in kept]
     for role, at in found.items():
         cells[role] = _without_errors(cells[role], numbers, f"{origin}: {shown(header[at])}")
-    yield Batch(cells, numbers, f"{origin}, row")
+    yield Batch(cells, numbers, f"{origin}, row", header)
 
 
 def _sheets(content: bytes, path: Path, wanted: str) -> tuple[dict[str, Grid], dict[str, Any]]:

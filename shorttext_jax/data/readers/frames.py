@@ -25,7 +25,7 @@ def read_frame(frame: Any, columns: Sequence[Column], origin: str) -> Iterator[B
     for start in range(0, len(frame), BATCH_ROWS):
         end = min(start + BATCH_ROWS, len(frame))
         cells = {role: column[start:end] for role, column in whole.items()}
-        yield Batch(cells, range(start + 1, end + 1), f"{origin}, row")
+        yield Batch(cells, range(start + 1, end + 1), f"{origin}, row", [*map(str, header)])
 
 
 def column_cells(column: Any) -> pa.Array | list[Any]:

@@ -30,7 +30,8 @@ def read_parquet(path: Path, columns: Sequence[Column]) -> Iterator[Batch]:
                 cells = {
                     role: _named(_nested(batch, own), names[role]) for role, own in steps.items()
                 }
-                yield Batch(cells, range(done + 1, done + len(batch) + 1), f"{path}, row")
+                numbers = range(done + 1, done + len(batch) + 1)
+                yield Batch(cells, numbers, f"{path}, row", file.schema_arrow.names)
                 done += len(batch)
             if done != file.metadata.num_rows:
                 raise OSError("rows are missing")

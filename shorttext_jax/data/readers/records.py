@@ -88,7 +88,9 @@ def batches(
         if not rows:
             break
         cells = {role: [row.get(role) for row in rows] for role in set().union(*rows)}
-        yield Batch(cells, numbers, f"{origin}, {unit}")
+        yield Batch(
+            cells, numbers, f"{origin}, {unit}", [*map(str, itertools.chain(*keys_by_header))]
+        )
     if first is not None:
         roles = set().union(*keys_by_header.values())
         every_key = dict.fromkeys(map(str, itertools.chain(*keys_by_header, _flattened(first))))

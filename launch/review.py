@@ -1,0 +1,82 @@
+"""Writes the rows most worth a person's time: likely wrong labels, and rows to label next."""
+
+import collections
+import os
+import sys
+from pathlib import Path
+
+from launch import inputs
+from launch.cli import Command, Flag, Given
+from shorttext_jax.util.errors import InputError
+
+
+def review(given: Given) -> None:
+    from shorttext_jax.data import write
+    from shorttext_jax.data.columns import counted, folded
+    from shorttext_jax.data.corrections import REASONS, corrected, review_name
+    from shorttext_jax.data.load import links_of
+    from shorttext_jax.runs.model_folder import load_model, with_trained_rows
+    from shorttext_jax.runs.review import Review, read_all_columns
+    from shorttext_jax.runs.run_files import corrections_of, run_of
+    from shorttext_jax.training.workspace import Workspace
+
+    folder, output = Path(given["workdir"]), given["output"]
+    inputs.check_output(given, output)
+    write.check_extension(output)
+    if os.path.lexists(output) and not given.get("overwrite"):
+        raise InputError(
+            f"{output} exists, and may hold someone's labels. Choose another --output, or pass "
+            "--overwrite."
+        )
+    model = with_trained_rows(load_model(folder), folder)
+    wanted = Review(model, given.get("rows", Review.rows), given.get("reason", ""))
+    options = inputs.options_for(given, model, given["data"])
+    sources = {"edges": "", "interactions": ""} | inputs.graph_sources(given, model.config)
+    table, checked = read_all_columns(given["data"], options), list[int]()
+    if corrections := given.get("corrections", corrections_of(run_of(folder), given["data"])):
+        write.check_output(output, [corrections])
+        table, checked, _ = corrected(table, corrections, options, model.classes)
+        print(f"Took {counted(len(checked), 'label')} from {corrections}.", file=sys.stderr)
+    workspace = Workspace()
+    workspace.take_vectors(run_of(folder))
+    found, _, classes = wanted.of(
+        table, options, links_of(table, options, **sources), workspace, checked
+    )
+
+    names = {folded(name): name for name in found.column_names}
+    if column := names.get(folded(review_name(options.label_column))):
+        write.write_choices(found, output, column, classes)
+    else:
+        write.write_table(found, output)
+    counts = collections.Counter(found["reason"].to_pylist())
+    kinds = ", ".join(f"{counts[reason]:,} {reason}" for reason in REASONS)
+    print(f"Wrote {counted(len(found), 'row')} to {output}: {kinds}.", file=sys.stderr)
+    if len(found):
+        print("Edit their labels, and give the file to train as --corrections.", file=sys.stderr)
+
+
+COMMAND = Command(
+    "review",
+    "Writes the labelled rows of --data that are likely wrong, and the unlabelled ones that would "
+    "teach the most. Edit their labels, and give the file to train as --corrections.",
+    {
+        "Files": [
+            inputs.SAVED_MODEL,
+            *inputs.SOURCES,
+            Flag("corrections", str, "Earlier reviews; by default, the run's.", is_path=True),
+            Flag("output", str, "The file to write. An xlsx lists the classes.", True, True),
+            Flag("overwrite", bool, "Replace that file, if there is one."),
+        ],
+        "What to write": [
+            Flag("rows", int, "The most rows in all, half of each kind if there are enough. [100]"),
+            Flag("reason", str, "Keep one kind: likely_wrong or informative."),
+        ],
+        "Reading, by default as in training": inputs.options_as_trained(
+            *inputs.READING, *inputs.LABELS
+        ),
+    },
+    review,
+)
+
+if __name__ == "__main__":
+    sys.exit(COMMAND.main())

@@ -1,0 +1,181 @@
+"""The expert that reads `--feature_columns`: naive Bayes on each, with a weight of its own."""
+
+import dataclasses
+import functools
+import itertools
+from typing import ClassVar, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
+
+from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.data.links import renumbered
+from shorttext_jax.data.numbers import decimal_mark, read_number, unit
+from shorttext_jax.data.tree import Level
+from shorttext_jax.experts.config import PlusConfig
+from shorttext_jax.experts.expert import Evidence, Expert, Fold, Scores, class_paths
+from shorttext_jax.experts.rows import Rows
+from shorttext_jax.text.tokens import tokenize
+from shorttext_jax.util.characters import normalize
+from shorttext_jax.util.storage import Parts, fields_from_parts, from_parts, ungroup
+
+_NUMERIC_SHARE = 0.8  # of a column's filled cells; the others, such as "n/a", are categories
+_QUANTILES, _BIN_WIDTHS = 64, (4, 16)  # in quantiles
+_LONGEST_CELL = 300  # characters
+_HASHES = 2**31 - 1
+_SMOOTHING = 3.0  # rows that are taken to have each value, in the classes' own shares
+
+
+@dataclasses.dataclass(frozen=True)
+class Counts:
+    """How often each feature of a cell came with each class."""
+
+    hashes: Int[np.ndarray, " features"]  # sorted
+    counts: sparse.csr_array  # features × classes
+
+    @classmethod
+    def fit(cls, features: list[list[str]], labels: sparse.csr_array) -> Self:
+        hashed = _hashed(features)
+        hashes = np.unique(hashed.indices)
+        return cls(hashes, sparse.csr_array(_restricted(hashed, hashes).T @ labels))
+
+    def with_earlier(self, earlier: "Counts", columns: Int[np.ndarray, " _classes"]) -> "Counts":
+        hashes, classes = np.union1d(self.hashes, earlier.hashes), self.counts.shape[1]
+        new, old = (
+            renumbered(own.counts, hashes.searchsorted(own.hashes), places, (len(hashes), classes))
+            for own, places in ((self, np.arange(classes)), (earlier, columns))
+        )
+        return Counts(hashes, new + old)
+
+    def log_ratios(
+        self,
+        features: list[list[str]],
+        sizes: Float[np.ndarray, " classes"],
+        groups: sparse.csr_array,
+    ) -> Scores:
+        """The mean over a cell's features of log P(group | feature) / P(group), for each class."""
+        present = _restricted(_hashed(features), self.hashes)
+        used = np.unique(present.indices)
+        counts, shares = self.counts[used], (sizes + 0.5) @ groups / np.sum(sizes + 0.5)
+        ratios = sparse.csr_array(counts @ groups)
+        ratios.data = np.log1p(ratios.data / (_SMOOTHING * shares[ratios.indices]))
+        present, totals = present[:, used], np.log1p(counts.sum(axis=1) / _SMOOTHING)
+        sums = (present @ ratios).toarray() - (present @ totals)[:, None]
+        return (sums / np.maximum(present.sum(axis=1), 1)[:, None] @ groups.T).astype(np.float32)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """Turns a column's cells into features."""
+
+    quantiles: Float[np.ndarray, " _quantiles"]  # none, unless the column holds numbers
+    decimal_comma: bool
+
+    @classmethod
+    def fit(cls, cells: list[str]) -> Self:
+        filled, mark = list(filter(None, cells)), decimal_mark(set(cells))
+        read = {cell: read_number(cell, mark) for cell in set(filled)}
+        numbers = np.array([read[cell] for cell in filled if read[cell] == read[cell]])
+        # With several units, as in "500 g" and "1 kg", the numbers do not compare.
+        numeric = len(numbers) > _NUMERIC_SHARE * len(filled) and len({*map(unit, read)} - {""}) < 2
+        shares = np.arange(1, _QUANTILES) / _QUANTILES
+        return cls(np.quantile(numbers, shares) if numeric else np.zeros(0), mark == ",")
+
+    def features(self, cells: list[str]) -> dict[str, list[list[str]]]:
+        """Each cell's `value`, and its `parts`: a text's words, or a number's ranges."""
+        read = list(map(functools.cache(self._read), cells))
+        return {"value": [own[:1] for own in read], "parts": [own[1:] for own in read]}
+
+    def _read(self, cell: str) -> list[str]:
+        number = read_number(cell, ".,"[self.decimal_comma]) if len(self.quantiles) else np.nan
+        if np.isnan(number):
+            words = tokenize(cell[:_LONGEST_CELL])
+            value = " ".join(normalize(cell).split())
+            return [value, *(words if not len(self.quantiles) else ())] if value else []
+        rank = int(self.quantiles.searchsorted(number))
+        bins = itertools.product(_BIN_WIDTHS, (0, 0.5))
+        return [f"{number:.12g}", *(f"{w} {s} {int(rank / w + s)}" for w, s in bins)]
+
+
+@dataclasses.dataclass(frozen=True)
+class ColumnModel:
+    reader: Reader
+    value: Counts
+    of_parts: Counts
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns(Expert):
+    """All of its evidence is zero for a cell that is empty, or that is new in every way."""
+
+    name: ClassVar[str] = "columns"
+
+    names: list[str]
+    models: dict[str, ColumnModel]  # by their place among `names`
+    sizes: Float[np.ndarray, " classes"]
+    parents: sparse.csr_array | None  # classes × parents
+
+    @property
+    def weights(self) -> dict[str, float]:  # type: ignore[override]
+        kinds = itertools.product(self.names, ("value", "parts"), self._groups)
+        return {f"{name}/{kind}{level}": 0.1 for name, kind, level in kinds}
+
+    @classmethod
+    def suits(cls, config: PlusConfig, data: Dataset) -> bool:
+        return bool(data.columns)
+
+    @classmethod
+    def fit(cls, fold: Fold) -> Self:
+        rows, earlier = len(fold.training), fold.earlier.get(cls.name)
+        labels = sparse.csr_array(fold.labels[:rows].multiply(fold.weights[:rows, None]))
+        sizes, models, before = labels.sum(axis=0), {}, {}
+        if earlier:
+            sizes[fold.columns] += earlier.sizes
+            before = dict(zip(earlier.names, earlier.models.values(), strict=True))
+        for place, (name, cells) in enumerate(fold.data.columns.items()):
+            old = before.get(name)
+            reader = old.reader if old else Reader.fit(cells)
+            features = reader.features([cells[row] for row in fold.training])
+            value, parts = (Counts.fit(own, labels) for own in features.values())
+            if old:
+                value = value.with_earlier(old.value, fold.columns)
+                parts = parts.with_earlier(old.of_parts, fold.columns)
+            models[str(place)] = ColumnModel(reader, value, parts)
+        levels = Level.all_of(fold.data.classes, class_paths(fold.data))
+        shares = fold.config.label_sharing and len(levels) > 1
+        return cls(list(fold.data.columns), models, sizes, levels[-2].members if shares else None)
+
+    @classmethod
+    def from_parts(cls, parts: Parts) -> Self:
+        places = map(str, range(len(parts["names"])))
+        models = {n: from_parts(ColumnModel, ungroup(f"models/{n}", parts)) for n in places}
+        return fields_from_parts(cls, parts, models=models)
+
+    def score(self, rows: Rows) -> Evidence:
+        evidence = {}
+        for name, model in zip(self.names, self.models.values(), strict=True):
+            features = model.reader.features(rows.query.cells(name))
+            for kind, counts in (("value", model.value), ("parts", model.of_parts)):
+                for level, groups in self._groups.items():
+                    ratios = counts.log_ratios(features[kind], self.sizes, groups)
+                    evidence[f"{name}/{kind}{level}"] = ratios
+        return evidence
+
+    @functools.cached_property
+    def _groups(self) -> dict[str, sparse.csr_array]:
+        groups = {"": sparse.eye_array(len(self.sizes), dtype=np.float32, format="csr")}
+        return groups if self.parents is None else groups | {"_by_parent": self.parents}
+
+
+def _hashed(features: list[list[str]]) -> sparse.csr_array:
+    hasher = FeatureHasher(_HASHES, input_type="string", alternate_sign=False, dtype=np.float32)
+    return sparse.csr_array(hasher.transform([*features, []]))[:-1].sign()
+
+
+def _restricted(hashed: sparse.csr_array, hashes: np.ndarray) -> sparse.csr_array:
+    rows, found = hashed.nonzero()
+    kept = np.isin(found, hashes)
+    entries = np.ones(kept.sum(), np.float32), (rows[kept], hashes.searchsorted(found[kept]))
+    return sparse.csr_array(entries, (hashed.shape[0], len(hashes)))

@@ -1,0 +1,101 @@
+"""`--back_off`: a row that is in doubt among classes gets the node above them."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from shorttext_jax.data.dataset import Query
+from shorttext_jax.data.tree import Level, Path, own_path, path_key, written
+from shorttext_jax.evaluation.metrics import Metrics
+from shorttext_jax.evaluation.ranking import Ranking
+from shorttext_jax.inference.classifier import Classifier, check_thresholds
+from shorttext_jax.inference.nodes import deepest, likeliest_nodes
+from shorttext_jax.util.blocks import ScoreBlocks
+from shorttext_jax.util.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Answers:
+    paths: list[Path]  # () where no node is sure enough
+    probabilities: np.ndarray  # of those nodes, or else of the likeliest class
+    is_class: np.ndarray
+    ranking: Ranking  # of the classes
+
+    def labels(self) -> list[str | None]:
+        return [written(path) or None for path in self.paths]
+
+
+@dataclasses.dataclass(frozen=True)
+class BackOff:
+    model: Classifier
+    least: float
+
+    @classmethod
+    def of(cls, model: Classifier, threshold: float | None, target_precision: float | None) -> Self:
+        check_thresholds(threshold, target_precision)
+        if model.multi_label:
+            raise InputError("--back_off gives one node a row, and this model has several labels.")
+        if not model.levels:
+            raise InputError(
+                "--back_off needs a tree of classes. Train on labels such as 'A > B > C', or with "
+                "a label_path column."
+            )
+        if threshold is not None:
+            return cls(model, threshold)
+        if target_precision is None:
+            raise InputError("--back_off needs --threshold or --target_precision.")
+        if model.node_record is None:
+            raise InputError(
+                "With --back_off, --target_precision needs held-out rows' answers at each depth, "
+                "and this model has none. Use --threshold, or train again with validation rows."
+            )
+        return cls(model, model.node_record.threshold_for(target_precision))
+
+    def answers(self, query: Query, top_k: int = 1, on_rows: Callable[[int], Any] = int) -> Answers:
+        levels, nothing = self.model.levels, np.zeros((0, len(self.model.classes)))
+        found = []
+
+        def blocks() -> ScoreBlocks:
+            for logits in self.model.logits(query, on_rows) if query.texts else [nothing]:
+                found.append(likeliest_nodes(levels, logits))
+                yield logits
+
+        ranking = Ranking.of(blocks(), False, top_k)
+        nodes, chances = map(np.concatenate, zip(*found, strict=True))
+        depths, rows = deepest(chances, self.least), np.arange(len(nodes))
+        pairs = zip(depths.tolist(), nodes[rows, depths].tolist(), strict=True)
+        paths = [levels[depth].nodes[node] if depth >= 0 else () for depth, node in pairs]
+        chances = np.where(depths >= 0, chances[rows, depths], ranking.probabilities[:, 0])
+        return Answers(paths, chances, depths == len(levels) - 1, ranking)
+
+    def table(self, query: Query, answers: Answers, top_k: int = 1) -> pa.Table:
+        """As the model's own. `label_2` and the rest are still classes."""
+        table = self.model.table(query, answers.ranking, top_k)
+        own = {
+            "label": pa.array(answers.labels(), pa.string()),
+            "probability": answers.probabilities,
+        }
+        return pa.table({name: own.get(name, table[name]) for name in table.column_names})
+
+    def measure(self, query: Query, labels: list[list[str] | None]) -> Metrics:
+        """Over the rows that have labels. An answer is right if the row's class lies below it."""
+        answers, paths = self.answers(query), _paths(self.model.classes, self.model.levels[-1])
+        rows = [row for row, own in enumerate(labels) if own is not None]
+        right = [
+            any(
+                path_key(paths.get(name) or own_path(name))[: len(path)] == path_key(path)
+                for name in labels[row] or ()
+            )
+            for row in rows
+            if (path := answers.paths[row])
+        ]
+        metrics = {"threshold": self.least, "coverage": len(right) / len(rows)}
+        metrics["leaf_coverage"] = float(answers.is_class[rows].mean())
+        return metrics | ({"precision": float(np.mean(right))} if right else {})
+
+
+def _paths(classes: list[str], last: Level) -> dict[str, Path]:
+    return {name: last.nodes[node] for name, node in zip(classes, last.of_class, strict=True)}

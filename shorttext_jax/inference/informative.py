@@ -1,0 +1,70 @@
+"""The unlabelled rows whose labels would teach the most."""
+
+import dataclasses
+import heapq
+
+import numpy as np
+from jaxtyping import Float
+
+from shorttext_jax.data.dataset import Dataset, Query
+from shorttext_jax.experts.rows import Rows
+from shorttext_jax.experts.stack import Stack
+from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.inference.wrong_labels import Suggestion
+from shorttext_jax.text.topic_vectors import Vectors, unit_length
+from shorttext_jax.training.workspace import Workspace
+
+_MOST_ROWS = 6000  # unlabelled ones that are compared
+_NEAR_DUPLICATE = 0.95  # a cosine
+
+
+def informative(
+    model: Classifier, data: Dataset, query: Query, workspace: Workspace, count: int
+) -> list[Suggestion]:
+    """Each in turn is the most like the rows in doubt that no earlier one is like."""
+    stack = model.scorer
+    assert isinstance(stack, Stack)
+    if not len(rows := data.distinct_unlabelled(_MOST_ROWS, model.config.seed)):
+        return []
+    features, query = dataclasses.replace(stack.features, embedded={}), query.take(rows)
+    if features.encoder:
+        vectors = features.remember(query.texts, workspace)
+    else:
+        vectors = Rows(query, features).word_means
+    model = dataclasses.replace(model, scorer=dataclasses.replace(stack, features=features))
+    ranking = model.rank(query, 2)
+    chances, best = ranking.probabilities, ranking.classes[:, 0]
+    if model.multi_label:
+        doubt = 1 - np.abs(2 * chances - 1).min(axis=1)
+    else:
+        doubt = chances[:, 1] / chances[:, 0]
+    labelled = dict(zip(data.classes, data.labels.sum(axis=0), strict=False))
+    sizes = np.array([labelled[name] for name in model.classes])
+    picked = covering(vectors, doubt / np.sqrt(1 + sizes[best]), count)
+    given = model.chosen(ranking)
+    return [
+        Suggestion(
+            int(rows[at]),
+            [model.classes[label] for label in ranking.classes[at, given[at]]],
+            float(chances[at, 0]),
+        )
+        for at in picked
+    ]
+
+
+def covering(vectors: Vectors, worth: Float[np.ndarray, " _texts"], count: int) -> list[int]:
+    """Greedy facility location. A row is covered as far as it is like its nearest picked one."""
+    centred = unit_length(vectors - vectors.mean(axis=0))
+    likeness, covered = (centred @ centred.T).clip(0) ** 2, np.zeros(len(vectors), np.float32)
+    # Gains only fall, so only the one at the top has to be brought up to date.
+    gains = sorted(zip((-likeness @ worth).tolist(), range(len(vectors)), strict=True))
+    picked: list[int] = []
+    while gains and len(picked) < count:
+        _, row = heapq.heappop(gains)
+        gain = -float((likeness[row] - covered).clip(0) @ worth)
+        if gains and gain > gains[0][0]:
+            heapq.heappush(gains, (gain, row))
+        elif not (vectors[picked] @ vectors[row] >= _NEAR_DUPLICATE).any():
+            picked.append(row)
+            covered = np.maximum(covered, likeness[row])
+    return picked

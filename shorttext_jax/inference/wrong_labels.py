@@ -1,0 +1,101 @@
+"""Labels that the evidence contradicts, from models that have not seen their rows."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from shorttext_jax.data.carry_over import with_graph
+from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.evaluation.ranking import probabilities
+from shorttext_jax.experts.stack import Stack
+from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.training.workspace import Workspace
+
+_LEAST_ODDS = 4.0  # of the suggestion against the given label
+
+
+class Suggestion(NamedTuple):
+    row: int
+    labels: list[str]
+    probability: float
+
+
+Scored = tuple[Int[np.ndarray, " rows"], Float[np.ndarray, "rows classes"], list[str]]
+
+
+def likely_wrong(
+    model: Classifier, data: Dataset, query: Query, workspace: Workspace
+) -> list[Suggestion]:
+    """Of `data`'s labelled rows, the most contradicted first. `query` has the same rows."""
+    rows = data.rows(Split.TRAIN)
+    seen = model.trained_on(data.query(rows)) | (model.trained is None)
+    column, found = {name: number for number, name in enumerate(data.classes)}, []
+    scored = (
+        _by_model(model, query, rows[~seen]),
+        _out_of_fold(model, data, query, rows[seen], workspace),
+    )
+    for own, chances, classes in (block for blocks in scored for block in blocks):
+        truth = data.labels[own][:, [column[name] for name in classes]].toarray()
+        known = truth.sum(axis=1) == data.labels[own].sum(axis=1)
+        judge = _against_each if data.multi_label else _against_best
+        for row, against, suggested, chance in zip(
+            own[known], *judge(chances[known], truth[known]), strict=True
+        ):
+            if against > 0:
+                labels = [classes[label] for label in np.flatnonzero(suggested)]
+                found.append((-against, Suggestion(int(row), labels, float(chance))))
+    return [suggestion for _, suggestion in sorted(found)]
+
+
+def _against_best(
+    chances: Float[np.ndarray, "rows classes"], truth: Bool[np.ndarray, "rows classes"]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A label is in doubt if it is far behind the best class, and less likely than a guess."""
+    given, best = (chances * truth).sum(axis=1).clip(1e-300), chances.max(axis=1)
+    doubted = (best >= _LEAST_ODDS * given) & (given < 1 / chances.shape[1])
+    suggested = np.arange(chances.shape[1]) == chances.argmax(axis=1)[:, None]
+    return doubted * np.log(best / given), suggested, best
+
+
+def _against_each(
+    chances: Float[np.ndarray, "rows classes"], truth: Bool[np.ndarray, "rows classes"]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With several labels a row, each class is a yes or no of its own."""
+    wrong = np.abs(chances - truth)
+    doubted = wrong >= _LEAST_ODDS / (1 + _LEAST_ODDS)
+    return (doubted * wrong).max(axis=1), truth ^ doubted, wrong.max(axis=1)
+
+
+def _by_model(model: Classifier, query: Query, rows: np.ndarray) -> Iterator[Scored]:
+    for logits in model.logits(query.take(rows)):
+        own, rows = rows[: len(logits)], rows[len(logits) :]
+        yield own, probabilities(logits, model.multi_label), model.classes
+
+
+def _out_of_fold(
+    model: Classifier, data: Dataset, query: Query, rows: np.ndarray, workspace: Workspace
+) -> Iterator[Scored]:
+    """The model has learnt these rows' labels, so its experts are fitted again on folds of them."""
+    stack, count = model.scorer, len(data.texts)
+    assert isinstance(stack, Stack)
+    if len(np.unique(data.labels[rows].indices)) < 2:
+        return
+    config, encoder = dataclasses.replace(stack.config, fine_tune_layers=0), stack.features.encoder
+    if stack.config.fine_tune_layers:  # that encoder has learnt them too
+        encoder = Stack.fetch(config)
+    split = np.full(count, Split.TEST, np.int8)
+    split[rows] = Split.TRAIN
+    data = dataclasses.replace(data, split=split, partial_labels=None)
+    if remembered := stack.remembered(model.classes, model.multi_label):
+        data = with_graph(data, remembered, query.links)
+    data, sizes = data.for_training(), data.labels[data.rows(Split.TRAIN)].sum(axis=0)
+    for fold, unseen in stack.out_of_fold(config, data, workspace, encoder):
+        # Nothing can speak for a class that has no row outside the fold.
+        lone = sizes == data.labels[unseen].sum(axis=0)
+        own = unseen[(unseen < count) & (data.labels[unseen] @ lone == 0)]
+        for logits in fold.scores(data.query(own)):
+            block, own = own[: len(logits)], own[len(logits) :]
+            yield block, probabilities(logits, data.multi_label), data.classes

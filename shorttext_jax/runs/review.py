@@ -1,0 +1,149 @@
+"""A review: the rows most worth a person's time, as a table that `--corrections` reads back."""
+
+import dataclasses
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+
+from shorttext_jax.data.assemble import assemble
+from shorttext_jax.data.class_list import ClassList
+from shorttext_jax.data.columns import Column, Kind, folded
+from shorttext_jax.data.corrections import (
+    ADDED,
+    INFORMATIVE,
+    LIKELY_WRONG,
+    REASONS,
+    review_columns,
+    review_name,
+)
+from shorttext_jax.data.dataset import LinkTables, Query
+from shorttext_jax.data.formats import MARK, NEW_ROWS
+from shorttext_jax.data.load import read_data
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.rows import Rows, merge_rows
+from shorttext_jax.data.stream import KEPT
+from shorttext_jax.data.tables import Table
+from shorttext_jax.experts.stack import Stack
+from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.inference.informative import informative
+from shorttext_jax.inference.wrong_labels import likely_wrong
+from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True)
+class Review:
+    model: Classifier
+    rows: int = 100
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model.scorer, Stack):
+            name = self.model.config.name
+            raise InputError(
+                f"review needs a _plus model, which train gives by default; not {name}."
+            )
+        if self.rows < 1:
+            raise InputError(f"--rows must be at least 1, not {self.rows}.")
+        if folded(self.reason) not in ("", *REASONS):
+            raise InputError(
+                f"--reason must be {' or '.join(map(repr, REASONS))}, not {self.reason!r}."
+            )
+
+    def of(
+        self,
+        table: Table,
+        options: DataOptions,
+        links: LinkTables | None,
+        workspace: Workspace,
+        checked: Collection[int] = (),
+    ) -> tuple[pa.Table, np.ndarray, list[str]]:
+        """The review, each of its rows' line in `table`, and the classes to choose from.
+
+        A person has confirmed the labels of the `checked` lines.
+        """
+        model = self.model
+        multi_label = options.multi_label or model.multi_label
+        options = dataclasses.replace(
+            options, multi_label=multi_label, validation_share=0, test_share=0
+        )
+        paths = dict(zip(model.classes, model.taxonomy or (), strict=False))
+        listed = ClassList(dict.fromkeys(model.classes, ""), paths)
+        data, _ = assemble(table, options, None, model.classes, listed)
+        if data.multi_label != model.multi_label:
+            raise InputError(f"The model gives one label a row, and {table.origin} has several.")
+        rows = merge_rows(table, options, [], model.classes)
+        query = model.scorer.placed(Query(data.texts, data.ids, links, data.columns))
+
+        wrong, new = [], []
+        if folded(self.reason) != INFORMATIVE:
+            confirmed = set(rows.row_of_line[list(checked)].tolist())
+            wrong = [
+                s for s in likely_wrong(model, data, query, workspace) if s.row not in confirmed
+            ]
+        if folded(self.reason) != LIKELY_WRONG:
+            new = informative(
+                model, data, query, workspace, self.rows - min(len(wrong), self.rows // 2)
+            )
+        wrong = wrong[: self.rows - len(new)]
+
+        found = wrong + new
+        chosen, suggested = np.array([own.row for own in found], int), [own.labels for own in found]
+        added = (
+            pa.array([LIKELY_WRONG] * len(wrong) + [INFORMATIVE] * len(new), pa.string()),
+            _label_cells(suggested, multi_label),
+            pa.array([round(own.probability, 3) for own in found], pa.float64()),
+        )
+        columns = _input_columns(table, options, rows, chosen) | dict(
+            zip(ADDED, added, strict=True)
+        )
+        return pa.table(columns), rows.first_line[chosen], data.classes
+
+
+def read_all_columns(source: str, options: DataOptions) -> Table:
+    """With every column that has a name of its own, beside those that a model reads."""
+    roles = *NEW_ROWS, "label"
+    table = read_data(source, options, roles, needs_labels=False)
+    keys = [folded(name) for name in table.header]
+    taken = {"", *(folded(own.name) for own in review_columns(options) if own.role in table)}
+    kept = [
+        Column(KEPT + name, name, Kind.CELL)
+        for name, key in zip(table.header, keys, strict=True)
+        if keys.count(key) == 1 and not {key, folded(review_name(name))} & taken
+    ]
+    if options.format or not kept:
+        return table
+    return read_data(source, options, roles, kept, needs_labels=False)
+
+
+def _input_columns(
+    table: Table, options: DataOptions, rows: Rows, chosen: np.ndarray
+) -> dict[str, pa.Array]:
+    """In the file's order and spelling, with the labels as they now stand."""
+    labels, lines = rows.label_lists(options.multi_label), rows.first_line[chosen]
+    labels, found = [labels[row] for row in chosen], {}
+    for column in review_columns(options):
+        if column.role == "label":
+            found[column.name] = _label_cells(labels, options.multi_label)
+        elif column.role.startswith(MARK):
+            marks = [
+                own if own is None else int(column.role.removeprefix(MARK) in own) for own in labels
+            ]
+            found[column.name] = pa.array(marks, pa.int8())
+        elif column.role == "text":
+            found[column.name] = pa.array([rows.texts[row] for row in chosen], pa.string())
+        elif column.role in table:
+            found[column.name] = table.columns[column.role].take(lines)
+    for role in table.columns.column_names:
+        if role.startswith(KEPT):
+            found[review_name(role.removeprefix(KEPT))] = table.columns[role].take(lines)
+    spellings = {folded(name): name for name in map(review_name, table.header)}
+    by_key = {folded(name): (spellings.get(folded(name), name), own) for name, own in found.items()}
+    return dict(by_key[key] for key in spellings | by_key if key in by_key)
+
+
+def _label_cells(labels: list, multi_label: bool) -> pa.Array:
+    if multi_label:
+        return pa.array(labels, pa.list_(pa.string()))
+    return pa.array([own and own[0] for own in labels], pa.string())

@@ -1,0 +1,162 @@
+import shutil
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import shorttext_jax
+from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.inference.informative import covering
+from shorttext_jax.text.topic_vectors import unit_length
+from tests.tiny_bert import TOPICS
+
+pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
+
+WRONG = ["003", "040", "077"]
+
+
+@pytest.fixture(scope="module")
+def noisy(rows):
+    """Three wrong labels, and forty rows with none."""
+    labels = rows.label.where(~rows.id.isin(WRONG), rows.label.shift())[:110]
+    table = rows[["id", "text"]].assign(label=labels, note="=1+1", reason="kept")
+    return table.assign(text=table.text + " " + table.id)
+
+
+@pytest.fixture
+def run(noisy, edges, launch, tmp_path, monkeypatch):
+    """Runs a command on that file, in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+    noisy.to_csv("rows.csv", index=False)
+    edges.to_csv("edges.csv", index=False)
+
+    def command(name, *flags, status=0):
+        flags = ["--encoder=none", "--embedding_size=12"] * (name == "train") + [*flags]
+        found, _, messages = launch(name, "--data=rows.csv", "--workdir=run", *flags)
+        assert found == status, messages
+        return messages
+
+    return command
+
+
+@pytest.mark.parametrize("graph", [[], ["--edges=edges.csv"]])
+def test_a_review_goes_to_a_spreadsheet_and_back(graph, run, rows, noisy, tmp_path):
+    run("train", *graph)
+    run("review", "--output=review.xlsx", "--rows=10")
+    found, truth = pd.read_excel("review.xlsx", dtype=str, engine="openpyxl"), rows.set_index("id").label
+    added = ["reason", "suggested_label", "probability"]
+    assert list(found) == ["id", "text", "label", "note", "input_reason", *added]
+    assert found.reason.tolist() == ["likely wrong"] * 3 + ["informative"] * 7
+    assert sorted(found.id[:3]) == WRONG
+    assert found.suggested_label[:3].tolist() == truth[found.id[:3]].tolist()
+    assert set(found.id[3:]) <= set(noisy.id[noisy.label.isna()])
+
+    book = openpyxl.load_workbook("review.xlsx")
+    sheet, before = book.active, (tmp_path / "rows.csv").read_bytes()
+    (rule,) = sheet.data_validations.dataValidation
+    name, cells = rule.formula1.split("!")
+    assert (str(rule.sqref), sheet["D2"].data_type) == ("C2:C11", "s")
+    assert [cell.value for (cell,) in book[name][cells.replace("$", "")]] == sorted(TOPICS)
+    for row in range(2, 9):
+        sheet.cell(row, 3, truth[sheet.cell(row, 1).value])
+    book.save("review.xlsx")
+    assert "7 labels changed or added" in run("train", *graph, "--corrections=review.xlsx")
+    assert (tmp_path / "rows.csv").read_bytes() == before
+
+    assert "input of the run" in run("review", "--output=review.xlsx", "--overwrite", status=2)
+    run("review", "--output=review2.csv")
+    again = pd.read_csv("review2.csv", dtype=str)
+    assert set(again.reason) == {"informative"}
+    assert not set(again.id) & set(found.id[:7])
+    again.assign(label=truth[again.id].to_numpy()).to_csv("review2.csv", index=False)
+    assert "review.xlsx too" in run("train", *graph, "--corrections=review2.csv", status=2)
+    assert f"{7 + len(again)} labels changed" in run("train", *graph, "--corrections=review*")
+
+
+def test_an_unedited_review_confirms_its_labels_and_is_never_replaced(run, tmp_path):
+    run("train")
+    run("review", "--output=review.csv", "--reason=likely wrong")
+    assert "may hold someone's labels" in run("review", "--output=review.csv", status=2)
+    assert "0 labels changed or added, 3 confirmed" in run("train", "--corrections=review.csv")
+    assert "0 likely wrong" in run("review", "--output=second.csv", "--reason=likely_wrong")
+
+
+def test_a_student_learns_the_corrected_labels(run, launch, tmp_path):
+    (tmp_path / "review.csv").write_text(f"id,text,label\n003,,{min(TOPICS)}\n")
+    run("train", "--corrections=review.csv")
+    flags = "--teacher=run", "--data=rows.csv", "--workdir=small", "--epochs=1"
+    assert "1 label" in launch("distill", *flags)[2].partition("Corrections:")[2]
+
+
+def test_it_works_from_a_run_with_no_labels(run, rows, topical, tmp_path):
+    rows[["text"]].to_csv("rows.csv", index=False)
+    (tmp_path / "classes.txt").write_text("\n".join(TOPICS))
+    flags = "--classes=classes.txt", f"--encoder={topical}"
+    run("train", *flags)
+    run("review", "--output=review.csv", "--rows=6")
+    found = pd.read_csv("review.csv")
+    labels = rows.drop_duplicates("text").set_index("text").label[found.text]
+    assert (list(found)[:2], set(labels)) == (["text", "label"], set(TOPICS))
+    found.assign(label=labels.to_numpy()).to_csv("review.csv", index=False)
+    assert "labels changed or added" in run("train", *flags, "--corrections=review.csv")
+
+
+def test_the_encoder_reads_only_new_texts_again(run, noisy, topical, monkeypatch, tmp_path):
+    flags = f"--encoder={topical}", "--corrections=review.csv"
+    noisy[110:115].assign(label=min(TOPICS)).to_csv("review.csv", index=False)
+    run("train", flags[0])
+    read, embed = [], BertEncoder.embed
+    monkeypatch.setattr(
+        BertEncoder, "embed", lambda self, texts: read.append(texts) or embed(self, texts)
+    )
+    run("review", "--output=other.csv")
+    run("train", *flags)
+    # The report's explanations embed a few rows, each with its words left out in turn.
+    assert len({text for texts in read for text in texts} & set(noisy.text[:110])) <= 4
+    shutil.move("run", "again")
+    run("train", *flags)
+    kept, fresh = (shorttext_jax.load(own).predict_proba(noisy.text) for own in ("again", "run"))
+    np.testing.assert_allclose(kept, fresh, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["pacs_plus", "gr_gcn_plus"])
+@pytest.mark.parametrize("several", [False, True])
+def test_in_python(name, several, noisy, edges, rows):
+    side = {"edges": edges} if "gcn" in name else {}
+    labels = [[own] if several and own else own for own in noisy.label.fillna("")]
+    model = shorttext_jax.create(name, encoder="none", embedding_size=12).fit(noisy, labels, **side)
+    found = model.review(noisy, labels, rows=8).to_pandas()
+    assert sorted(found.id[found.reason == "likely wrong"]) == WRONG
+    assert (len(found), noisy.id[found.row].tolist()) == (8, found.id.tolist())
+    found = found.assign(label=rows.label[found.row].to_numpy())
+    assert not len(model.fit(noisy, labels, corrections=found, **side).review(rows, rows.label))
+
+
+def test_columns_of_one_and_zero(run, noisy):
+    marks = pd.get_dummies(noisy.label, dtype="Int64").where(noisy.label.notna())
+    pd.concat([noisy[["text"]], marks], axis=1).to_csv("rows.csv", index=False)
+    flag = f"--label_columns={','.join(TOPICS)}"
+    run("train", flag)
+    run("review", "--output=review.xlsx", "--rows=8")
+    assert "0 labels changed or added, 3 confirmed" in run(
+        "train", flag, "--corrections=review.xlsx"
+    )
+
+
+def test_rows_are_picked_from_every_cluster_and_never_twice():
+    rng = np.random.default_rng(0)
+    clusters = np.repeat(np.arange(5), [200, 30, 30, 30, 30])
+    vectors = unit_length(np.eye(30)[clusters] + 0.12 * rng.normal(size=(320, 30)))
+    vectors[1:100] = vectors[0]
+    picked = covering(vectors, np.ones(320), 320)
+    assert set(clusters[picked[:6]]) == set(range(5))
+    assert np.sum(np.array(picked) < 100) == 1
+
+
+def test_what_cannot_be_reviewed(run, trained):
+    run("train")
+    assert "--reason must be" in run("review", "--output=r.csv", "--reason=odd", status=2)
+    assert "--rows must be" in run("review", "--output=r.csv", "--rows=0", status=2)
+    assert "also an input" in run("review", "--output=rows.csv", "--overwrite", status=2)
+    assert "_plus" in run("review", "--output=r.csv", f"--workdir={trained('student')}", status=2)

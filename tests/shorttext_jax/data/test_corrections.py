@@ -1,0 +1,87 @@
+import pandas as pd
+import pytest
+
+from shorttext_jax import InputError, InputWarning
+from shorttext_jax.data.corrections import corrected
+from shorttext_jax.data.formats import ROLES
+from shorttext_jax.data.load import read_data
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.rows import merge_rows
+
+ROWS = pd.DataFrame(
+    {
+        "id": ["007", "7", "c", "d"],
+        "text": ["one", "two", "three", "four"],
+        "label": ["a", "b", "", "a"],
+    }
+)
+
+
+def labels_after(review, rows=ROWS, **options):
+    options = DataOptions(**options)
+    review = pd.DataFrame(review) if isinstance(review, dict) else review
+    table = corrected(read_data(rows, options, ROLES), review, options).table
+    return ["|".join(own or "-") for own in merge_rows(table, options, []).label_lists(False)]
+
+
+def test_a_row_is_matched_by_its_id_or_else_by_its_text():
+    review = {
+        "id": ["007", "", "gone"],
+        "text": ["edited", " THREE", "four"],
+        "label": ["B ", "a", "b"],
+    }
+    assert labels_after(review) == ["b", "b", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("review", "message"),
+    [
+        ({"id": ["x"], "text": ["five"], "label": ["a"]}, "row 1 matches no row"),
+        ({"id": ["7"], "text": ["one"], "label": ["b"]}, "the text of another"),
+        ({"text": ["one", "One"], "label": ["a", "b"]}, "another label than a line above"),
+        ({"text": ["one"], "label": [["a", "b"]]}, "several labels"),
+        ({"text": ["one"], "suggested_label": ["b"]}, "no column 'label'"),
+    ],
+)
+def test_what_cannot_be_applied_is_an_error(review, message):
+    with pytest.raises(InputError, match=message):
+        labels_after(review)
+
+
+def test_an_empty_label_changes_nothing_unless_a_doubted_one_was_cleared():
+    review = {"text": ["one", "two"], "label": ["", ""], "reason": ["informative", "likely wrong"]}
+    assert labels_after(review) == ["a", "-", "-", "a"]
+
+
+@pytest.mark.parametrize(("label", "expected"), [("b", ["a", "b"]), ("a", ["a", "a"])])
+def test_a_copy_that_is_left_alone_does_not_change_the_other(label, expected):
+    rows = pd.DataFrame({"text": ["same", "same"], "label": ["a", "b"]})
+    review = {"text": ["same"], "label": [label], "reason": "likely wrong", "suggested_label": "a"}
+    assert labels_after(review, rows) == expected
+
+
+def test_other_columns_tell_copies_of_a_text_apart():
+    rows = pd.DataFrame(
+        {"text": ["x", "x", "y"], "label": ["a", "a", "b"], "brand": ["p", "q", ""]}
+    )
+    review = {"text": ["x"], "label": ["b"], "brand": ["q"]}
+    assert labels_after(review, rows, feature_columns="brand") == ["a", "b", "b"]
+
+
+def test_a_later_file_prevails(tmp_path):
+    for name, label in (("review", "a"), ("review2", "a"), ("review10", "b")):
+        (tmp_path / f"{name}.csv").write_text(f"text,label\nthree,{label}\n")
+    assert labels_after(tmp_path / "review*.csv")[2] == "b"
+
+
+def test_a_new_spelling_is_pointed_out():
+    with pytest.warns(InputWarning, match="Took 'aa'"):
+        labels_after({"text": ["one"], "label": ["aa"]})
+
+
+def test_several_labels_a_row():
+    rows = ROWS.assign(label=["a;b", "b", "", "a"])
+    review = {"text": ["one", "three"], "label": ["a", "a;b"]}
+    assert labels_after(review, rows, label_separator=";") == ["a", "b", "a|b", "a"]
+    rows = ROWS.assign(label=[["a", "b"], ["b"], None, []])
+    assert labels_after({"text": ["two"], "label": ["a|b"]}, rows) == ["a|b", "a|b", "-", "-"]
