@@ -16,6 +16,7 @@ from shorttext_jax.training.workspace import Workspace
 
 _MOST_ROWS = 6000  # unlabelled ones that are compared
 _NEAR_DUPLICATE = 0.95  # a cosine
+_SMALL_CLASS_POWER = 0.25  # a class with 16 times the rows counts half as much
 
 
 def informative(
@@ -37,10 +38,10 @@ def informative(
     if model.multi_label:
         doubt = 1 - np.abs(2 * chances - 1).min(axis=1)
     else:
-        doubt = chances[:, 1] / chances[:, 0]
+        doubt = 1 - (chances[:, 0] - chances[:, 1])
     labelled = dict(zip(data.classes, data.labels.sum(axis=0), strict=False))
     sizes = np.array([labelled[name] for name in model.classes])
-    picked = covering(vectors, doubt / np.sqrt(1 + sizes[best]), count)
+    picked = covering(vectors, np.sqrt(doubt) / (1 + sizes[best]) ** _SMALL_CLASS_POWER, count)
     given = model.chosen(ranking)
     return [
         Suggestion(

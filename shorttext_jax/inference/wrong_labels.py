@@ -57,7 +57,7 @@ def _against_best(
     given, best = (chances * truth).sum(axis=1).clip(1e-300), chances.max(axis=1)
     doubted = (best >= _LEAST_ODDS * given) & (given < 1 / chances.shape[1])
     suggested = np.arange(chances.shape[1]) == chances.argmax(axis=1)[:, None]
-    return doubted * np.log(best / given), suggested, best
+    return doubted * -np.log(given), suggested, best
 
 
 def _against_each(
