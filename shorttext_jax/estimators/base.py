@@ -310,6 +310,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
             key: as_texts([cell], str(key))
             for key, cell in ({} if columns is None else columns).items()
         }
+        if columns is None and (names := self._model.options.listed("feature_columns")):
+            raise InputError(f"Pass this row's cells, as in columns={dict.fromkeys(names, '')}.")
         row = pa.table(cells | {"text": as_texts([text], "text")})
         query = self._as_query(row, [""] if name is None else [name], links)
         found = explain(self._model, query)

@@ -44,7 +44,10 @@ def run(noisy, edges, launch, tmp_path, monkeypatch):
 def test_a_review_goes_to_a_spreadsheet_and_back(graph, run, rows, noisy, tmp_path):
     run("train", *graph)
     run("review", "--output=review.xlsx", "--rows=10")
-    found, truth = pd.read_excel("review.xlsx", dtype=str, engine="openpyxl"), rows.set_index("id").label
+    found, truth = (
+        pd.read_excel("review.xlsx", dtype=str, engine="openpyxl"),
+        rows.set_index("id").label,
+    )
     added = ["reason", "suggested_label", "probability"]
     assert list(found) == ["id", "text", "label", "note", "input_reason", *added]
     assert found.reason.tolist() == ["likely wrong"] * 3 + ["informative"] * 7

@@ -8,6 +8,7 @@ from shorttext_jax.data.dataset import Split
 from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.data.subset import take_subset
+from shorttext_jax.data.tree import taxonomy
 
 OPTIONS = DataOptions()
 NAMES = ["card_arrival", "Refunds, returns", "007"]
@@ -38,7 +39,10 @@ def test_descriptions_and_paths(tmp_path):
     content = "label,description,label_path\na,One  thing,X > a\nY > b,,\nA,Another,\n"
     found = read_classes(written(tmp_path, "c.csv", content), OPTIONS)
     assert found.descriptions == {"a": "One thing Another", "Y > b": ""}
-    assert found.paths == {"a": ("X", "a"), "Y > b": ("Y", "b")}
+    assert taxonomy(["a", "Y > b"], [found.paths.get(name, ()) for name in ("a", "Y > b")]) == [
+        ("X", "a"),
+        ("Y", "b"),
+    ]
     table = pd.DataFrame({"label": ["a", "b"], "description": ["One", None]})
     for source in (table, {"a": "One", "b": None}):
         assert read_classes(source, OPTIONS).descriptions == {"a": "One", "b": ""}

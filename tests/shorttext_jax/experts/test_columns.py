@@ -108,6 +108,8 @@ def test_explain_shows_what_emptying_each_cell_would_do(shop, launch):
     odds = np.log(whole / (1 - whole) * (1 - without) / without)
     assert brand.effect == pytest.approx(odds, abs=1e-3)
     assert odds > 1
+    with pytest.raises(InputError, match=r"columns=\{'brand': '', 'price': ''\}"):
+        model.explain(why.text)
     cells = "--cell=brand=Acme", f"--cell=price={row.price.item()}"
     assert launch("explain", f"--workdir={shop}", f"--text={why.text}", *cells)[1] == f"{why}\n"
 
