@@ -139,7 +139,7 @@ class Command:
         if positional:
             raise InputError(
                 f"Unexpected argument {positional[0]!r}. Write flags as --name=value, "
-                "and quote a value that holds a space."
+                "and quote a value that holds a space or a *."
             )
         given: Given = {name: values[name].value for name in known if values[name].present}
         for flag in known.values():

@@ -43,7 +43,8 @@ class Batch:
 
 
 def shown(value: str) -> str:
-    return repr(value if len(value) <= 60 else value[:57] + "...")
+    """A long one loses its middle, since a path differs at its end."""
+    return repr(value if len(value) <= 60 else f"{value[:24]}...{value[-33:]}")
 
 
 def listing(values: Iterable[str], most: int = 5) -> str:

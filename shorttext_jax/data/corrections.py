@@ -19,7 +19,7 @@ from shorttext_jax.data.load import with_marks_as_labels
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.data.tables import Table, feature_cells, read_table
-from shorttext_jax.data.tree import inner_nodes
+from shorttext_jax.data.tree import inner_nodes, own_path, path_key
 from shorttext_jax.util.errors import InputError, warn
 
 LIKELY_WRONG, INFORMATIVE = REASONS = "likely wrong", "informative"
@@ -30,7 +30,7 @@ Labels = list[list[str] | None]
 
 class Corrected(NamedTuple):
     table: Table
-    checked: list[int]  # the lines whose label a reviewed file gives
+    checked: list[int]  # the lines whose label a person has given or let stand
     changed: int
 
 
@@ -96,20 +96,41 @@ def _changes(
     if several and not options.multi_label:
         raise InputError(f"{review.origin} gives a row several labels. Pass --multi_label.")
     reasons, suggestions = (review.strings(role) or nothing for role in ADDED[:2])
-    found: dict[int, list[str] | None] = {}
+    if not options.exact_labels:
+        paths = _whole_paths({name for own in given for name in own or ()}, known, review.origin)
+        given = [own and [paths.get(name, name) for name in own] for own in given]
+    read: list[tuple[int, list[int]]] = []
+    unedited = []
     for row, lines in enumerate(finder.lines(review)):
         own, was_labelled = given[row], folded(reasons[row]) == LIKELY_WRONG
-        if own is None and not was_labelled:  # nobody has got to it
-            continue
-        # Copies of a text may disagree. The one that was left as it stood must not change the rest.
         took_suggestion = [label_key(suggestions[row])] == [*map(label_key, own or ())]
+        # Copies of a text may disagree. The one that was left as it stood must not change the rest.
         alike = [line for line in lines if labels[line] == own]
-        for line in alike if alike and was_labelled and not took_suggestion else lines:
-            if found.setdefault(line, own) != own:
-                raise InputError(
-                    f"{review.where(row)} gives a row another label than a line above does. Keep"
-                    " one of the two."
-                )
+        if was_labelled and alike and not took_suggestion:
+            unedited.append((row, alike))
+        elif was_labelled:  # an edit further down shows that those were read
+            read, unedited = [*read, *unedited, (row, lines)], []
+        elif own is not None:
+            read.append((row, lines))
+    found: dict[int, list[str] | None] = {}
+    for row, lines in read:
+        if any(found.setdefault(line, given[row]) != given[row] for line in lines):
+            raise InputError(
+                f"{review.where(row)} gives a row another label than a line above does. Keep one"
+                " of the two."
+            )
+    return found
+
+
+def _whole_paths(names: set[str], known: list[str], origin: str) -> dict[str, str]:
+    """People type `Green Tea` for `Drinks > Tea > Green Tea`."""
+    found, keys = {}, {name: path_key(own_path(name)) for name in known}
+    for name in sorted(names - set(known) - inner_nodes(list(names), known).keys()):
+        end = path_key(own_path(name))
+        whole = [own for own, key in keys.items() if key[-len(end) :] == end]
+        if len(whole) > 1:
+            raise InputError(f"In {origin}, {shown(name)} may be {listing(whole)}. Write which.")
+        found[name] = whole[0] if whole else name
     return found
 
 

@@ -111,6 +111,8 @@ class Dataset:
     links: Links | None = None
     weights: np.ndarray | None = None  # positive float32, one a row
     named_parts: tuple[Split, ...] = ()  # the held-out parts that the user chose
+    # Training rows that an earlier model has learnt or made up, so no fold may score them.
+    known_rows: np.ndarray | None = None
     # Set by `for_training`: the parts whose labels show, and those that the saved model learns.
     labelled_parts: tuple[Split, ...] = (Split.TRAIN, Split.VALIDATION, Split.TEST)
     learnt_parts: tuple[Split, ...] = (Split.TRAIN,)

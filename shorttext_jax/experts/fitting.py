@@ -72,8 +72,7 @@ def fit_experts(
         if own.suits(config, whole) or (own.is_network and own.name in started)
     ]
     networks = [own for own in classes if own.is_network]
-    # An earlier model may have seen any training row, so only held-out rows can judge it too.
-    single = bool(networks or earlier or config.fine_tune_layers)
+    single = bool(networks or config.fine_tune_layers)
     # Word2Vec takes minutes, which only a network that reads words repays.
     thorough = any(not own.reads_vectors for own in networks)
 
@@ -102,7 +101,7 @@ def fit_experts(
         )
         return Fit(name, fold, unseen, {})
 
-    drawn = [] if single or not len(labelled) else draw_folds(data, enough, config.seed)
+    drawn = [] if single else draw_folds(data, enough, config.seed)
     folds = [prepare(f"fold_{n}", np.setdiff1d(labelled, own)) for n, own in enumerate(drawn, 1)]
     training, held = data.rows(Split.TRAIN), np.setdiff1d(labelled, data.rows(Split.TRAIN))
     in_first = bool(folds) and (not on_all_rows or (len(held) and np.isin(held, drawn[0]).all()))

@@ -19,7 +19,9 @@ def draw_folds(data: Dataset, enough: int, seed: int) -> list[RowNumbers]:
     Equal texts share a fold. Each class is spread evenly, or a fold's rows could be told by their
     classes being the smaller ones. With many rows, the first fold has all the held-out ones.
     """
-    rows = data.rows(*data.labelled_parts)
+    rows = labelled = data.rows(*data.labelled_parts)
+    if not len(rows := rows if data.known_rows is None else np.setdiff1d(rows, data.known_rows)):
+        return []
     groups = text_groups(text_keys(data.query(rows).texts))
     groups = groups if groups.any() else np.arange(len(rows))
     labels = group_labels(data.labels[rows], groups)
@@ -38,4 +40,4 @@ def draw_folds(data: Dataset, enough: int, seed: int) -> list[RowNumbers]:
     folds = [own for number in range(count) if len(own := rows[fold[groups] == number])]
     before = np.cumsum([0, *(np.sum(data.split[own] == Split.TRAIN) for own in folds)])
     wanted = [own for own, done in zip(folds, before, strict=False) if done < enough or not many]
-    return [own for own in wanted if data.labels[np.setdiff1d(rows, own)].nnz]
+    return [own for own in wanted if data.labels[np.setdiff1d(labelled, own)].nnz]

@@ -15,6 +15,7 @@ from shorttext_jax.experts.expert import (
     Fold,
     behind_best,
 )
+from shorttext_jax.experts.kernel import EncoderKernel, Examples, examples
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.text.topic_vectors import Vectors, unit_length
 
@@ -35,12 +36,16 @@ class WordRidge(Expert):
         return rows.word_means
 
     @classmethod
-    def fit(cls, fold: Fold) -> Self:
+    def examples(cls, fold: Fold) -> Examples:
         vectors = cls.read(fold.rows)
-        weights = fold.weights * fold.useful(vectors)
+        return Examples(vectors, fold.labels, fold.weights * fold.useful(vectors))
+
+    @classmethod
+    def fit(cls, fold: Fold) -> Self:
+        vectors, labels, weights = cls.examples(fold)
         centre, roots = np.average(vectors, axis=0, weights=weights), np.sqrt(weights)[:, None]
         scaled = (vectors - centre) * roots
-        sums = sparse.csr_array(fold.labels.multiply(roots).T) @ scaled
+        sums = sparse.csr_array(labels.multiply(roots).T) @ scaled
         gram = (scaled.T @ scaled).astype(np.float64) + _PENALTY * np.eye(len(centre))
         ridge = linalg.solve(gram, sums.T, assume_a="pos")
         return cls(centre, ridge.astype(np.float32), unit_length(sums))
@@ -64,3 +69,10 @@ class EncoderRidge(WordRidge):
     @staticmethod
     def read(rows: Rows) -> Vectors:
         return rows.vectors
+
+    @classmethod
+    def examples(cls, fold: Fold) -> Examples:
+        """With those of an earlier model's rows whose vectors it kept."""
+        if EncoderKernel.name in fold.earlier:
+            return examples(fold, fold.rows.vectors)
+        return super().examples(fold)

@@ -52,7 +52,7 @@ class Features:
                 return parts | ({"keys": keys, "encoder": [identity()]} if stage else {})
 
             stages = (workspace if stage else Workspace()).stages(
-                self.tuned_on + stage,
+                self.tuned_on + (stage or "vectors"),
                 np.arange(len(new)),
                 _TEXTS_PER_STAGE,
                 embed,

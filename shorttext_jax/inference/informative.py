@@ -7,14 +7,18 @@ import numpy as np
 from jaxtyping import Float
 
 from shorttext_jax.data.dataset import Dataset, Query
+from shorttext_jax.evaluation.ranking import Ranking
+from shorttext_jax.experts.inner_nodes import allowed_classes
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.wrong_labels import Suggestion
 from shorttext_jax.text.topic_vectors import Vectors, unit_length
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.blocks import ScoreBlocks
 
 _MOST_ROWS = 6000  # unlabelled ones that are compared
+_RULED_OUT = 100.0  # logits
 _NEAR_DUPLICATE = 0.95  # a cosine
 _SMALL_CLASS_POWER = 0.25  # a class with 16 times the rows counts half as much
 
@@ -33,7 +37,7 @@ def informative(
     else:
         vectors = Rows(query, features).word_means
     model = dataclasses.replace(model, scorer=dataclasses.replace(stack, features=features))
-    ranking = model.rank(query, 2)
+    ranking = Ranking.of(_below_partial_labels(model, data, rows, query), model.multi_label, 2)
     chances, best = ranking.probabilities, ranking.classes[:, 0]
     if model.multi_label:
         doubt = 1 - np.abs(2 * chances - 1).min(axis=1)
@@ -51,6 +55,17 @@ def informative(
         )
         for at in picked
     ]
+
+
+def _below_partial_labels(
+    model: Classifier, data: Dataset, rows: np.ndarray, query: Query
+) -> ScoreBlocks:
+    """The logits of `query`, which has these `rows`, with other branches' classes ruled out."""
+    column = {name: number for number, name in enumerate(data.classes)}
+    for logits in model.logits(query):
+        own, rows = rows[: len(logits)], rows[len(logits) :]
+        allowed = allowed_classes(data, own)[:, [column[name] for name in model.classes]]
+        yield logits - _RULED_OUT * ~allowed
 
 
 def covering(vectors: Vectors, worth: Float[np.ndarray, " _texts"], count: int) -> list[int]:

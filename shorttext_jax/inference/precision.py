@@ -92,9 +92,10 @@ def required_threshold(test: Callable[[float], float | None], precision: float, 
     most = next(share for share in lower if test(share) is not None)
     needed = f"{fewest_rows(precision):,.0f}" if precision < 1 else "endlessly many"
     raise InputError(
-        f"No threshold assures a precision of {precision:.1%} on the {rows:,} validation rows; the "
-        f"most is {most:.0%}. It takes at least {needed} rows that the model gets right. Ask for "
-        "less, or train with more rows or a larger --validation_share."
+        f"No threshold assures a precision of {precision:.1%} on the {rows:,} held-out rows; the "
+        f"most is {most:.0%}. It takes at least {needed} rows that the model is sure of and gets "
+        "right, and more for each mistake among them. Ask for less, set --threshold, label more "
+        "rows, or correct wrong labels, which review finds."
     )
 
 

@@ -101,7 +101,10 @@ class Origin:
             raise InputError(
                 f"--init_from: {self.folder} gives one label a row, and these rows have several."
             )
-        sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)
+        rows = data.rows(Split.TRAIN)
+        known = rows[model.trained_on(data.query(rows)) | (model.trained is None)]
+        data = dataclasses.replace(data, known_rows=known)
+        sizes = data.labels[rows].sum(axis=0)
         absent = np.flatnonzero(sizes[self.earlier(data).columns] == 0).tolist()
         if not (absent := [c for c in absent if model.classes[c] not in data.descriptions]):
             return data
@@ -115,7 +118,9 @@ class Origin:
         )
         texts, labels = rehearsal_rows(model, absent, each, config.seed)
         split = np.where(labels.sum(axis=1), Split.TRAIN, Split.UNLABELLED).astype(np.int8)
-        return with_rows(data, Query(texts), labels, model.classes, split)
+        known = np.append(known, len(data.texts) + np.arange(len(texts)))
+        data = with_rows(data, Query(texts), labels, model.classes, split)
+        return dataclasses.replace(data, known_rows=known)
 
     def earlier(self, data: Dataset) -> Earlier:
         column = {name: number for number, name in enumerate(data.classes)}

@@ -58,6 +58,10 @@ def test_repeats_flatter_no_command(name, noise, launch, train_flags, tmp_path):
     assert f"Left {150 - len(scored)} rows out" in messages
     unseen = pd.read_parquet(run / "predictions.parquet").query("split == 'test'")
     assert set() < set(scored.text) <= set(unseen.text)
+    # The folds have the rows that the earlier model did not learn, and no others.
+    correct = load_model(tmp_path / "next").calibration.correct
+    assert len(correct) == len(set(unseen.text) - set(scored.text[scored.split == "test"]))
+    assert correct.mean() < 0.7
 
 
 @pytest.mark.parametrize("saved", [False, True])

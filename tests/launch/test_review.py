@@ -9,6 +9,7 @@ import shorttext_jax
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.inference.informative import covering
 from shorttext_jax.text.topic_vectors import unit_length
+from tests.catalogue import SHELVES, catalogue
 from tests.tiny_bert import TOPICS
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
@@ -77,12 +78,12 @@ def test_a_review_goes_to_a_spreadsheet_and_back(graph, run, rows, noisy, tmp_pa
     assert f"{7 + len(again)} labels changed" in run("train", *graph, "--corrections=review*")
 
 
-def test_an_unedited_review_confirms_its_labels_and_is_never_replaced(run, tmp_path):
+def test_an_unedited_review_confirms_nothing_and_is_never_replaced(run, tmp_path):
     run("train")
     run("review", "--output=review.csv", "--reason=likely wrong")
     assert "may hold someone's labels" in run("review", "--output=review.csv", status=2)
-    assert "0 labels changed or added, 3 confirmed" in run("train", "--corrections=review.csv")
-    assert "0 likely wrong" in run("review", "--output=second.csv", "--reason=likely_wrong")
+    assert "0 labels changed or added, 0 confirmed" in run("train", "--corrections=review.csv")
+    assert "3 likely wrong" in run("review", "--output=second.csv", "--reason=likely_wrong")
 
 
 def test_a_student_learns_the_corrected_labels(run, launch, tmp_path):
@@ -142,7 +143,7 @@ def test_columns_of_one_and_zero(run, noisy):
     flag = f"--label_columns={','.join(TOPICS)}"
     run("train", flag)
     run("review", "--output=review.xlsx", "--rows=8")
-    assert "0 labels changed or added, 3 confirmed" in run(
+    assert "0 labels changed or added, 0 confirmed" in run(
         "train", flag, "--corrections=review.xlsx"
     )
 
@@ -163,3 +164,12 @@ def test_what_cannot_be_reviewed(run, trained):
     assert "--rows must be" in run("review", "--output=r.csv", "--rows=0", status=2)
     assert "also an input" in run("review", "--output=rows.csv", "--overwrite", status=2)
     assert "_plus" in run("review", "--output=r.csv", f"--workdir={trained('student')}", status=2)
+
+
+def test_a_suggestion_lies_below_the_rows_partial_label():
+    shop = catalogue()
+    shop.loc[:19, "label"] = [min(set(SHELVES) - {own.split()[0]}) for own in shop.label[:20]]
+    model = shorttext_jax.create("pacs_plus", encoder="none", embedding_size=12)
+    found = model.fit(shop, shop.label).review(shop, shop.label, reason="informative").to_pandas()
+    assert len(found) > 5
+    assert found.suggested_label.str.partition(" > ")[0].tolist() == found.label.tolist()

@@ -85,3 +85,18 @@ def test_several_labels_a_row():
     assert labels_after(review, rows, label_separator=";") == ["a", "b", "a|b", "a"]
     rows = ROWS.assign(label=[["a", "b"], ["b"], None, []])
     assert labels_after({"text": ["two"], "label": ["a|b"]}, rows) == ["a|b", "a|b", "-", "-"]
+
+
+def test_doubted_labels_below_the_last_edit_are_not_confirmed():
+    reasons = ["likely wrong"] * 3 + ["informative"]
+    review = {"text": ["one", "two", "four", "three"], "label": list("aaab"), "reason": reasons}
+    options = DataOptions()
+    found = corrected(read_data(ROWS, options, ROLES), pd.DataFrame(review), options)
+    assert (found.checked, found.changed) == ([0, 1, 2], 2)
+
+
+def test_the_end_of_a_path_names_its_class_unless_several_end_so():
+    rows = ROWS.assign(label=["A > Tea", "A > Other", "", "B > Other"])
+    assert labels_after({"text": ["three"], "label": ["tea"]}, rows)[2] == "A > Tea"
+    with pytest.raises(InputError, match="may be 'A > Other', 'B > Other'"):
+        labels_after({"text": ["three"], "label": ["Other"]}, rows)

@@ -7,6 +7,7 @@ from scipy.stats import ortho_group
 
 import shorttext_jax
 from shorttext_jax import InputError
+from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.training.warm_start import with_new_words
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
@@ -30,6 +31,23 @@ def test_new_classes_are_learnt_and_absent_ones_are_kept(name, fit, trained, row
     assert model.classes_.tolist() == ["art", "food", "space", "sport"]
     assert model.metrics_["test"]["accuracy"] > 0.9
     assert model.score(rows.text[120:], rows.label[120:]) > 0.8
+
+
+def test_made_up_rows_and_learnt_ones_are_never_scored(fit, trained, next_month, tmp_path):
+    fit("pacs_plus", next_month, init_from=trained("pacs_plus")).save(tmp_path)
+    new = next_month.query("label == 'art' and split != 'test'").text
+    assert len(load_model(tmp_path).calibration.correct) == new.nunique()
+
+
+def test_the_encoders_ridge_keeps_the_earlier_rows(fit, rows, topical, tmp_path):
+    settings, rows = {"encoder": topical, "label_sharing": False}, rows.drop_duplicates("text")
+    fit("pacs_plus", rows[:60], settings=settings).save(tmp_path / "old")
+    fit("pacs_plus", rows[60:], settings=settings, init_from=tmp_path / "old").save(
+        tmp_path / "new"
+    )
+    fit("pacs_plus", rows, settings=settings).save(tmp_path / "both")
+    new, both = (load_model(tmp_path / n).scorer.experts["encoder_ridge"] for n in ("new", "both"))
+    np.testing.assert_allclose(new.ridge, both.ridge, atol=1e-4)
 
 
 def test_a_graph_model_keeps_its_graph_and_joins_new_rows_to_it(
