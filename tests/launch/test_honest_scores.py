@@ -60,7 +60,8 @@ def test_repeats_flatter_no_command(name, noise, launch, train_flags, tmp_path):
     assert set() < set(scored.text) <= set(unseen.text)
     # The folds have the rows that the earlier model did not learn, and no others.
     correct = load_model(tmp_path / "next").calibration.correct
-    assert len(correct) == len(set(unseen.text) - set(scored.text[scored.split == "test"]))
+    tested = scored.text[scored.split == "test"]
+    assert len(correct) == len(set(unseen.text.str.lower()) - set(tested.str.lower()))
     assert correct.mean() < 0.7
 
 
