@@ -79,17 +79,18 @@ def summarise(
                     f" ({rows - linked:,} isolated)"
                 )
     notes = [f"Labels: {note}" for note in notes]
-    return Summary(facts, notes, left_out, warnings + _warnings(dataset, class_sizes))
+    return Summary(facts, notes, left_out, warnings + _warnings(dataset))
 
 
-def _warnings(dataset: Dataset, class_sizes: np.ndarray) -> list[str]:
+def _warnings(dataset: Dataset) -> list[str]:
     warnings = []
     if empty := sum(not text.strip() for text in dataset.texts):
         warnings.append(f"The text is empty in {counted(empty, 'row')}.")
+    class_sizes = dataset.labels.sum(axis=0)[: len(dataset.classes)]
     lone = [dataset.classes[index] for index in np.flatnonzero(class_sizes == 1)]
     if lone := [name for name in lone if name not in dataset.descriptions]:
         warnings.append(
-            f"Only one training row for {counted(len(lone), 'class')}: {listing(lone)}."
+            f"Only one labelled row for {counted(len(lone), 'class')}: {listing(lone)}."
         )
     if unseen := dataset.unseen_classes:
         rows = np.count_nonzero(dataset.labels[:, len(dataset.classes) :].sum(axis=1))

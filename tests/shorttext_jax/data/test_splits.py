@@ -47,3 +47,10 @@ def test_empty_texts_are_not_one_text_and_a_very_common_one_is_not_held_out(load
     split = load("\n".join(["text,label", *lines]))[0].split.reshape(50, 3)
     assert [len(set(column)) for column in split.T] == [3, 1, 3]
     assert np.bincount(split.ravel()).tolist() == [113, 15, 22]
+
+
+def test_a_class_is_not_called_lone_because_its_other_row_is_held_out(load):
+    rows = [f"text {label} {copy},{label}" for label in "abcdefghij" for copy in "xy"]
+    data, summary = load("\n".join(["text,label", *rows, "alone,k"]))
+    assert (data.labels[data.rows(Split.TRAIN)].sum(axis=0) == 1).sum() > 1
+    assert summary.warnings == ["Only one labelled row for 1 class: 'k'."]
