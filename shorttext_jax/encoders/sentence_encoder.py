@@ -30,7 +30,9 @@ class SentenceEncoder:
         library, place = _library(reason), pretrained_arguments(source)
         with reading_encoder(source):
             name = str(place.pop("pretrained_model_name_or_path"))
-            model = library.SentenceTransformer(name, device="cpu", **place).float()
+            model = library.SentenceTransformer(
+                name, device="cpu", model_kwargs={"dtype": "float32"}, **place
+            )
             if hasattr(model[0], "auto_model"):
                 model.max_seq_length = min(model.max_seq_length, _MAX_TOKENS)
                 if model.tokenizer.pad_token is None:  # as in GPT-2
