@@ -109,7 +109,8 @@ def _changes(
         if was_labelled and alike and not took_suggestion:
             unedited.append((row, alike))
         elif was_labelled:  # an edit further down shows that those were read
-            read, unedited = [*read, *unedited, (row, lines)], []
+            read += [*unedited, (row, lines)]
+            unedited = []
         elif own is not None:
             read.append((row, lines))
     found: dict[int, list[str] | None] = {}

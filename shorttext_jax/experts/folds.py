@@ -19,8 +19,9 @@ def draw_folds(data: Dataset, enough: int, seed: int) -> list[RowNumbers]:
     Equal texts share a fold. Each class is spread evenly, or a fold's rows could be told by their
     classes being the smaller ones. With many rows, the first fold has all the held-out ones.
     """
-    rows = labelled = data.rows(*data.labelled_parts)
-    if not len(rows := rows if data.known_rows is None else np.setdiff1d(rows, data.known_rows)):
+    labelled = data.rows(*data.labelled_parts)
+    rows = labelled if data.known_rows is None else np.setdiff1d(labelled, data.known_rows)
+    if not len(rows):
         return []
     groups = text_groups(text_keys(data.query(rows).texts))
     groups = groups if groups.any() else np.arange(len(rows))

@@ -104,6 +104,10 @@ class Classifier:
             return np.zeros(len(query.texts), bool)
         return np.any([among(keys, self.trained) for keys in self._identities(query)], axis=0)
 
+    def may_have_trained_on(self, query: Query) -> Bool[np.ndarray, " rows"]:
+        """A model with no record of its rows may have learnt any of them."""
+        return self.trained_on(query) | (self.trained is None)
+
     def _identities(self, query: Query) -> list[Keys]:
         ids = [id_keys(query.ids)] if query.ids and "graph" in self.config.uses else []
         return [text_keys(query.texts), *ids]

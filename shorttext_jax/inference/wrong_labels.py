@@ -31,7 +31,7 @@ def likely_wrong(
 ) -> list[Suggestion]:
     """Of `data`'s labelled rows, the most contradicted first. `query` has the same rows."""
     rows = data.rows(Split.TRAIN)
-    seen = model.trained_on(data.query(rows)) | (model.trained is None)
+    seen = model.may_have_trained_on(data.query(rows))
     column, found = {name: number for number, name in enumerate(data.classes)}, []
     scored = (
         _by_model(model, query, rows[~seen]),

@@ -102,7 +102,7 @@ class Origin:
                 f"--init_from: {self.folder} gives one label a row, and these rows have several."
             )
         rows = data.rows(Split.TRAIN)
-        known = rows[model.trained_on(data.query(rows)) | (model.trained is None)]
+        known = rows[model.may_have_trained_on(data.query(rows))]
         data = dataclasses.replace(data, known_rows=known)
         sizes = data.labels[rows].sum(axis=0)
         absent = np.flatnonzero(sizes[self.earlier(data).columns] == 0).tolist()
