@@ -14,7 +14,8 @@ from shorttext_jax.baselines.networks import Head, Output
 from shorttext_jax.baselines.scorer import NetworkScorer, training_words
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.encoders.bert_encoder import BertEncoder
-from shorttext_jax.layers.bert import Bert, BertConfig
+from shorttext_jax.layers.bert import Bert
+from shorttext_jax.layers.bert_config import BertConfig
 from shorttext_jax.layers.dropout import RowKeys
 from shorttext_jax.text.vocabulary import PADDING
 from shorttext_jax.training.batching import Inputs

@@ -1,11 +1,9 @@
 """A pretrained model of the BERT family, in Flax: one vector for each text, or for each token."""
 
-import copy
 import dataclasses
 import functools
-import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +11,13 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import Array, Float, Int
 
-from shorttext_jax.encoders.pretrained import EncoderConfig, read_pretrained
-from shorttext_jax.encoders.subwords import build_tokenizer, subword_tokens
-from shorttext_jax.layers.bert import Bert, BertConfig, BertLayer, distance_bias
+from shorttext_jax.encoders.onnx_bert import in_8_bits
+from shorttext_jax.encoders.pretrained import read_pretrained
+from shorttext_jax.encoders.settings import EncoderConfig
+from shorttext_jax.encoders.stored_bert import StoredBert
+from shorttext_jax.layers.bert import Bert, BertLayer, distance_bias
+from shorttext_jax.layers.bert_config import BertConfig
 from shorttext_jax.layers.pooling import DENSE_ACTIVATIONS, pool
-from shorttext_jax.text.coverage import by_pieces
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.util.devices import by_backend
 from shorttext_jax.util.storage import Tree
@@ -26,112 +26,58 @@ Tokens = Int[Array | np.ndarray, "rows tokens"]
 
 # Each padded length is compiled once, so there are few; they are closest where short texts lie.
 _PADDED_LENGTHS = (12, 16, 24, 32, 64, 128, 256)
-# So many texts are mostly a part of more, over which less padding repays more compiling.
-_MANY_TEXTS, _MORE_LENGTHS = 4096, (10, 14, 18, 20, 28, 48)
 _FEW_TEXTS, _FEWER_LENGTHS = 1024, (16, 64, 256)
 _ACCELERATOR_LENGTHS = (32, 128)  # there, compiling costs far more than padding
-_WEIGHTS = "weights/"
 _MANY_WORDS = 100_000
 
 
-class BertEncoder:
-    """Never changes once built, so threads may share it."""
+class BertEncoder(StoredBert):
+    """Flax trains it, gives its tokens' states, and embeds many texts on an accelerator."""
 
     def __init__(
         self, config: EncoderConfig, tokenizer_json: str, weights: Mapping[str, np.ndarray | Array]
     ) -> None:
-        self.config = config
-        self._tokenizer_json = tokenizer_json
-        self._tokenizer = build_tokenizer(tokenizer_json, config.max_tokens)
-        self.weights = {name: jnp.asarray(array) for name, array in weights.items()}
+        on_device = {name: jnp.asarray(array) for name, array in weights.items()}
+        super().__init__(config, tokenizer_json, on_device)
 
     @classmethod
-    def fetch(cls, source: str, prompt: str = "") -> "BertEncoder":
+    def fetch(cls, source: str, prompt: str = "") -> Self:
         """Reads a Hugging Face model by name or from a folder, or raises `InputError`."""
         return cls(*read_pretrained(source, prompt))
 
-    @classmethod
-    def from_parts(cls, parts: Mapping[str, np.ndarray | list[str]]) -> "BertEncoder":
-        """The inverse of `parts`. It needs neither the network nor transformers."""
-        settings = json.loads(parts["config"][0])
-        bert, dense = BertConfig(**settings.pop("bert")), tuple(settings.pop("dense", ()))
-        config = EncoderConfig(bert=bert, dense=dense, **settings)
-        weights = {
-            name.removeprefix(_WEIGHTS): np.asarray(array)
-            for name, array in parts.items()
-            if name.startswith(_WEIGHTS)
-        }
-        return cls(config, str(parts["tokenizer"][0]), weights)
-
-    def parts(self) -> dict[str, np.ndarray | list[str]]:
-        """Everything that `embed` depends on, as named arrays and JSON."""
-        return {
-            "config": [json.dumps(dataclasses.asdict(self.config))],
-            "tokenizer": [self._tokenizer_json],
-            **{_WEIGHTS + name: np.asarray(array) for name, array in self.weights.items()},
-        }
-
-    @property
-    def width(self) -> int:
-        if dense := self.config.dense:
-            return len(self.weights[f"dense_{len(dense) - 1}/bias"])
-        return self.config.bert.width * len(self.config.pooling.split("+"))
-
-    def compact(self) -> "BertEncoder":
+    def compact(self) -> Self:
         """With a large word table, which is most of a multilingual model, rounded to 8 bits."""
         if self.config.bert.vocabulary <= _MANY_WORDS:
             return self
-        table = np.asarray(self.weights["words/embedding"])
-        scales = np.maximum(abs(table).max(axis=1, keepdims=True), 1e-12) / 127
-        compact = self.with_weights(
-            {
-                "words/embedding": np.rint(table / scales).astype(np.int8),
-                "word_scales/embedding": scales,
-            }
-        )
+        table, scales = in_8_bits(np.asarray(self.weights["words/embedding"]), axis=1)
+        weights = {"words/embedding": table, "word_scales/embedding": scales}
         bert = dataclasses.replace(self.config.bert, scaled_words=True)
-        compact.config = dataclasses.replace(self.config, bert=bert)
-        return compact
+        return self.with_weights(weights, bert=bert)
 
-    def with_weights(self, weights: Mapping[str, np.ndarray | Array]) -> "BertEncoder":
-        """A copy in which these weights take the place of those with the same names."""
-        other = copy.copy(self)
-        other.weights = self.weights | {name: jnp.asarray(own) for name, own in weights.items()}
-        return other
-
-    def embed(self, texts: list[str]) -> np.ndarray:
-        """A float32 matrix, texts × width. Tokens past the model's limit are dropped."""
-        vectors = np.empty((len(texts), self.width), np.float32)
-        for rows, tokens in self._batches(texts):
+    def embed_tokens(self, sequences: Ragged) -> Float[np.ndarray, "texts width"]:
+        # A few texts take the CPU less time than a compilation would.
+        if len(sequences.lengths) < by_backend(cpu=1 << 62, accelerator=_FEW_TEXTS):
+            return super().embed_tokens(sequences)
+        vectors = np.empty((len(sequences.lengths), self.width), np.float32)
+        for rows, tokens in self._batches(sequences):
             vectors[rows] = np.asarray(pooled(self.config, self.weights, tokens))[: len(rows)]
         return vectors
 
     def states(self, texts: list[str]) -> Iterator[tuple[int, Float[np.ndarray, "tokens width"]]]:
         """Each text's number and the last layer at its tokens, in no particular order."""
-        for rows, tokens in self._batches(texts):
+        for rows, tokens in self._batches(self.tokenize(texts)):
             hidden = np.asarray(_last_layer(self.config.bert, self.weights, tokens))
             for slot, row in enumerate(rows):
                 yield row, hidden[slot, tokens[slot] != PADDING]
 
-    def knows(self, word: str) -> bool:
-        return by_pieces(self._tokenizer)(word)
-
-    def tokenize(self, texts: list[str], contexts: list[str] | None = None) -> Ragged:
-        texts = [self.config.prompt + text for text in texts]
-        if self.config.lower_case:
-            texts, contexts = ([text.lower() for text in part or ()] for part in (texts, contexts))
-        return subword_tokens(self._tokenizer, texts, contexts)
-
     def _batches(
-        self, texts: list[str]
+        self, sequences: Ragged
     ) -> Iterator[tuple[Int[np.ndarray, " rows"], Int[np.ndarray, "slots tokens"]]]:
-        sequences = self.tokenize(texts)
-        tokens_per_batch = by_backend(cpu=1024, accelerator=16_384)
+        tokens_per_batch, count = by_backend(cpu=1024, accelerator=16_384), len(sequences.lengths)
         # Longest first, so that shorter texts fill up the last batch of each length.
         waiting = np.argsort(-sequences.lengths, kind="stable")
-        usual = _PADDED_LENGTHS + _MORE_LENGTHS * (len(texts) >= _MANY_TEXTS)
         lengths = by_backend(
-            cpu=_FEWER_LENGTHS if len(texts) < _FEW_TEXTS else usual,
+            cpu=_FEWER_LENGTHS if count < _FEW_TEXTS else _PADDED_LENGTHS,
             accelerator=_ACCELERATOR_LENGTHS,
         )
         while waiting.size:
@@ -140,7 +86,7 @@ class BertEncoder:
                 [*(bound for bound in lengths if bound >= longest), self.config.max_tokens]
             )
             # A lone text is the interactive case, which should not pay for a whole batch.
-            size = 1 if len(texts) == 1 else max(1, tokens_per_batch // length)
+            size = 1 if count == 1 else max(1, tokens_per_batch // length)
             rows, waiting = waiting[:size], waiting[size:]
             yield rows, sequences.padded(np.resize(rows, size), length)
 

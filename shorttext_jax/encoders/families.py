@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from shorttext_jax.encoders.hub import Unsupported
-from shorttext_jax.layers.bert import ACTIVATIONS, BertConfig
+from shorttext_jax.layers.bert import ACTIVATIONS
+from shorttext_jax.layers.bert_config import BertConfig
 from shorttext_jax.util.errors import InputError
 
 _EMBEDDINGS = {

@@ -19,7 +19,9 @@ from shorttext_jax.encoders.hub import (
     reading_encoder,
     require,
 )
-from shorttext_jax.layers.bert import Bert, BertConfig
+from shorttext_jax.encoders.settings import EncoderConfig
+from shorttext_jax.layers.bert import Bert
+from shorttext_jax.layers.bert_config import BertConfig
 from shorttext_jax.layers.pooling import DENSE_ACTIVATIONS
 from shorttext_jax.util.errors import InputError
 
@@ -33,19 +35,6 @@ _PLAIN_SETTINGS = {
     "module_output_name": "token_embeddings",
 }
 _DENSE_DEFAULTS = {"use_residual": False, "module_input_name": "sentence_embedding"}
-
-
-@dataclasses.dataclass(frozen=True)
-class EncoderConfig:
-    """A network, and how its publisher turns a text into one vector with it."""
-
-    bert: BertConfig
-    max_tokens: int
-    pooling: str = "mean"  # cls, max or mean, or several joined by +
-    unit_length: bool = False
-    lower_case: bool = False
-    dense: tuple[str, ...] = ()  # the activation of each dense layer after the pooling
-    prompt: str = ""  # goes before each text
 
 
 def read_pretrained(source: str, prompt: str = "") -> tuple[EncoderConfig, str, Weights]:

@@ -3,7 +3,6 @@
 RoBERTa and DistilBERT are the same network. MPNet adds a bias for the distance between tokens.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -13,6 +12,7 @@ import numpy as np
 from jax.scipy.special import erf
 from jaxtyping import Array, Bool, Float, Int
 
+from shorttext_jax.layers.bert_config import BertConfig, distance_buckets
 from shorttext_jax.layers.dense import dense
 
 
@@ -30,31 +30,11 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class BertConfig:
-    vocabulary: int
-    positions: int
-    width: int
-    layers: int
-    heads: int
-    feed_forward_width: int
-    activation: str = "gelu"
-    norm_epsilon: float = 1e-12
-    distance_buckets: int = 0
-    scaled_words: bool = False  # the word table is whole numbers, with a scale for each word
-
-
-_FARTHEST = 128  # tokens; greater distances share the last bucket
-
-
 def distance_bias(
     table: Float[Array, "buckets heads"], tokens: int
 ) -> Float[Array, "heads tokens tokens"]:
-    """T5's buckets: half for each direction, of which half are exact and half logarithmic."""
-    offsets, exact = np.arange(tokens)[None] - np.arange(tokens)[:, None], len(table) // 4
-    far = np.log2(np.maximum(abs(offsets), exact) / exact) / np.log2(_FARTHEST / exact)
-    bucket = np.minimum(abs(offsets), exact) + np.minimum((far * exact).astype(int), exact - 1)
-    return jnp.asarray(table)[bucket + 2 * exact * (offsets > 0)].transpose(2, 0, 1)
+    offsets = np.arange(tokens)[None] - np.arange(tokens)[:, None]
+    return jnp.asarray(table)[distance_buckets(offsets, len(table))].transpose(2, 0, 1)
 
 
 def _layer_norm(config: BertConfig, name: str) -> nn.LayerNorm:

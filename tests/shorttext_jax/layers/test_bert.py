@@ -2,7 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from shorttext_jax.layers.bert import Bert, BertConfig
+from shorttext_jax.layers.bert import Bert
+from shorttext_jax.layers.bert_config import BertConfig
 
 MODEL = Bert(BertConfig(11, positions=8, width=8, layers=1, heads=2, feed_forward_width=16))
 TOKENS = np.array([[3, 1, 4, 1, 5], [9, 2, 6, 5, 3]])

@@ -1,0 +1,107 @@
+"""A model of the BERT family as plain arrays, which ONNX Runtime runs on the CPU without JAX."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from shorttext_jax.encoders.onnx_bert import pooled_graph
+from shorttext_jax.encoders.settings import EncoderConfig
+from shorttext_jax.encoders.subwords import build_tokenizer, subword_tokens
+from shorttext_jax.layers.bert_config import BertConfig
+from shorttext_jax.text.coverage import by_pieces
+from shorttext_jax.text.vocabulary import Ragged
+from shorttext_jax.util.blocks import blocks
+from shorttext_jax.util.cores import usable_cores
+from shorttext_jax.util.onnx_graph import Graph
+from shorttext_jax.util.storage import Parts, group, ungroup
+
+_TOKENS_PER_CORE = 256  # of a batch, whose activations then stay in the cache
+
+
+class StoredBert:
+    """Never changes once built, so threads may share it."""
+
+    def __init__(
+        self, config: EncoderConfig, tokenizer_json: str, weights: Mapping[str, Any]
+    ) -> None:
+        self.config, self.tokenizer_json, self.weights = config, tokenizer_json, dict(weights)
+        self._tokenizer = build_tokenizer(tokenizer_json, config.max_tokens)
+
+    @classmethod
+    def from_parts(cls, parts: Parts) -> Self:
+        """The inverse of `parts`. It needs neither the network nor transformers."""
+        settings = json.loads(parts["config"][0])
+        bert, dense = BertConfig(**settings.pop("bert")), tuple(settings.pop("dense", ()))
+        config = EncoderConfig(bert=bert, dense=dense, **settings)
+        return cls(config, str(parts["tokenizer"][0]), ungroup("weights", parts))
+
+    def parts(self) -> Parts:
+        """Everything that `embed` depends on, as named arrays and JSON."""
+        settings = {"config": [json.dumps(dataclasses.asdict(self.config))]}
+        return settings | {"tokenizer": [self.tokenizer_json]} | group("weights", self.arrays())
+
+    def with_weights(self, weights: Mapping[str, Any], **settings: Any) -> Self:
+        """A copy in which these weights and settings take the place of those with their names."""
+        config = dataclasses.replace(self.config, **settings)
+        return type(self)(config, self.tokenizer_json, self.weights | dict(weights))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(array) for name, array in self.weights.items()}
+
+    @property
+    def width(self) -> int:
+        if dense := self.config.dense:
+            return len(self.weights[f"dense_{len(dense) - 1}/bias"])
+        return self.config.bert.width * len(self.config.pooling.split("+"))
+
+    def knows(self, word: str) -> bool:
+        return by_pieces(self._tokenizer)(word)
+
+    def tokenize(self, texts: list[str], contexts: list[str] | None = None) -> Ragged:
+        texts = [self.config.prompt + text for text in texts]
+        if self.config.lower_case:
+            texts, contexts = ([text.lower() for text in part or ()] for part in (texts, contexts))
+        return subword_tokens(self._tokenizer, texts, contexts)
+
+    def embed(self, texts: list[str]) -> Float[np.ndarray, "texts width"]:
+        """Tokens past the model's limit are dropped."""
+        return self.embed_tokens(self.tokenize(texts))
+
+    def embed_tokens(self, sequences: Ragged) -> Float[np.ndarray, "texts width"]:
+        """A batch has one length, so nothing is padded and no text affects another."""
+        vectors = np.zeros((len(sequences.lengths), self.width), np.float32)
+        session, threads = self._session
+
+        def run(rows: Int[np.ndarray, " rows"]) -> None:
+            tokens = sequences.padded(rows, sequences.lengths[rows[0]]).astype(np.int64)
+            inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
+            (vectors[rows],) = session.run(None, inputs)
+
+        batches = [
+            rows
+            for length in np.setdiff1d(sequences.lengths, 0)[::-1]
+            for rows in blocks(
+                np.flatnonzero(sequences.lengths == length),
+                max(_TOKENS_PER_CORE * threads // length, 1),
+            )
+        ]
+        if (workers := min(usable_cores() // threads, len(batches))) <= 1:
+            list(map(run, batches))
+            return vectors
+        with ThreadPoolExecutor(workers) as pool:
+            list(pool.map(run, batches))
+        return vectors
+
+    @functools.cached_property
+    def _session(self) -> tuple[Any, int]:
+        """With its number of threads. Rounding to 8 bits divides badly among several."""
+        graph, threads = Graph(), 1 if self.config.int8 else min(usable_cores(), 4)
+        inputs = graph.tokens("input_ids"), graph.tokens("attention_mask")
+        vectors = pooled_graph(self.config, self.arrays(), *inputs)
+        return graph.session(vectors, self.width, threads), threads
