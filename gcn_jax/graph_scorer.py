@@ -43,6 +43,9 @@ class GraphScorer(Scorer):
         overlay = self.placed(query).overlay
         return overlay.degrees(overlay.nodes) > 0
 
+    def changes_graph(self, query: Query) -> bool:
+        return any(node < len(self.graph.ids) for node in self.placed(query).overlay.new_texts)
+
     def neighbours(self, query: Query, count: int) -> Query:
         overlay = self.placed(query).overlay
         edges = overlay.edges(overlay.nodes)

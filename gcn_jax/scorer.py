@@ -6,6 +6,7 @@ from typing import Self
 import jraph
 import numpy as np
 from jaxtyping import Float
+from scipy import sparse
 
 from gcn_jax.config import GRGCNConfig
 from gcn_jax.graph_scorer import GraphScorer
@@ -22,6 +23,10 @@ from shorttext_jax.training.word_stages import fasttext_stage
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.blocks import ScoreBlocks
 from shorttext_jax.util.storage import UNSAVED, Tree
+
+Size = tuple[int, int]  # nodes and edges
+
+_LEAST_NODES, _LEAST_DEGREE = 256, 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,14 +69,24 @@ class GRGCNScorer(GraphScorer):
         adjacency = overlay.edges(nodes)[:, nodes]
         features = self.noise(self.vectors.embed(texts))
         graph = normalized_graph(adjacency, features, overlay.degrees(nodes))
+        return self._encoded(graph)[np.searchsorted(nodes, overlay.nodes)]
+
+    def warm_up(self, rows: int, edges: int) -> None:
+        nodes, width = len(self.graph.ids) + rows, len(self.params["hidden"]["kernel"])
+        lone = normalized_graph(sparse.csr_array((1, 1), dtype=np.float32), np.zeros((1, width)))
+        for size in self._sizes(nodes, self.graph.adjacency.nnz + nodes + 2 * edges):
+            self._encoded(lone, size)
+
+    def _encoded(
+        self, graph: jraph.GraphsTuple, size: Size | None = None
+    ) -> Float[np.ndarray, "nodes hidden"]:
         network = GCN(len(self.params["output"]["bias"]), self.config.hidden_size)
-        hidden = encode(network, self.params, smooth(_padded(graph)))
-        return np.asarray(hidden)[np.searchsorted(nodes, overlay.nodes)]
+        size = size or self._sizes(int(graph.n_node[0]), int(graph.n_edge[0]))[-1]
+        return np.asarray(encode(network, self.params, smooth(jraph.pad_with_graphs(graph, *size))))
 
-
-def _padded(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
-    """Rounds the sizes up to powers of two, so that most queries need no new compilation."""
-    nodes, edges = (
-        1 << max(int(size[0]), 255).bit_length() for size in (graph.n_node, graph.n_edge)
-    )
-    return jraph.pad_with_graphs(graph, nodes, edges)
+    def _sizes(self, nodes: int, edges: int) -> list[Size]:
+        """The padded sizes, up to the first that holds so many. Each is compiled once."""
+        degree = max(self.graph.adjacency.nnz // len(self.graph.ids) + 2, _LEAST_DEGREE)
+        last = max(nodes, edges // degree, _LEAST_NODES - 1).bit_length()
+        powers = range(_LEAST_NODES.bit_length() - 1, last + 1)
+        return [(1 << power, degree << power) for power in powers]

@@ -13,6 +13,7 @@ from shorttext_jax.util.errors import InputError, warn
 def evaluate(given: Given) -> None:
     from shorttext_jax.data.columns import counted
     from shorttext_jax.data.load import load_labelled
+    from shorttext_jax.inference.labeller import Choice
     from shorttext_jax.inference.outcome import Outcome
     from shorttext_jax.runs.model_folder import with_trained_rows
     from shorttext_jax.runs.report.page import render_report
@@ -25,8 +26,9 @@ def evaluate(given: Given) -> None:
         output = output / "report.html"
     if output:
         inputs.check_output(given, str(output))
-    model, least, back_off = inputs.model_and_threshold(given)
-    model = with_trained_rows(model, Path(given["workdir"]))
+    labeller = inputs.labeller(given, Choice.among(given))
+    least, back_off = labeller.least, labeller.back_off
+    model = with_trained_rows(labeller.model, Path(given["workdir"]))
     options = inputs.options_for(given, model, given["data"])
     options = dataclasses.replace(options, multi_label=options.multi_label or model.multi_label)
     links = inputs.graph_sources(given, model.config)

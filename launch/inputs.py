@@ -1,6 +1,7 @@
 """The flags that say which rows to read, and how."""
 
 import dataclasses
+import importlib.util
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,11 +9,11 @@ from typing import TYPE_CHECKING
 from launch.cli import Flag, Given, flags_of
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.training.config import ModelConfig
-from shorttext_jax.util.errors import InputError, require_share
+from shorttext_jax.util.errors import InputError
 
 if TYPE_CHECKING:
-    from shorttext_jax.inference.back_off import BackOff
     from shorttext_jax.inference.classifier import Classifier
+    from shorttext_jax.inference.labeller import Choice, Labeller
 
 SOURCES = [
     Flag("data", str, "A file, a folder, a glob, or tfds:NAME.", required=True, is_path=True),
@@ -30,6 +31,7 @@ CORRECTIONS = Flag(
     is_path=True,
 )
 SAVED_MODEL = Flag("workdir", str, "The folder of a run or a saved model.", True, is_path=True)
+TOP_K = Flag("top_k", int, "Also give label_2, probability_2 and so on, up to this rank. [1]")
 THRESHOLDS = [
     Flag("threshold", float, "Leave a label empty unless its probability reaches this."),
     Flag(
@@ -89,23 +91,22 @@ def check_output(given: Given, output: str) -> None:
     run_files.require_unprotected(Path(output), Path(given["workdir"]))
 
 
-def model_and_threshold(given: Given) -> tuple["Classifier", float | None, "BackOff | None"]:
-    """The saved model, and the least probability that `THRESHOLDS` ask of a label or a node."""
-    wishes = {name: given.get(name) for name in ("threshold", "target_precision")}
-    require_share(**wishes)  # before the seconds that loading takes
+def labeller(given: Given, choice: "Choice") -> "Labeller":
+    """The saved model, with what `THRESHOLDS` ask of a label or a node."""
+    from shorttext_jax.inference.labeller import Labeller
     from shorttext_jax.runs.model_folder import load_model
 
     model = load_model(Path(given["workdir"]))
-    if "jax" in sys.modules:  # a student runs without it
+    if "jax" in sys.modules and not given.get("ray"):  # a student runs without it
         from shorttext_jax.util import devices
 
         devices.announce()
-    if not given.get("back_off"):
-        return model, model.least_probability(**wishes), None
-    from shorttext_jax.inference.back_off import BackOff
+    return Labeller.of(model, choice)
 
-    back_off = BackOff.of(model, **wishes)
-    return model, back_off.least, back_off
+
+def require_extra(extra: str, use: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise InputError(f'{use} needs more packages. In the checkout: pip install ".[{extra}]"')
 
 
 def graph_sources(given: Given, config: ModelConfig) -> dict[str, str]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from shorttext_jax.data.dataset import Query
     from shorttext_jax.data.stream import Spool
     from shorttext_jax.inference.classifier import Classifier
+    from shorttext_jax.inference.labeller import Choice, Counts, Labeller
 
 Parts = Iterator[tuple["Query", "pa.Table"]]
 
@@ -29,86 +30,107 @@ _FILES = [
     Flag("output_format", str, "What --output=- writes: csv, tsv, jsonl or json. [csv]"),
 ]
 _OUTPUT = [
-    Flag("top_k", int, "Also write label_2, probability_2 and so on, up to this rank. [1]"),
+    inputs.TOP_K,
     *inputs.THRESHOLDS,
     Flag("keep_columns", str, "Other columns of --data to copy, separated by commas."),
     Flag("shard", str, "K/N labels only the Kth of N equal runs of rows. K counts from 1."),
 ]
+_RAY = [
+    Flag(
+        "ray", str, "`local`, or a cluster's address. --output is then a folder of Parquet parts."
+    ),
+    Flag("ray_workers", int, "How many. [one for each GPU, or else for each core]"),
+]
 
 
 def predict(given: Given) -> None:
-    from shorttext_jax.data import stream, write
     from shorttext_jax.data.columns import counted
-    from shorttext_jax.util.progress import progress_bar
+    from shorttext_jax.inference.labeller import Choice
 
-    if (top_k := given.get("top_k", 1)) < 1:
-        raise InputError(f"--top_k must be at least 1, not {top_k}.")
-    input_format, output_format = (_format(given, name) for name in _FORMATS)
-    if (output := given["output"]) != stream.STANDARD:
-        inputs.check_output(given, output)
-        write.check_extension(output)
-    shard, shards = _shard(given.get("shard", "1/1"))
-    model, least, back_off = inputs.model_and_threshold(given)
-    names = list(
-        dict.fromkeys(filter(None, map(str.strip, given.get("keep_columns", "").split(","))))
+    choice, output = Choice.among(given), given["output"]
+    names = filter(None, map(str.strip, given.get("keep_columns", "").split(",")))
+    write = _on_ray if given.keys() & {"ray", "ray_workers"} else _here
+    labeller, counts = write(given, choice, list(dict.fromkeys(names)))
+    model, count, covered = labeller.model, counts["rows"], counts["covered"]
+
+    _tell(
+        f"Wrote {counted(count, 'prediction')} to {'standard output' if output == '-' else output}."
     )
-    covered = connected = inner = 0
-
-    with (
-        stream.as_file(given["data"], input_format) as data,
-        stream.spooled(
-            data, inputs.options_for(given, model, data), stream.kept_columns(names)
-        ) as spool,
-        progress_bar("predict", spool.rows, "row", delay=1) as bar,
-    ):
-        wanted = range(spool.rows * (shard - 1) // shards, spool.rows * shard // shards)
-        bar.total = count = len(wanted)
-
-        def tables() -> Iterator["pa.Table"]:
-            nonlocal covered, connected, inner
-            for query, rows in _within(wanted, _queries(given, data, spool, model)):
-                if back_off:
-                    answers = back_off.answers(query, top_k, bar.update)
-                    table, answered = (
-                        back_off.table(query, answers, top_k),
-                        sum(map(bool, answers.paths)),
-                    )
-                    inner += answered - int(answers.is_class.sum())
-                else:
-                    ranking = model.rank(query, top_k, bar.update)
-                    table = model.table(query, ranking, top_k, least)
-                    answered = int(model.chosen(ranking, least).any(axis=1).sum())
-                covered += answered
-                connected += int(model.scorer.connected(query).sum())
-                for number, name in enumerate(names):
-                    while name in table.column_names:
-                        name = f"input_{name}"
-                    table = table.append_column(name, rows[f"{stream.KEPT}{number}"])
-                yield table
-
-        write.check_length(output, count)
-        if output == stream.STANDARD:
-            write.print_tables(tables(), output_format)
-        else:
-            write.write_tables(tables(), output)
-
-    place = "standard output" if output == stream.STANDARD else output
-    _tell(f"Wrote {counted(count, 'prediction')} to {place}.")
     if "graph" in model.config.uses:
+        connected = counts["connected"]
         _tell(f"{connected:,} rows have neighbours in the graph. Any others go by their text.")
-    if least is not None:
+    if labeller.least is not None:
         _tell(
             f"{covered:,} rows ({covered / max(count, 1):.1%}) reach a probability of "
-            f"{math.floor(1000 * least) / 1000:.3f} and have a label. "
+            f"{math.floor(1000 * labeller.least) / 1000:.3f} and have a label. "
             f"The other {count - covered:,} have none."
         )
-    if back_off:
+    if labeller.back_off:
+        inner = counts["inner"]
         _tell(f"Of those labels, {covered - inner:,} are classes and {inner:,} are inner nodes.")
     if "target_precision" in given:
         _tell(
             f"The threshold rests on {len(model.calibration.correct):,} held-out labels. For "
             "rows like those, it falls short for at most one such set in 20."
         )
+
+
+def _here(given: Given, choice: "Choice", names: list[str]) -> tuple["Labeller", "Counts"]:
+    from shorttext_jax.data import stream, write
+    from shorttext_jax.inference.labeller import Counts, with_kept
+    from shorttext_jax.util.progress import progress_bar
+
+    input_format, output_format = (_format(given, name) for name in _FORMATS)
+    if (output := given["output"]) != stream.STANDARD:
+        inputs.check_output(given, output)
+        write.check_extension(output)
+    shard = _shard(given.get("shard", "1/1"))
+    labeller, counts = inputs.labeller(given, choice), Counts()
+    model, kept = labeller.model, stream.kept_columns(names)
+    with (
+        stream.as_file(given["data"], input_format) as data,
+        stream.spooled(data, inputs.options_for(given, model, data), kept) as spool,
+        progress_bar("predict", len(wanted := spool.share(*shard)), "row", delay=1) as bar,
+    ):
+
+        def tables() -> Iterator["pa.Table"]:
+            for query, rows in _queries(given, data, spool, wanted, model):
+                table, own = labeller.table(query, bar.update)
+                counts.update(own)
+                yield with_kept(table, stream.kept_cells(names, rows))
+
+        if not spool.rows:
+            raise stream.no_rows(data)
+        write.check_length(output, len(wanted))
+        if output == stream.STANDARD:
+            write.print_tables(tables(), output_format)
+        else:
+            write.write_tables(tables(), output)
+    return labeller, counts
+
+
+def _on_ray(given: Given, choice: "Choice", names: list[str]) -> tuple["Labeller", "Counts"]:
+    if not given.get("ray"):
+        raise InputError("--ray takes `local`, or a cluster's address. --ray_workers goes with it.")
+    if given.get("ray_workers", 1) < 1:
+        raise InputError(f"--ray_workers must be at least 1, not {given['ray_workers']}.")
+    if "-" in (given["data"], given["output"]) or given.keys() & {"shard", *_FORMATS}:
+        raise InputError(
+            "--ray reads files and writes a folder. Leave out `-`, --shard and formats."
+        )
+    inputs.require_extra("ray", "--ray", "ray", "pandas")
+    from shorttext_jax.serving import ray_job
+    from shorttext_jax.serving.predictor import NEEDS_NEIGHBOURS
+
+    labeller = inputs.labeller(given, choice)
+    options = inputs.options_for(given, labeller.model, given["data"])
+    in_graph = "graph" in labeller.model.config.uses
+    if inputs.graph_sources(given, labeller.model.config) or (in_graph and options.format):
+        raise InputError(f"--ray takes no edges or interactions. {NEEDS_NEIGHBOURS}")
+    job = ray_job.Job(given["workdir"], choice, options, names)
+    on_gpu = labeller.model.config.name != "student"
+    files = given["data"], given["output"]
+    return labeller, job.run(*files, given["ray"], given.get("ray_workers"), on_gpu)
 
 
 def _tell(message: str) -> None:
@@ -132,8 +154,9 @@ def _format(given: Given, flag: str) -> str:
     return value
 
 
-def _queries(given: Given, data: str, spool: "Spool", model: "Classifier") -> Parts:
+def _queries(given: Given, data: str, spool: "Spool", wanted: range, model: "Classifier") -> Parts:
     """Part by part, except that a graph's new nodes, which affect each other, come together."""
+    import numpy as np
     import pyarrow as pa
 
     from shorttext_jax.data.load import load_query
@@ -143,21 +166,13 @@ def _queries(given: Given, data: str, spool: "Spool", model: "Classifier") -> Pa
     if links or ("graph" in model.config.uses and "id" in spool.roles):
         options = inputs.options_for(given, model, data)
         query = model.scorer.placed(load_query(data, options, **links))
-        yield query, pa.concat_tables(spool.parts())
+        yield (
+            query.take(np.arange(wanted.start, wanted.stop)),
+            pa.concat_tables(spool.parts_of(wanted)),
+        )
         return
-    for rows in spool.parts():
-        yield model.scorer.placed(query_of(rows)), rows
-
-
-def _within(wanted: range, parts: Parts) -> Parts:
-    """A part with no wanted row is passed on empty, so that even an empty shard has a header."""
-    import numpy as np
-
-    start = 0
-    for query, rows in parts:
-        kept = np.arange(max(wanted.start - start, 0), min(wanted.stop - start, len(rows)))
-        start += len(rows)
-        yield (query, rows) if len(kept) == len(rows) else (query.take(kept), rows.take(kept))
+    for rows in spool.parts_of(wanted):
+        yield query_of(rows), rows
 
 
 COMMAND = Command(
@@ -167,6 +182,7 @@ COMMAND = Command(
     {
         "Files": [inputs.SAVED_MODEL, *inputs.SOURCES, *_FILES],
         "What to write": _OUTPUT,
+        "On Ray": _RAY,
         "Reading, by default as in training": inputs.options_as_trained(*inputs.READING),
     },
     predict,

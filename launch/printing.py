@@ -4,6 +4,8 @@ from typing import Any
 
 from shorttext_jax.evaluation.names import METRIC_NAMES
 
+_NOTABLE_GAP = 0.03
+
 
 def metrics_lines(metrics: dict[str, Any]) -> list[str]:
     lines = []
@@ -13,6 +15,19 @@ def metrics_lines(metrics: dict[str, Any]) -> list[str]:
         if new := metrics.get(f"{part}_new_texts"):
             repeats = f"{new['repeats_left_out']:,} whose text training had"
             lines.append(f"  without the {repeats}{_figures(new) or ', none is left'}")
+    return lines + _beside_teacher(metrics)
+
+
+def _beside_teacher(metrics: dict[str, Any]) -> list[str]:
+    lines = []
+    for part, theirs in metrics.get("teacher", {}).items():
+        scores = ""
+        if part in metrics:
+            name = "micro_f1" if "micro_f1" in theirs else "accuracy"
+            both = f"student {metrics[part][name]:.1%}, teacher {theirs[name]:.1%}"
+            scores = f"{METRIC_NAMES[name]} of the {both}; "
+        agreement = f"they agree on {theirs['agreement']:.1%}"
+        lines.append(f"On {theirs['rows']:,} {part} rows: {scores}{agreement}")
     return lines
 
 
@@ -21,3 +36,15 @@ def _figures(metrics: dict[str, float]) -> str:
         f"{label} {metrics[name]:.1%}" for name, label in METRIC_NAMES.items() if name in metrics
     ]
     return f": {', '.join(found)}" if found else ""
+
+
+def student_advice(metrics: dict[str, Any], encoder: str) -> str:
+    """What to do, if over all the held-out rows a student is well behind its teacher."""
+    parts = [
+        (metrics[part], own) for part, own in metrics.get("teacher", {}).items() if part in metrics
+    ]
+    behind = sum(own["rows"] * (own["accuracy"] - student["accuracy"]) for student, own in parts)
+    if behind <= _NOTABLE_GAP * sum(own["rows"] for _, own in parts):
+        return ""
+    keep = ", and so does a transformer, as with --encoder=teacher" * (encoder == "none")
+    return f"The student is well behind its teacher. More unlabelled rows in --data help{keep}."

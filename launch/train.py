@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from launch import inputs
 from launch.cli import Command, Flag, Given, flags_of
-from launch.printing import metrics_lines
+from launch.printing import metrics_lines, student_advice
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.models import BASELINES, MODELS, automatic_model
 from shorttext_jax.training.config import ModelConfig
@@ -97,6 +97,8 @@ def _train(given: Given) -> None:
         )
         for line in metrics_lines(metrics):
             print(line)
+        if advice := student_advice(metrics, run.config.encoder):
+            print(advice)
 
 
 def _origin(given: Given, folder: Path) -> "Origin | None":

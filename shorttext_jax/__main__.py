@@ -12,6 +12,8 @@ _COMMANDS = {
     "explain": "Show why a text gets its label.",
     "review": "List likely wrong labels, and the rows to label next.",
     "distill": "Teach a small, fast model from a trained one.",
+    "export": "Write a student as ONNX, to run from any language.",
+    "serve": "Answer HTTP requests with a model.",
     "study": "Compare a grid of settings over seeds or folds.",
     "quickstart": "Train the default model and the papers' two on data that is installed.",
 }

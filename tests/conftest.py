@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,7 +45,7 @@ SMALL = {
 SLOW = {"docs", "embedding", "encoder", "estimators", "every_baseline", "explanation", "families"}
 SLOW |= {"fine_tuning", "formulas", "honest_scores", "packaging", "processes", "saved_runs"}
 SLOW |= {"scikit_learn", "scripts", "stack", "study", "training"}
-SLOW |= {"columns", "review", "tree"}
+SLOW |= {"columns", "review", "tree", "export", "server", "ray"}
 
 
 def pytest_collection_modifyitems(items):
@@ -183,3 +184,14 @@ def spawn():
         process.kill()
         process.wait()
         process.stdout.close()
+
+
+@pytest.fixture(scope="module")
+def page():
+    """A tab of Chromium."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium).new_page()

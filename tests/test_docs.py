@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from launch import distill, evaluate, explain, predict, review, study, train
+from launch import distill, evaluate, explain, export, predict, review, serve, study, train
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.models import MODELS
 from tests.catalogue import SHELVES, catalogue
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAUNCHERS = train, predict, evaluate, explain, review, distill, study
+LAUNCHERS = train, predict, evaluate, explain, review, distill, export, serve, study
 COMMANDS = {module.COMMAND.name: module.COMMAND for module in LAUNCHERS}
 OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir", "flag", "released"}
 OTHER_FLAGS |= {"xla_gpu_deterministic_ops"}

@@ -9,7 +9,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 SHARED = "models util data text evaluation layers training encoders experts inference runs"
 LAYERS = [
-    f"shorttext_jax.{name}" for name in f"{SHARED} estimators estimator baselines student".split()
+    f"shorttext_jax.{name}"
+    for name in f"{SHARED} estimators estimator baselines student serving".split()
 ]
 LAYERS += ["pacs_jax", "gcn_jax", "launch"]
 
@@ -53,7 +54,7 @@ def test_no_modules_import_each_other():
         ),
         (
             "from launch.predict import COMMAND; "
-            "COMMAND.main(['--workdir=tests/saved/format_2/student', '--output=-', "
+            "COMMAND.main(['--workdir=tests/saved/format_3/student', '--output=-', "
             "'--data=tests/saved_runs/rows.csv'])",
             "jax sklearn python_calamine openpyxl matplotlib",
         ),

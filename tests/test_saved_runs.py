@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from shorttext_jax.runs.model_folder import load_model
+from shorttext_jax.runs.model_folder import FORMAT, load_model
 from tests.tiny_bert import write_model
 
 TESTS = Path(__file__).parent
@@ -65,4 +65,4 @@ def test_the_same_command_leaves_a_finished_plus_run_and_restarts_an_unfinished_
     assert (model / "arrays.npz").read_bytes() == before
     Path(name, "metrics.json").unlink()
     assert launch("train", *flags)[0] == 0
-    assert json.loads((model / "model.json").read_text())["format"] == 2
+    assert json.loads((model / "model.json").read_text())["format"] == FORMAT

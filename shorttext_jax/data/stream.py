@@ -37,12 +37,33 @@ class Spool:
             for batch in pa.ipc.open_stream(file):
                 yield pa.table(batch).select(self.roles)
 
+    def share(self, shard: int, shards: int) -> range:
+        """The rows of one of several equal runs, which count from 1."""
+        return range(self.rows * (shard - 1) // shards, self.rows * shard // shards)
+
+    def parts_of(self, wanted: range) -> Iterator[pa.Table]:
+        """At least one, so that even an empty shard has a header."""
+        start = 0
+        for part in self.parts():
+            own = part[max(wanted.start - start, 0) : max(wanted.stop - start, 0)]
+            if len(own) or not start:
+                yield own
+            start += len(part)
+
+
+def no_rows(data: str) -> InputError:
+    return InputError(f"{data} has no rows. Name a file that has some.")
+
 
 def kept_columns(names: Sequence[str]) -> list[Column]:
     advice = "Check --keep_columns."
     return [
         Column(f"{KEPT}{n}", name, required=True, advice=advice) for n, name in enumerate(names)
     ]
+
+
+def kept_cells(names: Sequence[str], rows: pa.Table) -> dict[str, pa.ChunkedArray]:
+    return {name: rows[f"{KEPT}{number}"] for number, name in enumerate(names)}
 
 
 @contextlib.contextmanager
@@ -67,8 +88,6 @@ def spooled(data: str, options: DataOptions, kept: Sequence[Column]) -> Iterator
                     for role in schema.names
                 ]
                 spool.write_table(pa.table(cells, schema=schema), _PART_ROWS)
-        if not rows:
-            raise InputError(f"{data} has no rows. Name a file that has some.")
         yield Spool(path, [role for role in schema.names if role in seen], rows)
 
 

@@ -8,6 +8,7 @@ from jaxtyping import Float
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.hub import NeedsTorch
 from shorttext_jax.encoders.sentence_encoder import SentenceEncoder
+from shorttext_jax.encoders.subwords import Subwords
 from shorttext_jax.util.storage import Parts
 
 
@@ -20,6 +21,8 @@ class Encoder(Protocol):
     def embed(self, texts: list[str]) -> Float[np.ndarray, "texts width"]: ...
 
     def knows(self, word: str) -> bool: ...
+
+    def subwords(self) -> Subwords | None: ...
 
     def parts(self) -> Parts:
         """Everything that `embed` depends on."""

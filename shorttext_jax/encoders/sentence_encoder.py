@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from shorttext_jax.encoders.hub import pretrained_arguments, reading_encoder
-from shorttext_jax.encoders.subwords import valid_text
+from shorttext_jax.encoders.subwords import Subwords, build_tokenizer, subword_texts, valid_text
 from shorttext_jax.text.coverage import by_pieces
 from shorttext_jax.util.errors import EncoderError, InputError
 from shorttext_jax.util.storage import Parts, group, ungroup
@@ -84,6 +84,20 @@ class SentenceEncoder:
         tokenizer = self._model.tokenizer
         with self._lock:
             return by_pieces(getattr(tokenizer, "backend_tokenizer", tokenizer))(word)
+
+    def subwords(self) -> Subwords | None:
+        """None unless its tokenizer is one of the `tokenizers` library."""
+        own = getattr(self._model.tokenizer, "backend_tokenizer", self._model.tokenizer)
+        if not hasattr(own, "to_str"):
+            return None
+        tokenizer, first = build_tokenizer(own.to_str(), _MAX_TOKENS), self._model[0]
+        table = (
+            first.auto_model.get_input_embeddings()
+            if hasattr(first, "auto_model")
+            else first.embedding
+        )
+        pieces = subword_texts(tokenizer)
+        return Subwords(tokenizer, pieces, table.weight.detach().float().numpy()[: len(pieces)])
 
 
 def _library(reason: str) -> Any:

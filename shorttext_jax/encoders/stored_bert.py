@@ -10,15 +10,13 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float, Int
 
-from shorttext_jax.encoders.onnx_bert import pooled_graph
 from shorttext_jax.encoders.settings import EncoderConfig
-from shorttext_jax.encoders.subwords import build_tokenizer, subword_tokens
+from shorttext_jax.encoders.subwords import Subwords, build_tokenizer, subword_texts, subword_tokens
 from shorttext_jax.layers.bert_config import BertConfig
 from shorttext_jax.text.coverage import by_pieces
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.cores import usable_cores
-from shorttext_jax.util.onnx_graph import Graph
 from shorttext_jax.util.storage import Parts, group, ungroup
 
 _TOKENS_PER_CORE = 256  # of a batch, whose activations then stay in the cache
@@ -31,7 +29,7 @@ class StoredBert:
         self, config: EncoderConfig, tokenizer_json: str, weights: Mapping[str, Any]
     ) -> None:
         self.config, self.tokenizer_json, self.weights = config, tokenizer_json, dict(weights)
-        self._tokenizer = build_tokenizer(tokenizer_json, config.max_tokens)
+        self.library = build_tokenizer(tokenizer_json, config.max_tokens)
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
@@ -61,13 +59,18 @@ class StoredBert:
         return self.config.bert.width * len(self.config.pooling.split("+"))
 
     def knows(self, word: str) -> bool:
-        return by_pieces(self._tokenizer)(word)
+        return by_pieces(self.library)(word)
+
+    def subwords(self) -> Subwords:
+        arrays, pieces = self.arrays(), subword_texts(self.library)
+        vectors = arrays["words/embedding"] * arrays.get("word_scales/embedding", np.float32(1))
+        return Subwords(self.library, pieces, vectors[: len(pieces)])
 
     def tokenize(self, texts: list[str], contexts: list[str] | None = None) -> Ragged:
         texts = [self.config.prompt + text for text in texts]
         if self.config.lower_case:
             texts, contexts = ([text.lower() for text in part or ()] for part in (texts, contexts))
-        return subword_tokens(self._tokenizer, texts, contexts)
+        return subword_tokens(self.library, texts, contexts)
 
     def embed(self, texts: list[str]) -> Float[np.ndarray, "texts width"]:
         """Tokens past the model's limit are dropped."""
@@ -101,6 +104,10 @@ class StoredBert:
     @functools.cached_property
     def _session(self) -> tuple[Any, int]:
         """With its number of threads. Rounding to 8 bits divides badly among several."""
+        # Imported late, since a student with no transformer starts faster without them.
+        from shorttext_jax.encoders.onnx_bert import pooled_graph
+        from shorttext_jax.util.onnx_graph import Graph
+
         graph, threads = Graph(), 1 if self.config.int8 else min(usable_cores(), 4)
         inputs = graph.tokens("input_ids"), graph.tokens("attention_mask")
         vectors = pooled_graph(self.config, self.arrays(), *inputs)

@@ -1,14 +1,41 @@
 """A pretrained model's tokenizer, from the JSON that a saved model holds."""
 
 import json
+from typing import NamedTuple
 
 import numpy as np
 import tokenizers
+from jaxtyping import Float
 
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.util.blocks import blocks
 
+START = "▁"  # before a piece that begins a word
+
 _TEXTS_PER_CHUNK = 16_384  # bounds the memory that the tokenizer's results take
+
+
+class Subwords(NamedTuple):
+    """An encoder's vocabulary, and the vectors that its first layer reads."""
+
+    tokenizer: tokenizers.Tokenizer
+    pieces: list[str]
+    vectors: Float[np.ndarray, "pieces width"]
+
+
+def subword_texts(tokenizer: tokenizers.Tokenizer) -> list[str]:
+    """Each token's text, after `START` if it begins a word. A special token has none."""
+    before = tokenizer.encode("a", add_special_tokens=False).ids[-1:]
+    numbers = range(max(tokenizer.get_vocab().values()) + 1)
+    # Tokenizers mark a word's start in several ways, and all decode it as a space.
+    decoded, skipped = (
+        tokenizer.decode_batch([[*before, n] for n in numbers]),
+        tokenizer.decode(before),
+    )
+    texts = (own.removeprefix(skipped) for own in decoded)
+    if not skipped:  # there is nothing for a space to follow
+        texts = (own and f" {own}".replace(" ##", "") for own in texts)
+    return [own.replace(" ", START) for own in texts]
 
 
 def build_tokenizer(tokenizer_json: str, max_tokens: int) -> tokenizers.Tokenizer:
@@ -38,7 +65,7 @@ def subword_tokens(
         ]
 
     chunks = map(chunk, blocks(np.arange(len(texts)), _TEXTS_PER_CHUNK))
-    return Ragged.of(found.ids for chunk in chunks for found in tokenizer.encode_batch(chunk))
+    return Ragged.of(found.ids for chunk in chunks for found in tokenizer.encode_batch_fast(chunk))
 
 
 def valid_text(text: str) -> str:

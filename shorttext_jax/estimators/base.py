@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
-from shorttext_jax.data.class_list import read_classes
+from shorttext_jax.data.class_list import ClassList, read_classes
 from shorttext_jax.data.dataset import LinkTables, Query
 from shorttext_jax.data.links import links_beyond, read_links
 from shorttext_jax.data.memory import as_texts, dataset_from_columns, table_of_columns
@@ -135,6 +135,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         interactions: Any = None,
         classes: Any = None,
         corrections: Any = None,
+        origin: Origin | None = None,
         **columns: Any,
     ) -> Self:
         # These import JAX, which a student predicts without.
@@ -142,7 +143,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         from shorttext_jax.training.workspace import Workspace
 
         folder = None if workdir is None else Path(workdir)
-        origin = None if init_from is None else Origin.open(Path(init_from), folder)
+        origin = origin if init_from is None else Origin.open(Path(init_from), folder)
         given = {name: getattr(self, name) for name in self._reading}
         if not isinstance(self.feature_columns, str):
             given["feature_columns"] = ",".join(self.feature_columns or ())
@@ -150,9 +151,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
         options = origin.reading(options) if origin else options
         known = origin.model.classes if origin else ()
         listed = None if classes is None else read_classes(classes, options, known)
+        taught = origin is not None and origin.flag == "teacher"  # so rows need no label
         query = as_query([] if listed and X is None else X, options, columns.pop("ids", None))
         links = self._read_links(edges, interactions, origin.model.options if origin else None)
-        labels = label_names([None] * len(query.texts) if listed and y is None else y)
+        labels = label_names([None] * len(query.texts) if (listed or taught) and y is None else y)
         settings = {f.name: getattr(self, f.name) for f in dataclasses.fields(self._config_class)}
         weights = row_weights(sample_weight, len(labels.names))
         if by_class := isinstance(settings["class_weight"], Mapping):
@@ -174,7 +176,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             reading,
             links=None if origin else links,
             known=known,
-            listed=listed,
+            listed=ClassList(dict.fromkeys(known, ""), {}) if taught else listed,
             corrections=corrections,
             features=query.columns,
             ids=query.ids,
@@ -191,6 +193,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             kind = kind_of_names(kind, data.classes + data.unseen_classes)
         if origin:
             data = origin.extend(config, data, links, reading)
+            kind = origin.model.label_type if y is None and taught else kind
             kind = common_kind(kind, origin.model.label_type, data.classes)
             width = max(width, origin.model.indicator_columns) * (kind == "indicator")
         later = links and links_beyond(links, data.ids or [])

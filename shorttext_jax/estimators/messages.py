@@ -1,6 +1,7 @@
 """Messages name flags. For a caller in Python, they are reworded to name arguments."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator
 
@@ -31,11 +32,13 @@ _FLAG = r"(?<![\w/-])--([a-z]\w*)(?:=([\w,\[\]]*\w\]?))?"
 _MENTION = re.compile("|".join([_QUOTED, *map(re.escape, _PHRASES), _FLAG]))
 
 
-def reworded(message: str) -> str:
+def reworded(message: str, of_estimator: bool = True) -> str:
     """What is in quotes is the user's own text, and stays."""
 
     def argument(found: re.Match[str]) -> str:
         quoted, name, value = found.groups()
+        if not (name or quoted or of_estimator):  # which alone has X and y
+            return found[0].replace("--", "")
         if not name:
             return quoted or _PHRASES[found[0]]
         return name if not value else f"{name}={value if value.isdigit() else repr(value)}"
@@ -44,13 +47,14 @@ def reworded(message: str) -> str:
 
 
 @contextlib.contextmanager
-def naming_arguments() -> Iterator[None]:
+def naming_arguments(*, of_estimator: bool = True) -> Iterator[None]:
     """Rewords the errors and warnings of a block or, as a decorator, of a function."""
-    before = REWORDING.set(reworded)
+    reword = functools.partial(reworded, of_estimator=of_estimator)
+    before = REWORDING.set(reword)
     try:
         yield
     except InputError as error:
-        error.args = tuple(map(reworded, error.args))
+        error.args = tuple(map(reword, error.args))
         raise
     finally:
         REWORDING.reset(before)

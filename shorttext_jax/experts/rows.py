@@ -43,13 +43,9 @@ class Features:
             def embed(rows: np.ndarray) -> Parts:
                 own = [new[row] for row in rows]
                 kept = workspace.earlier_vectors
-                keys = exact_keys(own)
-                known = kept.get(identity(), {}) if kept else {}
-                vectors = [known.get(key) for key in keys.tolist()]
-                missing = [text for text, kept in zip(own, vectors, strict=True) if kept is None]
-                fresh = iter(unit_length(encoder.embed(missing)) if missing else ())
-                parts = {"vectors": np.stack([next(fresh) if v is None else v for v in vectors])}
-                return parts | ({"keys": keys, "encoder": [identity()]} if stage else {})
+                vectors = _embedded(encoder, own, kept.get(identity(), {}) if kept else {})
+                named = {"keys": exact_keys(own), "encoder": [identity()]} if stage else {}
+                return {"vectors": vectors} | named
 
             stages = (workspace if stage else Workspace()).stages(
                 self.tuned_on + (stage or "vectors"),
@@ -67,6 +63,21 @@ class Features:
         if texts and all(text in self.embedded for text in texts):
             return np.stack([self.embedded[text] for text in texts])
         return unit_length(self.encoder.embed(texts))
+
+
+def kept_vectors(encoder: Encoder, texts: list[str], workspace: Workspace) -> Vectors:
+    """At length 1. The workspace keeps them, so that a teacher and its student read a text once."""
+    known = workspace.earlier_vectors.setdefault(digest(*encoder.parts().values()), {})
+    vectors = _embedded(encoder, texts, known)
+    known.update(zip(exact_keys(texts).tolist(), vectors, strict=True))
+    return vectors
+
+
+def _embedded(encoder: Encoder, texts: list[str], known: Mapping[int, np.ndarray]) -> Vectors:
+    vectors = [known.get(key) for key in exact_keys(texts).tolist()]
+    missing = [text for text, kept in zip(texts, vectors, strict=True) if kept is None]
+    fresh = iter(unit_length(encoder.embed(missing)) if missing else ())
+    return np.stack([next(fresh) if own is None else own for own in vectors])
 
 
 @dataclasses.dataclass

@@ -26,7 +26,7 @@ from shorttext_jax.experts.kernel import EncoderKernel
 from shorttext_jax.experts.network import EncoderNetwork
 from shorttext_jax.experts.ngram_svm import NgramSVM
 from shorttext_jax.experts.ridge import EncoderRidge, WordRidge
-from shorttext_jax.experts.rows import Features, Rows
+from shorttext_jax.experts.rows import Features, Rows, kept_vectors
 from shorttext_jax.text.corpus import has_training_context
 from shorttext_jax.text.topic_vectors import unit_length
 from shorttext_jax.text.vocabulary import Vocabulary
@@ -237,6 +237,16 @@ class Stack(Scorer):
     def reads(self, word: str) -> bool:
         encoder = self.features.encoder
         return self.features.ngrams.spells(word) or bool(encoder and encoder.knows(word))
+
+    def pretrained(self) -> Encoder | None:
+        return self.features.encoder
+
+    def reusing_vectors(self, texts: list[str], workspace: Workspace) -> Self:
+        if self.features.encoder is None:
+            return self
+        vectors = zip(texts, kept_vectors(self.features.encoder, texts, workspace), strict=True)
+        features = dataclasses.replace(self.features, embedded=dict(vectors))
+        return dataclasses.replace(self, features=features)
 
     def reads_cells(self, query: Query) -> Bool[np.ndarray, " rows"]:
         if Columns.name not in self.experts:

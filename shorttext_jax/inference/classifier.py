@@ -20,7 +20,6 @@ from shorttext_jax.evaluation.metrics import Metrics, measure
 from shorttext_jax.evaluation.ranking import Ranking, best_threshold, probabilities
 from shorttext_jax.inference.calibration import Calibration, calibration_error
 from shorttext_jax.inference.nodes import NodeRecord
-from shorttext_jax.text.coverage import readable
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.scorer import HeldOut, Scorer
 from shorttext_jax.util.blocks import ScoreBlocks
@@ -29,7 +28,7 @@ from shorttext_jax.util.storage import Parts
 
 _log = logging.getLogger(__name__)
 
-_GUESS = 0.005  # how far above even odds a guess may get
+GUESS = 0.005  # how far above even odds a guess may get
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +97,14 @@ class Classifier:
     def multi_label(self) -> bool:
         return self.threshold is not None
 
+    @property
+    def even_logit(self) -> float:
+        """Of each class of an unreadable text. With several labels a row, none is then given."""
+        even = -np.log(len(self.classes))
+        return float(
+            even if self.threshold is None else min(even, special.logit(self.threshold / 2))
+        )
+
     def trained_on(self, query: Query) -> Bool[np.ndarray, " rows"]:
         """By its text or, in a graph, by its id."""
         if self.trained is None:
@@ -125,17 +132,14 @@ class Classifier:
         if not query.texts:
             return
         query = self.scorer.placed(query)
-        guesses = ~readable(query.texts, self.scorer.known_words().index, self.scorer.reads)
+        guesses = ~self.scorer.readable(query)
         if guesses.any():
             guesses &= ~(self.scorer.connected(query) | self.scorer.reads_cells(query))
-        even = -np.log(len(self.classes))
-        if self.threshold is not None:  # low enough that no label is given
-            even = min(even, special.logit(self.threshold / 2))
         for block in map(self.calibration.apply, scores or self.scorer.scores(query)):
             here, guesses = guesses[: len(block)], guesses[len(block) :]
             if here.any():
                 leaning = special.softmax(block[here], axis=1)
-                block[here] = _GUESS * leaning + even
+                block[here] = GUESS * leaning + self.even_logit
             on_rows(len(block))
             yield block
 
@@ -155,7 +159,7 @@ class Classifier:
         check_thresholds(threshold, target_precision)
         if target_precision is None:
             return threshold
-        above_guesses = (1 + 2 * _GUESS) / (len(self.classes) + self.multi_label)
+        above_guesses = (1 + 2 * GUESS) / (len(self.classes) + self.multi_label)
         return max(self.calibration.threshold_for(target_precision), above_guesses)
 
     def chosen(self, ranking: Ranking, least: float | None = None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Opening what format 1 stored. No other code knows how it differed."""
+"""Opening what formats 1 and 2 stored. Only `student.affix_student` knows of them too."""
 
 import dataclasses
 import json
@@ -27,6 +27,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "gr_gcn_plus": _PLUS
     | {"context_rows": 0.0, "context_weight": 0.2, "batch_size": 128, "max_length": 100},
 }
+_REDESIGNED_IN = {"pacs_plus": 2, "gr_gcn_plus": 2, "student": 3}  # formats
+_WIDTHS = "embedding_size", "hidden_size"
 
 # Each array's name then and now, as the patterns' starts. The first that fits holds.
 _STACK = {
@@ -152,31 +154,40 @@ def upgraded_record(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 
 def as_begun(config: ModelConfig, record: dict[str, Any] | None) -> ModelConfig:
     """A `pacs` run's checkpoints fit only the rows and the context words that it began with."""
+    if (
+        record
+        and _is_redesigned(record)
+        and record["settings"]["model"] == config.name == "student"
+    ):
+        # Its widths were numbers, where they are now 0 by default.
+        widths: Any = {n: record["settings"][n] for n in _WIDTHS if not getattr(config, n)}
+        return dataclasses.replace(config, **widths)
     if record and record["format"] == 1 and record["settings"]["model"] == config.name == "pacs":
         return dataclasses.replace(config, **_SETTINGS["pacs"])
     return config
 
 
 def starts_again(folder: Path) -> bool:
-    """An unfinished `_plus` run's stages do not fit today's experts."""
-    return _is_plus(run_files.read_record(folder)) and not (folder / "metrics.json").exists()
+    """An unfinished run's stages do not fit a model that has been redesigned since."""
+    return _is_redesigned(run_files.read_record(folder)) and not (folder / "metrics.json").exists()
 
 
 def stays_as_it_is(folder: Path, config: ModelConfig) -> bool:
-    """Whether this is a finished `_plus` run, which the same command leaves alone."""
-    if not _is_plus(run_files.read_record(folder)):
+    """Whether this is a finished run of such a model, which the same command leaves alone."""
+    if not _is_redesigned(run_files.read_record(folder)):
         return False
     manifest = json.loads((folder / "model" / run_files.MANIFEST).read_bytes())
     if manifest["config"]["epochs"] != config.epochs:
         raise InputError(
             f"{folder} is from an earlier release, whose {config.name} cannot train for more "
-            "epochs. Start from it with --init_from, or replace it with --overwrite."
+            f"epochs. {config.instead_of_continuing or 'Start from it with --init_from.'} Or "
+            "replace it with --overwrite."
         )
     return True
 
 
-def _is_plus(record: dict[str, Any] | None) -> bool:
-    return bool(record and record["format"] == 1 and record["settings"]["model"].endswith("_plus"))
+def _is_redesigned(record: dict[str, Any] | None) -> bool:
+    return bool(record and record["format"] < _REDESIGNED_IN.get(record["settings"]["model"], 0))
 
 
 def reading_options(options: DataOptions, folder: Path | None) -> DataOptions:

@@ -26,7 +26,7 @@ from shorttext_jax.util.storage import (
     write_parts,
 )
 
-FORMAT = 2
+FORMAT = 3
 
 _MANIFEST_FIELDS = "classes", "label_type", "threshold", "indicator_columns"
 _ARRAY_FIELDS = (
@@ -98,6 +98,15 @@ def with_trained_rows(model: Classifier, folder: Path) -> Classifier:
 
 def checksum(folder: Path) -> str:
     return file_digest(_model_folder(folder) / ARRAYS)
+
+
+def recorded_checksum(folder: Path) -> str:
+    """Quicker than `checksum`, since it trusts the manifest."""
+    path = _model_folder(folder) / MANIFEST
+    try:
+        return json.loads(path.read_bytes())["arrays_sha256"]
+    except (*DAMAGE, KeyError, TypeError) as error:
+        raise _damaged(path, repr(error)) from error
 
 
 def taken_apart(classifier: Classifier) -> tuple[dict[str, Any], Parts]:

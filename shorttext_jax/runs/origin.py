@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import Keys
 from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.inference.rehearsal import rehearsal_rows
 from shorttext_jax.runs.model_folder import checksum, load_model, with_trained_rows
 from shorttext_jax.training.config import ModelConfig
@@ -121,6 +122,12 @@ class Origin:
         known = np.append(known, len(data.texts) + np.arange(len(texts)))
         data = with_rows(data, Query(texts), labels, model.classes, split)
         return dataclasses.replace(data, known_rows=known)
+
+    def comparison(
+        self, data: Dataset, model: Classifier, outcomes: list[Outcome]
+    ) -> dict[str, Any]:
+        """What `metrics.json` says of this model, beside the new one."""
+        return {}
 
     def earlier(self, data: Dataset) -> Earlier:
         column = {name: number for number, name in enumerate(data.classes)}

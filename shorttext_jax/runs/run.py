@@ -67,7 +67,7 @@ class Run:
         if folder is None or not cluster.is_first():
             cluster.wait_for_all()  # until the first process has claimed the folder
             classifier, outcomes = self._train(pinned, workspace)
-            return classifier, self._metrics(outcomes, workspace)
+            return classifier, self._metrics(classifier, outcomes, workspace)
         settings = {
             "model": self.config.name,
             **dataclasses.asdict(self.config),
@@ -87,7 +87,7 @@ class Run:
             if migration.stays_as_it_is(folder, self.config):
                 return load_model(folder), json.loads((folder / "metrics.json").read_bytes())
             classifier, outcomes = self._train(pinned, workspace)
-            metrics = self._metrics(outcomes, workspace)
+            metrics = self._metrics(classifier, outcomes, workspace)
             save_model(classifier, folder)
             predictions = pa.concat_tables(outcome.table() for outcome in outcomes)
             write_table(predictions, str(folder / "predictions.parquet"))
@@ -100,7 +100,7 @@ class Run:
 
     def _chosen_encoder(self, record: dict[str, Any] | None) -> str:
         """An earlier model and a resumed run keep theirs."""
-        if self.origin:
+        if self.origin and self.config.name != "student":
             return self.origin.model.config.encoder
         if record and (earlier := record["settings"].get("encoder")) in CHOICES:
             return earlier
@@ -186,7 +186,9 @@ class Run:
         paths = [">".join(path) or known.get(name, "") for name, path in own]
         return paths if any(paths) else None
 
-    def _metrics(self, outcomes: list[Outcome], workspace: Workspace) -> dict[str, Any]:
+    def _metrics(
+        self, model: Classifier, outcomes: list[Outcome], workspace: Workspace
+    ) -> dict[str, Any]:
         devices = workspace.history[-1]["devices"] if workspace.history else 1
         metrics = {"model": self.config.name, "devices": devices}
         for outcome in filter(len, outcomes):
@@ -197,7 +199,7 @@ class Run:
                 repeats = {"repeats_left_out": len(outcome) - len(new)}
                 figures = outcome.take(new).metrics if len(new) else {"rows": 0}
                 metrics[f"{outcome.name}_new_texts"] = figures | repeats
-        return metrics
+        return metrics | (self.origin.comparison(self.data, model, outcomes) if self.origin else {})
 
     def _warn_of_unused(self) -> None:
         data, options = self.data, self.options

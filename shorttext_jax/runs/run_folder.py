@@ -24,7 +24,7 @@ from shorttext_jax.util.files import write_text, writing
 
 _log = logging.getLogger(__name__)
 
-FORMAT = 2
+FORMAT = 3
 _PACKAGES = ("shorttext_jax", "pacs_jax", "gcn_jax")
 _BY_LABELS = ("labels", "partial labels", "splits", "taxonomy paths", "contexts")
 
@@ -96,7 +96,7 @@ def _relabelled(
     folder: Path, earlier: dict[str, Any], record: dict[str, Any], corrections: str | None
 ) -> bool:
     """Whether `corrections` are all that tells this run from the folder's."""
-    if not corrections or earlier["data"] == record["data"] or earlier["format"] != FORMAT:
+    if not corrections or earlier["data"] == record["data"] or not 2 <= earlier["format"] <= FORMAT:
         return False
     before = run_files.recorded_flags(folder).get("corrections")
     for path in sources.matching(before) if before else ():

@@ -1,1 +1,1 @@
-"""A small n-gram model that learns from a larger one, and predicts without JAX."""
+"""A small model that learns from a larger one, and predicts without JAX."""

@@ -17,7 +17,19 @@ class StudentConfig(ModelConfig):
     epochs: int = inherited("epochs", 12)
     learning_rate: float = inherited("learning_rate", 0.01)
     dropout: float = inherited("dropout", 0.3)
-    embedding_size: int = inherited("embedding_size", 64)
+    hidden_size: int = setting(
+        0, "Width of the hidden layer. 0 is 128, or 512 with an encoder.", least=0
+    )
+    embedding_size: int = setting(
+        0,
+        "Width of a text's vector. 0 is 64, or 128 with over 64 classes, or 256 with an encoder.",
+        least=0,
+    )
+    encoder: str = setting(
+        "none",
+        "A transformer for the student to keep: `teacher` for the teacher's own, or the name or "
+        "folder of one of the BERT family. `none` is far faster, and less accurate.",
+    )
     context_pieces: int = setting(
         3, "Pieces of each row's context that the teacher labels as further rows.", least=0
     )
@@ -25,3 +37,16 @@ class StudentConfig(ModelConfig):
     @property
     def uses(self) -> set[SideInput]:
         return {"context"} if self.context_pieces else set()
+
+    def has_encoder_of(self, other: ModelConfig) -> bool:
+        return self.encoder == "teacher"
+
+    @property
+    def temperature(self) -> float:
+        """Above 1, the teacher's lesser classes say which classes a text is like."""
+        return 2.0 if self.encoder == "none" else 3.0
+
+    def widths(self, classes: int) -> tuple[int, int]:
+        """Of a text's vector and of the hidden layer. Beside a transformer, width costs little."""
+        usual = (256, 512) if self.encoder != "none" else (128 if classes > 64 else 64, 128)
+        return self.embedding_size or usual[0], self.hidden_size or usual[1]

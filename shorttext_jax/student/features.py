@@ -1,90 +1,170 @@
-"""The student's n-grams: words, pairs of words, and the letters that words begin and end with."""
+"""What a student reads of a text: its tokens, and the pairs of them that stand side by side."""
 
-import collections
 import dataclasses
+import enum
 import functools
-import itertools
+import unicodedata
 from typing import Self
 
 import numpy as np
-from jaxtyping import Int
+import tokenizers
+from jaxtyping import Bool, Int
 from scipy import sparse
 
-from shorttext_jax.text.tokens import tokenize_all
-from shorttext_jax.text.vocabulary import Vocabulary, pair_hashes
-from shorttext_jax.util.errors import no_words
+from shorttext_jax.encoders.subwords import START, build_tokenizer, subword_tokens
+from shorttext_jax.student import pieces as own_pieces
+from shorttext_jax.text.coverage import is_wordlike
+from shorttext_jax.text.tokens import plain, tokenize_all
+from shorttext_jax.text.vocabulary import Ragged, Vocabulary
 
-# At the default width, these keep the saved table under 40 MB.
-_MAX_WORDS, _MAX_AFFIXES, _MAX_PAIRS = 100_000, 50_000, 150_000
-_PAIR_BITS = 22
-_MAX_CHARACTERS = 2000  # of a text; the rest is not read
+_MAX_PAIRS, _SLOTS_PER_PAIR = 150_000, 8
+_TELLING_LETTERS = 4
+_FEW_TEXTS = 16  # for which the library is quicker than setting up arrays
+
+
+class Kind(enum.IntEnum):
+    """What a token says of whether its text can be read."""
+
+    NOTHING = 0  # such as punctuation
+    SHORT_WORD = 1  # something, unless the next token goes on with it
+    TELLING = 2
+    SHORT_ENDING = 3
+    TELLING_ENDING = 4
 
 
 @dataclasses.dataclass(frozen=True)
 class Features:
-    """Numbered in the order of the fields."""
+    """Numbered with the tokens first, and then the pairs."""
 
-    words: Vocabulary
-    affixes: Vocabulary
-    pairs: Int[np.ndarray, " pairs"]  # hashes of the two words' numbers
+    pieces: list[str]  # each token's text, after `START` if it begins a word
+    kinds: Int[np.ndarray, " pieces"]
+    pairs: Int[np.ndarray, " pairs"]  # first × pieces + second, commonest first
 
     @classmethod
-    def fit(cls, texts: list[str]) -> Self:
-        words = Vocabulary.fit(texts, size=_MAX_WORDS)
-        if not words.words:
-            raise no_words()
-        shared = collections.Counter(affix for word in words.words for affix in _affixes(word))
-        affixes = [affix for affix, count in shared.most_common(_MAX_AFFIXES) if count > 1]
-        distinct, places, rows = tokenize_all(texts)
-        hashes, _ = _pairs(words.numbers(distinct)[places], rows)
-        pairs, counts = np.unique(hashes, return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[: min(_MAX_PAIRS, np.sum(counts > 1))]
-        return cls(words, Vocabulary(affixes), pairs[commonest])
+    def of(cls, pieces: list[str]) -> Self:
+        return cls(pieces, np.array(list(map(_kind, pieces)), np.int8), np.zeros(0, np.int64))
+
+    def with_pairs(self, tokens: Ragged) -> Self:
+        """Those that come twice. Of two that share a slot, the commoner is kept."""
+        keys = self._keys(tokens)
+        keys, counts = np.unique(keys[keys >= 0], return_counts=True)
+        keys = keys[np.argsort(-counts, kind="stable")[: min(_MAX_PAIRS, np.sum(counts > 1))]]
+        kept = np.unique(keys % _slot_count(len(keys)), return_index=True)[1]
+        return dataclasses.replace(
+            self, pairs=np.where(np.isin(np.arange(len(keys)), kept), keys, -1)
+        )
 
     def __len__(self) -> int:
-        return len(self.words.words) + len(self.affixes.words) + len(self.pairs)
+        return len(self.pieces) + len(self.pairs)
 
-    def read(self, texts: list[str]) -> sparse.coo_array:
-        """Texts × features, each occurrence at 1 / √words. Only unknown words are spelt out."""
-        distinct, tokens, rows = tokenize_all([text[:_MAX_CHARACTERS] for text in texts])
-        words = self.words.numbers(distinct)[tokens]
-        known, unknown = words >= 0, np.flatnonzero(words < 0)
-        affixes, places = self._spelt([distinct[token] for token in tokens[unknown].tolist()])
-        hashes, pair_rows = _pairs(words, rows)
-        pairs = self._pair_numbers[hashes]
-        columns = np.concatenate([words[known], affixes, pairs[pairs > 0]])
-        owners = np.concatenate([rows[known], rows[unknown[places]], pair_rows[pairs > 0]])
-        values = np.bincount(rows)[owners].astype(np.float32) ** -0.5
-        return sparse.coo_array((values, (owners, columns)), (len(texts), len(self)))
+    def read(self, tokens: Ragged) -> sparse.csr_array:
+        """Texts × features, each occurrence at 1 / √tokens."""
+        keys = self._keys(tokens)
+        numbers = self.slots[keys % len(self.slots)]
+        found = (self.slot_keys[numbers] == keys) & (keys >= 0)
+        both = np.stack([tokens.values, numbers + len(self.pieces) - 1], axis=1)
+        present = np.stack([np.ones(len(found), bool), found], axis=1)
+        starts = tokens.offsets + np.concatenate([[0], np.cumsum(found)])[tokens.offsets]
+        shares = np.maximum(tokens.lengths, 1).astype(np.float32) ** -0.5
+        arrays = shares.repeat(np.diff(starts)), both[present], starts.astype(np.int32)
+        return sparse.csr_array(arrays, (len(shares), len(self)))
 
-    def spells(self, word: str) -> bool:
-        return any(affix in self.affixes.index for affix in _affixes(word))
-
-    def spelling(self) -> sparse.csr_array:
-        """Features × features: each is itself and, if it is a word, its affixes too."""
-        affixes, words = self._spelt(self.words.words)
-        entries = np.ones(len(words), np.float32), (words, affixes)
-        itself = sparse.eye_array(len(self), dtype=np.float32)
-        return sparse.csr_array(entries, itself.shape) + itself
-
-    def _spelt(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The known affixes' numbers, and for each the place of its word."""
-        found = self.affixes.numbers(list(itertools.chain.from_iterable(map(_affixes, words))))
-        (known,) = np.nonzero(found >= 0)
-        return len(self.words.words) + found[known], known // len(_affixes(""))
+    def readable(self, tokens: Ragged) -> Bool[np.ndarray, " texts"]:
+        kinds = self.kinds[tokens.values]
+        goes_on = _following(kinds, tokens) >= Kind.SHORT_ENDING
+        telling = (kinds == Kind.TELLING) | (kinds == Kind.TELLING_ENDING)
+        found = np.cumsum(telling | ((kinds == Kind.SHORT_WORD) & ~goes_on))
+        return np.diff(np.concatenate([[0], found])[tokens.offsets]) > 0
 
     @functools.cached_property
-    def _pair_numbers(self) -> Int[np.ndarray, " hashes"]:
-        numbers = np.zeros(1 << _PAIR_BITS, np.int32)
-        numbers[self.pairs] = np.arange(len(self) - len(self.pairs), len(self))
-        return numbers
+    def slots(self) -> Int[np.ndarray, " slots"]:
+        """By a key's remainder, the place in `slot_keys` of the one pair that it may be."""
+        slots, (kept,) = (
+            np.zeros(_slot_count(len(self.pairs)), np.int32),
+            np.nonzero(self.pairs >= 0),
+        )
+        slots[self.pairs[kept] % len(slots)] = kept + 1
+        return slots
+
+    @functools.cached_property
+    def slot_keys(self) -> Int[np.ndarray, " keys"]:
+        return np.concatenate([[-1], self.pairs])
+
+    @functools.cached_property
+    def words(self) -> Vocabulary:
+        """In a script without spaces, pairs of pieces are words too."""
+        pairs = (divmod(key, len(self.pieces)) for key in self.pairs[self.pairs >= 0].tolist())
+        joined = (self.pieces[first] + self.pieces[second] for first, second in pairs)
+        spaced = (piece[1:] for piece in self.pieces if piece[1:] and piece[0] == START)
+        others = (own for own in (*self.pieces, *joined) if own_pieces.is_unspaced(own))
+        return Vocabulary(list(dict.fromkeys([*spaced, *others])))
+
+    def _keys(self, tokens: Ragged) -> Int[np.ndarray, " tokens"]:
+        """Of each token with the next, or -1 at a text's end."""
+        following = _following(tokens.values, tokens)
+        keys = tokens.values.astype(np.int64) * len(self.pieces) + following
+        return np.where(following < 0, -1, keys)
 
 
-def _affixes(word: str) -> tuple[str, ...]:
-    return f"{word[:4]}..", f"{word[:6]}.", f".{word[-4:]}"
+class PieceTokenizer:
+    """The same tokens as its `json` gives, and faster on ASCII, where most words are one piece."""
+
+    def __init__(self, pieces: list[str]) -> None:
+        self._pieces = pieces
+        self._words = {own[1:]: number for number, own in enumerate(pieces) if own[0] == START}
+
+    @functools.cached_property
+    def library(self) -> tokenizers.Tokenizer:
+        return build_tokenizer(own_pieces.tokenizer_json(self._pieces), own_pieces.MAX_TOKENS)
+
+    def tokenize(self, texts: list[str]) -> Ragged:
+        if len(texts) < _FEW_TEXTS:
+            return subword_tokens(self.library, texts)
+        # A character gives at most two tokens, so a text of this length is not cut short.
+        longest, simple, others = own_pieces.MAX_TOKENS // 2, list(texts), []
+        for row in [n for n, text in enumerate(texts) if not text.isascii() or len(text) > longest]:
+            simple[row] = plain(texts[row])
+            if not simple[row].isascii() or len(simple[row]) > longest:
+                simple[row] = "0"  # one word, whose tokens will be the whole text's
+                others.append(row)
+        distinct, places, rows = tokenize_all(simple)
+        numbers = Vocabulary.numbers_in(self._words, distinct)
+        (unknown,) = np.nonzero(numbers < 0)
+        asked = [distinct[place] for place in unknown] + [texts[row] for row in others]
+        cut = subword_tokens(self.library, asked)
+
+        # Each word's tokens are a run in `numbers` followed by `cut`.
+        count, places = len(distinct), places.copy()
+        places[np.searchsorted(rows, others)] = count + np.arange(len(others))
+        starts, lengths = np.arange(count + len(others)), np.ones(count + len(others), np.int64)
+        of_cut = np.concatenate([unknown, starts[count:]])
+        starts[of_cut], lengths[of_cut] = count + cut.offsets[:-1], cut.lengths
+        starts, lengths = starts[places], lengths[places]
+        ends = np.concatenate([[0], np.cumsum(lengths)])
+        runs = (starts - ends[:-1]).repeat(lengths) + np.arange(ends[-1])
+        offsets = ends[np.searchsorted(rows, np.arange(len(texts) + 1, dtype=rows.dtype))]
+        return Ragged(np.concatenate([numbers, cut.values])[runs], offsets)
 
 
-def _pairs(words: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The hash and the row of each pair of known words that stand side by side."""
-    (first,) = np.nonzero((rows[:-1] == rows[1:]) & (words[:-1] >= 0) & (words[1:] >= 0))
-    return pair_hashes(words[first], words[first + 1], _PAIR_BITS), rows[first]
+def _following(values: np.ndarray, tokens: Ragged) -> np.ndarray:
+    """Each token's successor's value, or -1."""
+    following = np.roll(values, -1)
+    following[tokens.offsets[1:][tokens.lengths > 0] - 1] = -1
+    return following
+
+
+def _slot_count(pairs: int) -> int:
+    return _SLOTS_PER_PAIR * pairs + 1
+
+
+def _kind(piece: str) -> Kind:
+    word = piece.removeprefix(START)
+    if not (word and is_wordlike(word)) or word == own_pieces.UNKNOWN:
+        return Kind.NOTHING
+    if own_pieces.is_unspaced(word):
+        return Kind.TELLING
+    # A Korean syllable is two or three letters.
+    telling = len(unicodedata.normalize("NFD", word)) >= _TELLING_LETTERS
+    if word == piece:
+        return Kind.TELLING_ENDING if telling else Kind.SHORT_ENDING
+    return Kind.TELLING if telling else Kind.SHORT_WORD

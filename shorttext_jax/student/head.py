@@ -1,11 +1,14 @@
-"""The student's classifier, written once for training in JAX and for predicting in NumPy."""
+"""The student's classifier, written once for JAX, NumPy and ONNX."""
 
+from collections.abc import Callable
 from typing import Any
 
 from shorttext_jax.util.storage import Parts
 
 
-def classify(head: Parts, vectors: Any) -> Any:
+def classify(
+    head: Parts, vectors: Any, relu: Callable[[Any], Any] = lambda x: x.clip(min=0)
+) -> Any:
     """Logits from the texts' vectors."""
-    hidden = (vectors @ head["hidden"] + head["hidden_bias"]).clip(min=0)
+    hidden = relu(vectors @ head["hidden"] + head["hidden_bias"])
     return (vectors + hidden @ head["back"]) @ head["output"] + head["output_bias"]

@@ -8,23 +8,31 @@ from jaxtyping import Float, Int
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.evaluation.ranking import Ranking
+from shorttext_jax.experts.expert import class_texts
 from shorttext_jax.student.config import StudentConfig
+from shorttext_jax.student.pieces import is_unspaced
+from shorttext_jax.text.tokens import word_pieces
 from shorttext_jax.text.vocabulary import PADDING
 from shorttext_jax.training.labels import Targets
 from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.storage import Parts
 
-_TAUGHT_CLASSES = 20
+_LEAST_TAUGHT_CLASSES, _MOST_TAUGHT_SCORES = 32, 2_000_000
+_ENOUGH_TEXTS, _SPLICED_PER_TEXT = 4000, 10
 _LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's
 _SHORTEST_PIECE, _CONTEXT_CHARACTERS = 40, 2000
 _TEXTS_PER_STAGE = 16_384
 
 
 class SoftTargets(NamedTuple):
+    """`probabilities` are at a temperature. A text's `labels` take `label_shares` of its loss."""
+
     texts: list[str]
     classes: Int[np.ndarray, "texts taught"]
     probabilities: Float[np.ndarray, "texts taught"]
+    labels: Int[np.ndarray, "texts labels"]
+    label_shares: Float[np.ndarray, " texts"]
     weights: Float[np.ndarray, " texts"]
 
 
@@ -33,28 +41,44 @@ def soft_targets(
 ) -> SoftTargets:
     """From training and unlabelled rows alone."""
     targets, labelled = Targets(data, config.class_weight), data.rows(Split.TRAIN)
-    labels = targets.labels(labelled)
-    certain, labels = (labels != PADDING).astype(np.float32), labels.clip(min=0)
+    labels, weights = targets.labels(labelled), targets.weights[labelled]
     if teacher is None:
-        return SoftTargets(data.query(labelled).texts, labels, certain, targets.weights[labelled])
+        texts, none = data.query(labelled).texts, labels[:, :0]
+        return SoftTargets(texts, none, none * 1.0, labels, np.ones_like(weights), weights)
 
     # The teacher would be wrong about every row of a class that it does not have.
-    familiar = (np.isin(labels, teacher.columns) | (certain == 0)).all(axis=1)
-    share = np.where(familiar, _LABEL_SHARE, 1).astype(np.float32)[:, None]
+    familiar = (np.isin(labels, teacher.columns) | (labels == PADDING)).all(axis=1)
+    shares = np.where(familiar, _LABEL_SHARE, 1).astype(np.float32)
     unlabelled = data.rows(Split.UNLABELLED)
-    own = data.query(np.concatenate([labelled, unlabelled]))
-    pieces = _context_pieces(config, data, np.concatenate([labelled[familiar], unlabelled]))
+    known = np.concatenate([labelled[familiar], unlabelled])
+    more = _context_pieces(config, data, known)
+    names = class_texts(data, 2)
+    more += [names[label] for label in teacher.columns]
+    more += _spliced(data.query(known).texts + more, config.seed)
     # Ids and columns let the teacher go by what the student will not see.
-    query = own.followed_by(Query(pieces))
-    taught = _ask(name, teacher, query, data.multi_label, workspace)
-    taught["probabilities"][: len(labelled)] *= 1 - share
-    others = (0, len(query.texts) - len(labelled)), (0, 0)
+    query = data.query(np.concatenate([labelled, unlabelled])).followed_by(Query(more))
+    taught = _ask(name, teacher, query, config.temperature, data.multi_label, workspace)
+    others = 0, len(query.texts) - len(labelled)
     return SoftTargets(
         query.texts,
-        np.hstack([taught["classes"], np.pad(labels, others)]),
-        np.hstack([taught["probabilities"], np.pad(share * certain, others)]),
-        np.pad(targets.weights[labelled], others[0], constant_values=1),
+        taught["classes"],
+        taught["probabilities"],
+        np.pad(labels, (others, (0, 0)), constant_values=PADDING),
+        np.pad(shares, others),
+        np.pad(weights, others, constant_values=1),
     )
+
+
+def _spliced(texts: list[str], seed: int) -> list[str]:
+    """One text's start with another's end. Where texts are few, these show what each word adds."""
+    count = min(_ENOUGH_TEXTS - len(texts), _SPLICED_PER_TEXT * len(texts))
+    rng, found = np.random.default_rng(seed), []
+    for rows in rng.integers(max(len(texts), 1), size=(max(count, 0), 2)):
+        first, second = (word_pieces(texts[row][:_CONTEXT_CHARACTERS], {}) for row in rows)
+        end, start = (2 * int(rng.integers(max(len(own) // 2, 1))) + 1 for own in (first, second))
+        gap = "" if is_unspaced(rest := "".join(second[start:])) else " "
+        found.append("".join(first[: end + 1]) + gap + rest)
+    return found
 
 
 def _context_pieces(config: StudentConfig, data: Dataset, rows: np.ndarray) -> list[str]:
@@ -70,16 +94,22 @@ def _context_pieces(config: StudentConfig, data: Dataset, rows: np.ndarray) -> l
 
 
 def _ask(
-    name: str, teacher: Earlier, query: Query, multi_label: bool, workspace: Workspace
+    name: str,
+    teacher: Earlier,
+    query: Query,
+    temperature: float,
+    multi_label: bool,
+    workspace: Workspace,
 ) -> Parts:
+    classes = max(_LEAST_TAUGHT_CLASSES, _MOST_TAUGHT_SCORES // len(query.texts))
+
     def answer(rows: np.ndarray) -> Parts:
-        ranking = Ranking.of(teacher.scorer.scores(query.take(rows)), multi_label, _TAUGHT_CLASSES)
-        probabilities = ranking.probabilities.astype(np.float32)
+        own = query.take(rows)
+        scores = teacher.scorer.reusing_vectors(own.texts, workspace).scores(own)
+        ranking = Ranking.of((block / temperature for block in scores), multi_label, classes)
         return {
             "classes": teacher.columns[ranking.classes].astype(np.int32),
-            "probabilities": probabilities
-            if multi_label
-            else probabilities / probabilities.sum(axis=1, keepdims=True),
+            "probabilities": ranking.probabilities.astype(np.float32),
         }
 
     stages = workspace.stages(name, np.arange(len(query.texts)), _TEXTS_PER_STAGE, answer)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +12,14 @@ from shorttext_jax.data.carry_over import with_classes
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import Keys, text_keys
+from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.runs.model_folder import as_before_held_out
 from shorttext_jax.runs.origin import Origin
 from shorttext_jax.runs.run_files import run_of
+from shorttext_jax.student.knowledge import teachers_transformer
+from shorttext_jax.student.scorer import unseen_rows
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.util.errors import InputError
@@ -50,6 +54,8 @@ class Teacher(Origin):
             raise InputError(
                 f"--teacher: {self.folder} gives one label a row, and these rows have several."
             )
+        if config.encoder == "teacher":
+            teachers_transformer(self.model.scorer)  # refused before the folder is touched
         split = self._split(data)
         validation = data.query(np.flatnonzero(split == Split.VALIDATION))
         # A teacher that is a student itself may have learnt its held-out rows, for good.
@@ -71,6 +77,31 @@ class Teacher(Origin):
             data, split=split, paths=None, descriptions={}, multi_label=self.model.multi_label
         )
         return with_classes(data, self.model.classes + taught)
+
+    def comparison(
+        self, data: Dataset, student: Classifier, outcomes: list[Outcome]
+    ) -> dict[str, Any]:
+        """Its own figures on the student's held-out rows, and how often the two agree."""
+        found = {}
+        for own in filter(len, outcomes):
+            learnt = (self.model.trained_on(own.query) > self._before.trained_on(own.query)).any()
+            teacher = self._before if learnt else self.model
+            ranking = self._ranking(teacher, own.model, own.query)
+            scored = dataclasses.replace(own.model, threshold=teacher.threshold)
+            agreement = _agreement(own.model, own.ranking, scored, ranking)
+            found[own.name] = scored.measure(ranking, own.truth) | {"agreement": agreement}
+        if (query := data.query(unseen_rows(data))).texts:
+            theirs = self._ranking(self.model, student, query)
+            agreement = _agreement(student, student.rank(query), self.model, theirs)
+            found["unlabelled"] = {"rows": len(query.texts), "agreement": agreement}
+        return {"teacher": found}
+
+    @staticmethod
+    def _ranking(teacher: Classifier, student: Classifier, query: Query) -> Ranking:
+        """By the student's numbers for the classes."""
+        ranking, number = teacher.rank(query), {name: n for n, name in enumerate(student.classes)}
+        columns = np.array([number[name] for name in teacher.classes])
+        return Ranking(columns[ranking.classes], ranking.probabilities)
 
     def _split(self, data: Dataset) -> np.ndarray | None:
         """Finds the teacher's held-out rows again, though the file has grown or been sorted."""
@@ -119,3 +150,12 @@ class Teacher(Origin):
         except (OSError, pa.ArrowInvalid):
             return None
         return table if {"text", "true_label", "split"} <= set(table.column_names) else None
+
+
+def _agreement(student: Classifier, own: Ranking, teacher: Classifier, theirs: Ranking) -> float:
+    """The share of rows to which both give the same labels."""
+    columns = len(student.classes)
+    differ = own.indicator(student.threshold, columns) != theirs.indicator(
+        teacher.threshold, columns
+    )
+    return float(np.mean(differ.sum(axis=1) == 0))

@@ -20,7 +20,7 @@ _CODE = regex.compile(r"\p{L}\p{N}|\p{N}\p{L}")
 _LETTERS_PER_PIECE = 2.5
 
 
-def _is_wordlike(token: str) -> bool:
+def is_wordlike(token: str) -> bool:
     return token.isalnum() or _WORDLIKE.search(token) is not None
 
 
@@ -29,7 +29,7 @@ def readable(texts: list[str], words: Container[str], *tests: Test) -> Bool[np.n
 
     @functools.cache
     def reads(token: str) -> bool:
-        return _is_wordlike(token) and (token in words or any(test(token) for test in tests))
+        return is_wordlike(token) and (token in words or any(test(token) for test in tests))
 
     # The first word mostly settles it, without tokenising.
     found = (

@@ -37,8 +37,8 @@ _CHARACTER = regex.compile(r"\X")
 
 def tokenize(text: str) -> list[str]:
     """Case-folded words. Scripts written without spaces give characters and their pairs."""
-    if (plain := _plain(text)).isascii():
-        return _ASCII_TOKEN.findall(plain.lower())
+    if (simple := plain(text)).isascii():
+        return _ASCII_TOKEN.findall(simple.lower())
     return [token for word in _TOKEN.findall(normalize(text)) for token in _pieces(word)]
 
 
@@ -52,8 +52,8 @@ class Tokens(NamedTuple):
 
 def tokenize_all(texts: list[str]) -> Tokens:
     """What `tokenize` gives, faster: Python meets each distinct token once."""
-    plain = [text if text.isascii() else _spaced(text) for text in texts]
-    joined = _END.join(["", *plain]).encode()
+    simple = [text if text.isascii() else _spaced(text) for text in texts]
+    joined = _END.join(["", *simple]).encode()
     spaced = joined.translate(_TOKEN_BYTES).replace(_END.encode(), b"\n")
     for symbol in _ASCII_SYMBOLS.encode():
         if symbol in spaced:
@@ -95,13 +95,13 @@ def _segments(run: str, ranks: Mapping[str, int]) -> list[str]:
     return segments
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Without the typographer's marks, which alone keep many texts from being ASCII."""
     return text if text.isascii() else _QUOTES_AND_DASHES.sub(" ", text)
 
 
 def _spaced(text: str) -> str:
-    return plain if (plain := _plain(text)).isascii() else " ".join(tokenize(text))
+    return simple if (simple := plain(text)).isascii() else " ".join(tokenize(text))
 
 
 def _pieces(word: str) -> list[str]:

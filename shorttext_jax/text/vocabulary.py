@@ -64,6 +64,10 @@ class Ragged:
         result[present] = self.values[(self.offsets[rows][..., None] + steps)[present]]
         return result
 
+    def between(self, start: int, end: int) -> "Ragged":
+        offsets = self.offsets[start : end + 1]
+        return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
+
     def counts(self, columns: int) -> sparse.csr_array:
         ones = np.ones(len(self.values), np.float32)
         shape = (len(self.lengths), columns)
@@ -86,8 +90,12 @@ class Vocabulary:
         return {word: number for number, word in enumerate(self.words)}
 
     def numbers(self, tokens: list[str]) -> Int[np.ndarray, " tokens"]:
+        return self.numbers_in(self.index, tokens)
+
+    @staticmethod
+    def numbers_in(index: dict[str, int], tokens: list[str]) -> Int[np.ndarray, " tokens"]:
         """An unknown token is `PADDING`."""
-        found = map(self.index.get, tokens, itertools.repeat(PADDING))
+        found = map(index.get, tokens, itertools.repeat(PADDING))
         return np.fromiter(found, np.int32, len(tokens))
 
     @functools.cached_property

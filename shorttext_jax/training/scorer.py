@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from shorttext_jax.data.dataset import Dataset, Query
+from shorttext_jax.text.coverage import readable
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.util.blocks import ScoreBlocks
 
@@ -63,6 +64,21 @@ class Scorer(Protocol):
         """Whether it can go by a word outside `known_words`: by its spelling, or an encoder."""
         return False
 
+    def readable(self, query: Query) -> Bool[np.ndarray, " rows"]:
+        """Whether each text has a word that it can go by."""
+        return readable(query.texts, self.known_words().index, self.reads)
+
+    def pretrained(self) -> Any:
+        """The encoder whose vectors it reads, if any, for a student to start from."""
+        return None
+
+    def reusing_vectors(self, texts: list[str], workspace: "Workspace") -> Self:
+        """A copy to score these texts with, whose encoder reads only what is new to `workspace`."""
+        return self
+
+    def warm_up(self, rows: int, edges: int) -> None:
+        """Compiles what texts alone do not reach, for queries of up to these sizes."""
+
     def reads_cells(self, query: Query) -> Bool[np.ndarray, " rows"]:
         """Whether each row has a cell in `--feature_columns` that it can go by."""
         return np.zeros(len(query.texts), bool)
@@ -75,7 +91,7 @@ class Scorer(Protocol):
         return []
 
     def placed(self, query: Query, *, quiet: bool = False) -> Query:
-        """The query with its links resolved, so that several uses of it do that once.
+        """The query with its links resolved or its texts tokenised, for several uses to share.
 
         `quiet` passes over links that lead to absent rows.
         """
@@ -83,6 +99,10 @@ class Scorer(Protocol):
 
     def connected(self, query: Query) -> Bool[np.ndarray, " rows"]:
         return np.zeros(len(query.texts), bool)
+
+    def changes_graph(self, query: Query) -> bool:
+        """Whether it gives a known node another text, which that node's neighbours then read."""
+        return False
 
     def neighbours(self, query: Query, count: int) -> Query:
         """The rows with the heaviest edges to the query's one row."""

@@ -10,10 +10,12 @@ from launch import distill
 from shorttext_jax.data.load import load_dataset
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.student.config import StudentConfig
-from shorttext_jax.student.features import Features
 from shorttext_jax.student.targets import soft_targets
 from shorttext_jax.student.teacher import Teacher
 from shorttext_jax.training.workspace import Workspace
+from tests.tiny_bert import TOPICS
+
+pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 
 
 def held_out(folder):
@@ -34,16 +36,18 @@ def grown(rows, tmp_path_factory):
 def student(trained, grown, small):
     flags = small["student"] | {"teacher": trained("pacs_plus"), "data": grown}
     flags["workdir"] = folder = grown.with_name("student")
-    assert distill.COMMAND.main([f"--{name}={value}" for name, value in flags.items()]) == 0
+    with pytest.MonkeyPatch.context() as patch:  # as with thousands of rows, none is spliced
+        patch.setattr("shorttext_jax.student.targets._ENOUGH_TEXTS", 0)
+        assert distill.COMMAND.main([f"--{name}={value}" for name, value in flags.items()]) == 0
     return folder
 
 
 def test_it_keeps_the_teachers_split_and_is_taught_nothing_held_out(student, trained):
     assert held_out(student) == held_out(trained("pacs_plus"))
     assert json.loads((student / "metrics.json").read_text())["test"]["accuracy"] > 0.9
-    assert b'"heldout"' not in (saved := (student / "model/arrays.npz").read_bytes())
-    assert b'"heldback"' not in saved
-    assert b'"quasar"' in saved
+    assert b'heldout"' not in (saved := (student / "model/arrays.npz").read_bytes())
+    assert b'heldback"' not in saved
+    assert b'quasar"' in saved
 
 
 def test_it_learns_the_words_of_unlabelled_rows(student):
@@ -99,8 +103,7 @@ def test_a_class_that_the_teacher_lacks_is_learnt_from_its_labels(trained, rows,
         config, load_dataset(str(path), DataOptions())[0], None, DataOptions()
     ).for_training()
     targets = soft_targets("targets", config, data, Workspace(), teacher.earlier(data))
-    assert targets.probabilities[0].max() == 1
-    assert data.classes[targets.classes[0, targets.probabilities[0].argmax()]] == "cookery"
+    assert (targets.label_shares[0], data.classes[targets.labels[0, 0]]) == (1, "cookery")
 
 
 def test_a_student_is_not_continued(student, fit):
@@ -108,13 +111,58 @@ def test_a_student_is_not_continued(student, fit):
         fit("student", init_from=student)
 
 
-def test_features_against_a_written_out_count():
-    features = Features.fit(["red rocket", "red rocket", "rocky pocket"])
-    names = [*features.words.words, *features.affixes.words, "red rocket"]
-    found = features.read(["Red rocket socket red", "", "red"]).toarray()
-    counts = [
-        {name: value for name, value in zip(names, row, strict=True) if value} for row in found
-    ]
-    assert counts == [{"red": 1, "rocket": 0.5, ".cket": 0.5, "red rocket": 0.5}, {}, {"red": 1}]
-    spelt = features.spelling()[[names.index("rocket")]].indices
-    assert {names[number] for number in spelt} == {"rocket", "rock..", ".cket"}
+def test_it_ends_with_both_scores_on_the_same_rows(launch, trained, files, tmp_path):
+    teacher = trained("pacs_plus")
+    flags = f"--teacher={teacher}", f"--data={files / 'rows.csv'}", f"--workdir={tmp_path}"
+    _, output, _ = launch("distill", *flags, "--epochs=1", "--learning_rate=1e-6")
+    own, theirs = (
+        pd.read_parquet(run / "predictions.parquet")[-30:] for run in (tmp_path, teacher)
+    )
+    scores = [np.mean(table.label == table.true_label) for table in (own, theirs)]
+    assert output.splitlines()[-2] == (
+        f"On 30 test rows: accuracy of the student {scores[0]:.1%}, teacher {scores[1]:.1%}; "
+        f"they agree on {np.mean(own.label == theirs.label):.1%}"
+    )
+    assert "well behind" in output.splitlines()[-1]
+
+
+def test_with_no_labels_it_is_compared_on_rows_that_it_was_not_taught(trained, rows, small):
+    texts = [f"{text} word{number}" for number, text in enumerate(rows.text)]
+    student = shorttext_jax.create("student", **small["student"]).distill(
+        trained("pacs_plus"), texts
+    )
+    assert student.metrics_["teacher"] == {"unlabelled": {"rows": 7, "agreement": 1}}
+    words = student._model.scorer.known_words().index
+    assert sum(f"word{number}" not in words for number in range(150)) == 7
+
+
+@pytest.fixture(scope="module")
+def few(topical, small, tmp_path_factory):
+    """A teacher with an encoder, and its rows, which have two of each topic's eight words."""
+    pairs = [(words.split()[:2], topic) for topic, words in TOPICS.items()]
+    texts = [f"{a} {b} {c}" for own, _ in pairs for a in own for b in own for c in ("red", "toy")]
+    labels, folder = np.repeat(list(TOPICS), 8), tmp_path_factory.mktemp("few")
+    settings = small["pacs_plus"] | {"encoder": topical}
+    shorttext_jax.create("pacs_plus", **settings).fit(texts, labels).save(folder)
+    return folder, texts
+
+
+@pytest.mark.parametrize("encoder", ["none", "teacher", "by name"])
+def test_it_knows_the_encoders_words_that_its_rows_lack(encoder, few, topical, tmp_path, spawn):
+    encoder = topical if encoder == "by name" else encoder
+    shorttext_jax.create("student", epochs=2, encoder=encoder).distill(*few).save(tmp_path)
+    unseen = {word: topic for topic, words in TOPICS.items() for word in words.split()[2:]}
+    student = shorttext_jax.load(tmp_path)
+    assert student.predict(list(unseen)).tolist() == list(unseen.values())
+    np.testing.assert_allclose(student.predict_proba(["", "?!", "qzxv"]), 1 / 3, atol=0.01)
+    script = "import sys, shorttext_jax as s; "
+    script += "print(s.load(sys.argv[1]).predict(['probe']), 'jax' in sys.modules)"
+    if encoder == "teacher":
+        assert spawn("-c", script, tmp_path).communicate()[0] == "['space'] False\n"
+
+
+def test_a_teacher_with_no_transformer_has_none_to_give(launch, trained, files, tmp_path):
+    flags = f"--teacher={trained('pacs_plus')}", f"--data={files / 'rows.csv'}", "--encoder=teacher"
+    status, _, messages = launch("distill", *flags, f"--workdir={tmp_path / 'run'}")
+    assert (status, "Name one" in messages, list(tmp_path.iterdir())) == (2, True, [])
+    assert launch("train", *flags[1:], "--model=student", f"--workdir={tmp_path / 'run'}")[0] == 2

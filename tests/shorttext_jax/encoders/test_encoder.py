@@ -14,8 +14,10 @@ import safetensors.numpy
 import transformers
 
 import shorttext_jax
-from shorttext_jax.encoders import subwords
+from shorttext_jax.encoders import bert_encoder, subwords
 from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.encoders.stored_bert import StoredBert
+from shorttext_jax.text.topic_vectors import unit_length
 from shorttext_jax.util.errors import InputError
 from tests.tiny_bert import CONFIG, WIDTH, WORDS, random_weights, write_json, write_model
 
@@ -47,10 +49,21 @@ def encoder(tmp_path_factory):
 def test_a_vector_does_not_depend_on_padding_batch_or_chunk(encoder, monkeypatch):
     alone = np.concatenate([encoder.embed([text]) for text in TEXTS])
     assert len(np.unique(alone, axis=0)) == len(TEXTS)
-    monkeypatch.setattr("shorttext_jax.encoders.bert_encoder._FEW_TEXTS", 50)
     monkeypatch.setattr(subwords, "_TEXTS_PER_CHUNK", 128)
-    monkeypatch.setattr("shorttext_jax.encoders.bert_encoder._MANY_TEXTS", 100)
     np.testing.assert_allclose(encoder.embed(TEXTS * 40), np.tile(alone, (40, 1)), atol=1e-5)
+    with monkeypatch.context() as patch:  # as on a GPU, where Flax embeds many texts
+        patch.setattr(bert_encoder, "by_backend", lambda cpu, accelerator: accelerator)
+        patch.setattr(StoredBert, "embed_tokens", None)
+        np.testing.assert_allclose(encoder.embed(TEXTS * 300), np.tile(alone, (300, 1)), atol=1e-5)
+
+
+def test_in_8_bits_a_vector_is_close_and_owes_nothing_to_its_batch(encoder):
+    rounded, exact = encoder.with_weights({}, int8=True), unit_length(encoder.embed(TEXTS))
+    vectors = rounded.embed(TEXTS * 20)
+    cosines = np.sum(unit_length(vectors[: len(TEXTS)]) * exact, axis=1)
+    assert cosines.min() > 0.99 and cosines.max() < 1 - 1e-6
+    alone = np.concatenate([rounded.embed([text]) for text in TEXTS])
+    np.testing.assert_allclose(vectors, np.tile(alone, (20, 1)), atol=1e-6)
 
 
 @pytest.mark.parametrize("texts", [[], [""], ["\ud83d", "\0", " "]])

@@ -11,7 +11,7 @@ import transformers
 
 import shorttext_jax
 from shorttext_jax.encoders import bert_encoder
-from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.encoders.bert_encoder import BertEncoder, pooled
 from shorttext_jax.encoders.encoder import Encoder, fetch_encoder
 from shorttext_jax.encoders.sentence_encoder import SentenceEncoder
 from shorttext_jax.util.errors import InputError
@@ -82,6 +82,15 @@ def assert_matches(source, kind, prompt=""):
     restored = Encoder.from_parts(encoder.parts())
     assert (type(restored), restored.width) == (kind, expected.shape[1])
     np.testing.assert_allclose(restored.embed(TEXTS), expected, atol=1e-4)
+    if kind is BertEncoder:  # which ONNX Runtime has just run. Flax trains it, and exports pad.
+        tokens = restored.tokenize(TEXTS)
+        tokens = tokens.padded(np.arange(len(TEXTS)), tokens.lengths.max()).astype(np.int64)
+        found = pooled(restored.config, restored.weights, tokens)
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+        inputs = {"input_ids": tokens.clip(min=0), "attention_mask": (tokens >= 0).astype(np.int64)}
+        np.testing.assert_allclose(restored._session[0].run(None, inputs)[0], expected, atol=1e-4)
+    if subwords := restored.subwords():
+        assert len(subwords.pieces) == len(subwords.vectors)
 
 
 @pytest.mark.parametrize("head", [False, True])

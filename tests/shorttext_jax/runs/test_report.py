@@ -1,7 +1,5 @@
 import json
-import os
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -15,16 +13,6 @@ from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.runs.report.findings import Findings
 
 MARKUP = "<script>document.title='ran'</script><img src=x> {{ 7*7 }}"
-
-
-@pytest.fixture(scope="module")
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page()
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""Students, exports, the server and Ray."""

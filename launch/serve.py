@@ -1,0 +1,86 @@
+"""Answers HTTP requests with a trained model."""
+
+import contextlib
+import dataclasses
+import ipaddress
+import signal
+import socket
+import sys
+
+from launch import inputs
+from launch.cli import Command, Flag, Given, flags_of
+from shorttext_jax.serving.limits import Limits
+from shorttext_jax.util.errors import InputError
+
+_LIMITS = flags_of(dataclasses.fields(Limits))
+
+
+def serve(given: Given) -> None:
+    inputs.require_extra("serve", "serve", "fastapi", "uvicorn", "prometheus_client")
+    import uvicorn
+
+    from shorttext_jax.inference.labeller import Choice
+    from shorttext_jax.serving.app import app_of
+
+    choice, host = Choice.among(given), given.get("host") or "127.0.0.1"
+    limits = Limits(**{flag.name: given[flag.name] for flag in _LIMITS if flag.name in given})
+    with _bound(host, given.get("port", 8000)) as own:
+        address, port = own.getsockname()[:2]
+        hosts = {name.strip().lower() for name in given.get("allowed_hosts", "").split(",")} - {""}
+        # Otherwise any site could reach a loopback server, by pointing its own name at it.
+        checked = hosts or ipaddress.ip_address(address).is_loopback
+        hosts |= {"localhost", "127.0.0.1", "::1", address, host.lower()}
+        app = app_of(
+            inputs.labeller(given, choice).model, choice, limits, hosts if checked else None
+        )
+        # An access log would hold any text that a client put into a URL.
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+        # uvicorn raises the signal again once it has finished, which would look like a failure.
+        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+        own.listen()
+        shown = f"[{address}]" if ":" in address else address
+        print(f"Serving {given['workdir']} at http://{shown}:{port}/", flush=True)
+        with contextlib.suppress(KeyboardInterrupt):
+            server.run([own])
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """Before the model loads, so that a taken port is reported at once. It does not yet listen."""
+    if not 0 <= port < 2**16:
+        raise InputError(f"--port must be from 0 to 65535, not {port}.")
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
+        own = socket.socket(family, kind, protocol)
+        own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        own.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot listen on {host}:{port} ({error}). Check --host and --port."
+        ) from None
+    return own
+
+
+COMMAND = Command(
+    "serve",
+    "Serves POST /predict and /explain, GET /health, /metrics and /openapi.json, and a page at /.",
+    {
+        "Server": [
+            inputs.SAVED_MODEL,
+            Flag("port", int, "0 takes any that is free. [8000]"),
+            Flag(
+                "host", str, "0.0.0.0 lets other machines in, with no authentication. [127.0.0.1]"
+            ),
+            Flag(
+                "allowed_hosts", str, "Names to answer to, such as a proxy's, separated by commas."
+            ),
+        ],
+        "Labels, unless a request says otherwise": [inputs.TOP_K, *inputs.THRESHOLDS],
+        "Limits": _LIMITS,
+    },
+    serve,
+)
+
+if __name__ == "__main__":
+    sys.exit(COMMAND.main())

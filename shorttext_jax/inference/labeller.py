@@ -1,0 +1,73 @@
+"""A model with the options of `predict`, which turns rows into that command's columns."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import pyarrow as pa
+
+from shorttext_jax.data.dataset import Query
+from shorttext_jax.inference.back_off import BackOff
+from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.util.errors import InputError, require_share
+
+Counts = collections.Counter[str]
+"""Of `rows`, those `covered` by a label, by an `inner` node, and `connected` by an edge."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """Which labels to give."""
+
+    top_k: int = 1
+    threshold: float | None = None
+    target_precision: float | None = None
+    back_off: bool = False
+
+    def __post_init__(self) -> None:
+        if self.top_k < 1:
+            raise InputError(f"--top_k must be at least 1, not {self.top_k}.")
+        require_share(threshold=self.threshold, target_precision=self.target_precision)
+
+    @classmethod
+    def among(cls, given: Mapping[str, Any]) -> Self:
+        return cls(**{name: given[name] for name in cls.__dataclass_fields__ if name in given})
+
+
+@dataclasses.dataclass(frozen=True)
+class Labeller:
+    model: Classifier
+    top_k: int
+    least: float | None  # the probability that a label or a node must reach
+    back_off: BackOff | None
+
+    @classmethod
+    def of(cls, model: Classifier, choice: Choice) -> Self:
+        wishes = choice.threshold, choice.target_precision
+        if not choice.back_off:
+            return cls(model, choice.top_k, model.least_probability(*wishes), None)
+        back_off = BackOff.of(model, *wishes)
+        return cls(model, choice.top_k, back_off.least, back_off)
+
+    def table(self, query: Query, on_rows: Callable[[int], Any] = int) -> tuple[pa.Table, Counts]:
+        model, top_k, counts = self.model, self.top_k, Counts(rows=len(query.texts))
+        query = model.scorer.placed(query)
+        counts["connected"] = int(model.scorer.connected(query).sum())
+        if self.back_off:
+            answers = self.back_off.answers(query, top_k, on_rows)
+            counts["covered"] = sum(map(bool, answers.paths))
+            counts["inner"] = counts["covered"] - int(answers.is_class.sum())
+            return self.back_off.table(query, answers, top_k), counts
+        ranking = model.rank(query, top_k, on_rows)
+        counts["covered"] = int(model.chosen(ranking, self.least).any(axis=1).sum())
+        return model.table(query, ranking, top_k, self.least), counts
+
+
+def with_kept(table: pa.Table, kept: Mapping[str, Any]) -> pa.Table:
+    """With the input's columns. One that is named like an output column gains `input_`."""
+    for name, cells in kept.items():
+        while name in table.column_names:
+            name = f"input_{name}"
+        table = table.append_column(name, cells)
+    return table

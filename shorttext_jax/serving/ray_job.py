@@ -1,0 +1,190 @@
+"""`predict --ray`. A task labels a run of one file's rows, and writes it as one Parquet part.
+
+A part appears whole under a name that is fixed beforehand, so a task that Ray repeats after a
+worker's death loses and repeats no row.
+"""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+
+from shorttext_jax.data import sources, stream, write
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.tables import query_of
+from shorttext_jax.inference.labeller import Choice, Counts, with_kept
+from shorttext_jax.serving.folders import replacing_folder
+from shorttext_jax.serving.predictor import Predictor
+from shorttext_jax.util.cores import usable_cores
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.progress import progress_bar
+
+_log = logging.getLogger(__name__)
+
+_MARK, _MARK_TEXT = "_SUCCESS", b"shorttext-jax\n"
+_SHARED = "Every node must see the model, --data and --output under the same paths."
+# Without the first, Ray listens on every interface of a Linux machine, and runs what it is sent.
+_LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    source: str
+    shard: int
+    shards: int
+    output: str
+    with_ids: bool = False  # even if its file has none
+
+
+class Job:
+    def __init__(self, folder: str, choice: Choice, options: DataOptions, kept: list[str]) -> None:
+        self._folder, self._options, self._kept = Path(folder), options, kept
+        self._predictor = Predictor(folder, **dataclasses.asdict(choice))
+
+    def run(
+        self, data: str, output: str, address: str, workers: int | None, on_gpu: bool
+    ) -> Counts:
+        if sources.extension(Path(output)) in (".csv", ".tsv", ".json", ".jsonl", ".xlsx"):
+            raise InputError(
+                f"--ray writes a folder of Parquet parts. Name a folder, not {output}."
+            )
+        files = [path.absolute() for path in sources.find_files(data)]
+        with (
+            replacing_folder(output, self._folder, _own_files, [data]) as scratch,
+            _connected(address) as ray,
+        ):
+            workers, resources = _workers(ray.cluster_resources(), workers, on_gpu)
+            parts = _parts(files, workers, scratch)
+            _log.info("Ray: %d workers, %d parts", workers := min(workers, len(parts)), len(parts))
+            found = self._written(ray, parts, workers, resources)
+            if any(own["ids"] for own in found.values()):
+                lacking = [
+                    p for p in parts if found[p.output]["rows"] and not found[p.output]["ids"]
+                ]
+                again = [dataclasses.replace(part, with_ids=True) for part in lacking]
+                self._written(ray, again, workers, resources)
+            for path in scratch.glob(".*"):  # which a killed worker began
+                path.unlink()
+            if any(own["rows"] and not Path(name).exists() for name, own in found.items()):
+                raise InputError(f"A worker's part has not reached {output}. {_SHARED}")
+            if not (counts := sum(found.values(), Counts()))["rows"]:
+                raise stream.no_rows(data)
+            (scratch / _MARK).write_bytes(_MARK_TEXT)
+        return counts
+
+    def write(self, part: Part) -> Counts:
+        counts, columns = Counts(), stream.kept_columns(self._kept)
+        if not (Path(part.source).exists() and Path(part.output).parent.exists()):
+            raise InputError(f"A worker cannot find {part.source}, or the output. {_SHARED}")
+        with stream.spooled(part.source, self._options, columns) as spool:
+
+            def tables() -> Iterator[pa.Table]:
+                for rows in spool.parts_of(wanted):
+                    if part.with_ids:
+                        rows = rows.append_column("id", pa.repeat("", len(rows)))
+                    table, own = self._predictor.label(query_of(rows))
+                    counts.update(own, ids="id" in rows.column_names)
+                    yield with_kept(table, stream.kept_cells(self._kept, rows))
+
+            if wanted := spool.share(part.shard, part.shards):
+                write.write_tables(tables(), part.output)
+        return counts
+
+    def _written(
+        self, ray: Any, parts: list[Part], workers: int, resources: dict[str, int]
+    ) -> dict[str, Counts]:
+        if not parts:
+            return {}
+        items = [{"part": json.dumps(dataclasses.asdict(part))} for part in parts]
+        pool = ray.data.ActorPoolStrategy(
+            size=min(workers, len(parts)), max_tasks_in_flight_per_actor=1
+        )
+        results = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
+            _Worker, fn_constructor_args=[self], batch_size=1, compute=pool, **resources
+        )
+        found = {}
+        with progress_bar("predict", len(parts), "part", delay=1) as bar:
+            for batch in results.iter_batches(batch_size=1, prefetch_batches=0):
+                result = json.loads(batch["result"][0])
+                if "error" in result:
+                    raise InputError(result["error"])
+                found[result["output"]] = Counts(result["counts"])
+                bar.update()
+        return found
+
+
+class _Worker:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list[str]]:
+        part = Part(**json.loads(batch["part"][0]))
+        try:
+            result = {"output": part.output, "counts": self._job.write(part)}
+        except InputError as error:  # which Ray would bury in a traceback
+            result = {"error": str(error)}
+        return {"result": [json.dumps(result)]}
+
+
+def _parts(files: list[Path], workers: int, folder: Path) -> list[Part]:
+    """A file that is more than a worker's share is cut into several. The names keep the order."""
+    sizes = [max(path.stat().st_size, 1) for path in files]
+    counts = [math.ceil(workers * size / sum(sizes) - 0.1) or 1 for size in sizes]
+    shards = [(path, k, n) for path, n in zip(files, counts, strict=True) for k in range(1, n + 1)]
+    return [
+        Part(str(path), shard, count, str(folder / f"part-{number:07}.parquet"))
+        for number, (path, shard, count) in enumerate(shards)
+    ]
+
+
+def _workers(
+    cluster: dict[str, float], asked: int | None, on_gpu: bool
+) -> tuple[int, dict[str, int]]:
+    """How many, and what each takes."""
+    cores, gpus = int(cluster.get("CPU", 0)), int(cluster.get("GPU", 0)) * on_gpu
+    if (asked or 1) > (most := gpus or cores):
+        raise InputError(f"Ray has room for {most} workers. Lower --ray_workers, or add nodes.")
+    return asked or most, {"num_cpus": cores // gpus if gpus else 1, "num_gpus": int(gpus > 0)}
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    local = address == "local"
+    with mock.patch.dict(os.environ, _LOCAL if local else {}):
+        import ray.data
+
+        settings: Any = {"include_dashboard": False, "num_cpus": usable_cores()} if local else {}
+        # Even with no dashboard and no statistics, that server would ask cloud providers'
+        # metadata addresses where it runs.
+        with mock.patch("ray._private.services.start_api_server", return_value=("", None)):
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **settings)
+            except (ConnectionError, ValueError) as error:
+                raise InputError(f"--ray: cannot use {address}. {error}") from None
+    try:
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = context.print_on_execution_start = False
+        context.execution_no_progress_timeout_s = -1  # a large part may take hours
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def _own_files(folder: Path) -> set[str]:
+    if not ((folder / _MARK).is_file() and (folder / _MARK).read_bytes() == _MARK_TEXT):
+        return set()
+    return {
+        _MARK,
+        *(p.name for p in folder.iterdir() if re.fullmatch(r"part-\d{7}\.parquet", p.name)),
+    }
