@@ -3,6 +3,7 @@
 import functools
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -45,7 +46,8 @@ def ray_run(bench: Bench, model: Path, folder: Path) -> Result:
 
 def main() -> None:
     bench = Bench.from_command_line("deploying", __doc__)
-    bind, runs, at = functools.partial, {}, bench.folder.joinpath
+    bind, at = functools.partial, bench.folder.joinpath
+    runs: dict[str, Callable[[Path], Result]] = {}
     for name, unlabelled in (("banking77", False), ("banking77", True), ("clinc150", False)):
         case = f"{name}/five{'_and_unlabelled' * unlabelled}"
         runs[f"teacher/{case}"] = bind(teacher_run, bench, name, unlabelled)

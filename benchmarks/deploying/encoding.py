@@ -19,7 +19,7 @@ _SINGLE_TEXTS, _LAPS = 500, 3
 
 def one_text_run(bench: Bench, model: Path, _: Path) -> Result:
     """Every call after loading counts, the first too."""
-    texts, found = list(part_rows(bench, "banking77", "test", _SINGLE_TEXTS).text), {}
+    texts, found = list(part_rows(bench, "banking77", "test", _SINGLE_TEXTS).text), Result()
     for name, run in (("ours", shorttext_jax.load(model).predict), ("peer", _peer().encode)):
         times = 1000 * np.array([_seconds(run, [text]) for text in texts])
         figures = zip(
@@ -31,7 +31,7 @@ def one_text_run(bench: Bench, model: Path, _: Path) -> Result:
 
 def export_run(bench: Bench, student: Path, folder: Path) -> Result:
     """Both sort by length and take batches of 32. Ours also loads its files in each lap."""
-    rows, found = part_rows(bench, "banking77", "test"), {}
+    rows, found = part_rows(bench, "banking77", "test"), Result()
     classes, runs = shorttext_jax.load(student).classes_, {"peer": _peer().encode}
     for kind in ("float32", "int8"):
         report = shorttext_jax.export(student, folder / kind, int8=kind == "int8")

@@ -1,6 +1,7 @@
 """What is known of the classes apart from their rows' texts: their sizes and their names."""
 
 import dataclasses
+import functools
 from typing import ClassVar, Self
 
 import numpy as np
@@ -48,6 +49,10 @@ class Readings:
     word_means: Float[np.ndarray, "classes width"]
     vectors: Float[np.ndarray, "classes encoder_width"] | None
 
+    @functools.cached_property
+    def by_ngram(self) -> sparse.csr_array:
+        return sparse.csr_array(self.ngrams.T)
+
 
 @dataclasses.dataclass(frozen=True)
 class ClassNames(Expert):
@@ -76,7 +81,7 @@ class ClassNames(Expert):
     def score(self, rows: Rows) -> Evidence:
         evidence = {}
         for kind, own in (("name", self.names), ("path", self.paths)):
-            evidence[f"{kind}_ngrams"] = (own.ngrams @ rows.ngrams.T).T.toarray()
+            evidence[f"{kind}_ngrams"] = (rows.ngrams @ own.by_ngram).toarray()
             evidence[f"{kind}_words"] = rows.word_means @ own.word_means.T
             if own.vectors is not None:
                 evidence[f"{kind}_vectors"] = rows.vectors @ own.vectors.T

@@ -69,9 +69,7 @@ def logits_of(params: Params, features: Features) -> Callable[[np.ndarray], np.n
     """The network with these parameters, as a function of a batch of tokens or of vectors."""
     hidden, classes = params["output"]["kernel"].shape
     network = ContextNetwork(classes, hidden // 2, 0.0)
-    return functools.partial(
-        _logits, network, *jax.device_put((params, features.word_vectors.vectors))
-    )
+    return functools.partial(_logits, network, params, features.word_vectors.on_device)
 
 
 def network_task(

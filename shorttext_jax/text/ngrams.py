@@ -53,22 +53,17 @@ class Ngrams:
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
         """Texts × features. Words with their pairs have length 1, as do the character n-grams."""
-        boundary = np.searchsorted(self.hashes, _CHARACTERS * _RANGE)
-        found = []
-        for counts in _count_blocks(texts):
-            known = self._known(counts)
-            halves = [unit_rows(half) for half in (known[:, :boundary], known[:, boundary:])]
-            found.append(sparse.hstack(halves, format="csr"))
+        found = [self._normalized(self._known(counts)) for counts in _count_blocks(texts)]
         return _stacked(found, len(self.hashes))
 
     def restricted(
         self, features: sparse.csr_array, kept: Bool[np.ndarray, " features"]
     ) -> sparse.csr_array:
         """What `transform` would give if it knew only the `kept` features."""
-        features = sparse.csr_array(features.multiply(kept))
-        boundary = np.searchsorted(self.hashes, _CHARACTERS * _RANGE)
-        halves = features[:, :boundary], features[:, boundary:]
-        return sparse.hstack([unit_rows(h) if h.shape[1] else h for h in halves], format="csr")
+        features = features.copy()
+        features.data *= kept[features.indices]
+        features.eliminate_zeros()
+        return self._normalized(features)
 
     def words(self, texts: Sequence[str]) -> sparse.csr_array:
         """The first features alone, single words, at length 1: a small matrix to compare texts."""
@@ -83,6 +78,17 @@ class Ngrams:
     def _has(self, ngram: str) -> bool:
         column = abs(murmurhash3_32(ngram.encode(errors="replace"))) % _RANGE  # as FeatureHasher's
         return self._columns[_CHARACTERS * _RANGE + column] >= 0
+
+    def _normalized(self, features: sparse.csr_array) -> sparse.csr_array:
+        """In place."""
+        halves = np.arange(0, 2 * features.shape[0], 2).repeat(np.diff(features.indptr))
+        halves += features.indices >= self._first_of_characters
+        features.data /= np.sqrt(np.bincount(halves, features.data**2)).astype(np.float32)[halves]
+        return features
+
+    @functools.cached_property
+    def _first_of_characters(self) -> int:
+        return int(np.searchsorted(self.hashes, _CHARACTERS * _RANGE))
 
     def _known(self, counts: sparse.csr_array) -> sparse.csr_array:
         """The TF-IDF of the features that were kept."""
@@ -100,6 +106,8 @@ class Ngrams:
 
 
 def _stacked(blocks: list[sparse.csr_array], width: int) -> sparse.csr_array:
+    if len(blocks) == 1:
+        return blocks[0]
     nothing = sparse.csr_array((0, width), dtype=np.float32)
     return sparse.csr_array(sparse.vstack([nothing, *blocks], format="csr"))
 
@@ -132,9 +140,17 @@ def _count_characters(texts: list[str]) -> sparse.csr_array:
     distinct, numbers, rows = _numbered(texts, lambda text: normalize(text).split())
     hasher = FeatureHasher(_RANGE, input_type="string", alternate_sign=False, dtype=np.float32)
     of_pieces = hasher.transform(map(_character_ngrams, [*distinct, ""]))
-    counts = _tally(rows, numbers, (len(texts), of_pieces.shape[0])) @ sparse.csr_array(of_pieces)
+    # A sparse product takes time for every column, so it is given only those that occur.
+    hashes, columns = np.unique(of_pieces.indices, return_inverse=True)
+    shape = of_pieces.shape[0], len(hashes)
+    of_pieces = sparse.csr_array(
+        (of_pieces.data, columns.astype(np.int32), of_pieces.indptr), shape
+    )
+    counts = _tally(rows, numbers, (len(texts), shape[0])) @ of_pieces
     counts.sort_indices()
-    return counts
+    return sparse.csr_array(
+        (counts.data, hashes[counts.indices], counts.indptr), (len(texts), _RANGE)
+    )
 
 
 def _character_ngrams(piece: str) -> list[bytes]:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import Self
 
+import jax
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
@@ -44,6 +45,10 @@ class WordVectors:
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.words)
+
+    @functools.cached_property
+    def on_device(self) -> Float[jax.Array, "words width"]:
+        return jax.device_put(self.vectors)
 
     def mean(self, tokens: Ragged) -> Vectors:
         """The direction of the words' sum, in which rarer words weigh more."""
