@@ -20,18 +20,18 @@ def export(given: Given) -> None:
     start = "Before rounding to 8 bits, on" if given.get("int8") else "On"
     within = f"its probabilities are within {found['difference']:.1g} of predict's"
     print(f"{start} {found['checked']:,} texts, {within}.")
-    if "accuracy" in found:
-        print(
-            f"On {found['rows']:,} rows, accuracy goes from {found['accuracy']:.1%} to "
-            f"{found['int8_accuracy']:.1%}, and {found['agreement']:.1%} keep their labels."
-        )
-        if found["trained_rows"]:
-            print(f"The student has learnt {found['trained_rows']:,} of them. --data names others.")
-    elif "agreement" in found:
-        print(
-            f"Of {found['rows']:,} made-up texts, {found['agreement']:.1%} keep their labels. For "
-            "the accuracy, name labelled rows with --data."
-        )
+    if not given.get("int8"):
+        return
+    print(
+        f"In 8 bits, {found['agreement']:.1%} of {found['rows']:,} rows keep their labels, and no "
+        f"probability moves by more than {found['int8_difference']:.3f}."
+    )
+    if "accuracy" not in found:
+        print("Those rows were made up. For the accuracy, name labelled rows with --data.")
+        return
+    print(f"Accuracy goes from {found['accuracy']:.1%} to {found['int8_accuracy']:.1%}.")
+    if learnt := found["trained_rows"]:
+        print(f"The student learnt {learnt:,} of those rows, which flatters both. See --data.")
 
 
 COMMAND = Command(

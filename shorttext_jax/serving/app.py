@@ -31,7 +31,7 @@ from shorttext_jax.util.errors import InputError, InputWarning
 
 _BATCH_TEXTS = 256
 _TEXTS_PER_EXPLANATION = 16  # about what one costs
-_SHOWN_CLASSES = 5
+_SHOWN_CLASSES, _SHOWN_PROBLEMS = 5, 3
 _BYTES_PER_EDGE = 24  # at least
 # A network is compiled for few texts and for many, at lengths that double.
 _WARM_TEXTS, _WARM_WORDS = (1, 9), (1, 12, 24, 48, 96, 192, 384, 768)
@@ -125,7 +125,7 @@ class _Service:
             labeller = self._labeller(choice)
         except InputError as error:
             field = "back_off" if choice.back_off else "target_precision"
-            raise InputError(f"{field}: {error}") from None
+            raise InputError(f"{field}: " * (field not in str(error)) + str(error)) from None
         # Warnings may quote the request, so they go to its sender and not to the log.
         with warnings.catch_warnings(record=True, action="always", category=InputWarning) as caught:
             table, _ = labeller.table(joined)
@@ -166,8 +166,13 @@ async def _invalid(_: fastapi.Request, error: Any) -> Response:
     first = error.errors()[0]
     if first["type"] == "json_invalid":
         return Refusal(422, f"body: it is not JSON, from character {first['loc'][-1]}.").response()
-    steps = [str(step) for step in first["loc"][1:] if step not in ("str", "int")]
-    return Refusal(422, f"{'.'.join(steps) or 'body'}: {first['msg']}.").response()
+    problems: dict[str, str] = {}
+    for own in error.errors()[:_SHOWN_PROBLEMS]:
+        steps = [
+            str(step) for step in own["loc"][1:] if step not in ("str", "int", "float", "bool")
+        ]
+        problems.setdefault(".".join(steps) or "body", own["msg"])
+    return Refusal(422, " ".join(f"{name}: {own}." for name, own in problems.items())).response()
 
 
 async def _page() -> Response:

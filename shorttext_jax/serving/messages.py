@@ -59,7 +59,7 @@ class _Linked(_Strict):
     ) -> Query:
         wanted = model.options.listed("feature_columns")
         if set(columns) != set(wanted):
-            have = f"{listing(wanted)}, whose cells may be null" if wanted else "none"
+            have = f"{listing(wanted)}, whose cells may be null" if wanted else "no feature columns"
             raise InputError(f"columns: the model reads {have}.")
         for name, values in {"ids": ids, **{f"columns.{k}": v for k, v in columns.items()}}.items():
             if values is not None and len(values) != len(texts):

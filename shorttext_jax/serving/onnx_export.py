@@ -54,7 +54,8 @@ def export(
 
     It is tried on the labelled rows of `data`, or else on its run's held-out rows. The result has
     the largest `difference` on the `checked` texts. With `int8`, it also has the share of `rows`
-    that keep their labels as `agreement` and, given labels, `accuracy` and `int8_accuracy`.
+    that keep their labels as `agreement`, their largest `int8_difference` and, given labels,
+    `accuracy` and `int8_accuracy`.
     """
     folder = Path(folder).expanduser()
     model = load_model(folder)
@@ -139,8 +140,9 @@ def _kept_in_8_bits(
     def same(one: list[set[str]], other: list[set[str]]) -> float:
         return float(np.mean([a == b for a, b in zip(one, other, strict=True)]))
 
-    exact, rounded = given(model.probabilities(Query(texts))), given(run_export(folder, texts))
-    report = {"rows": len(texts), "agreement": same(exact, rounded)}
+    before, after = model.probabilities(Query(texts)), run_export(folder, texts)
+    exact, rounded, moved = given(before), given(after), float(abs(before - after).max())
+    report = {"rows": len(texts), "agreement": same(exact, rounded), "int8_difference": moved}
     if not labels:
         return report
     if report["agreement"] < _LEAST_AGREEMENT:

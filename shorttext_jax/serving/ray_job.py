@@ -11,6 +11,7 @@ import logging
 import math
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ import numpy as np
 import pyarrow as pa
 
 from shorttext_jax.data import sources, stream, write
+from shorttext_jax.data.columns import counted
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import query_of
 from shorttext_jax.inference.labeller import Choice, Counts, with_kept
@@ -65,7 +67,7 @@ class Job:
         ):
             workers, resources = _workers(ray.cluster_resources(), workers, on_gpu)
             parts = _parts(files, workers, scratch)
-            _log.info("Ray: %d workers, %d parts", workers := min(workers, len(parts)), len(parts))
+            _log.info("Ray: %s", counted(workers := min(workers, len(parts)), "worker"))
             found = self._written(ray, parts, workers, resources)
             if any(own["ids"] for own in found.values()):
                 lacking = [
@@ -160,7 +162,10 @@ def _workers(
 @contextlib.contextmanager
 def _connected(address: str) -> Iterator[Any]:
     local = address == "local"
-    with mock.patch.dict(os.environ, _LOCAL if local else {}):
+    # Ray logs as an error that a restarted worker needs arguments, which Ray Data does keep.
+    quiet = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
+    with mock.patch.dict(os.environ, quiet | (_LOCAL if local else {})), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "os.fork")  # JAX's; each child starts a new program
         import ray.data
 
         settings: Any = {"include_dashboard": False, "num_cpus": usable_cores()} if local else {}

@@ -45,7 +45,7 @@ def fit_pieces(texts: list[str], pretrained: Subwords | None) -> list[str]:
     shared = collections.Counter(affix for word in words for affix in _parts(word))
     affixes = [affix for affix, count in shared.most_common(_MAX_AFFIXES) if count > 1]
     alphabet = sorted(set("".join(counts)))
-    taken = _usable(map(normalize, pretrained.pieces), alphabet) if pretrained else []
+    taken = usable_pieces(map(normalize, pretrained.pieces), alphabet) if pretrained else []
     return list(dict.fromkeys([UNKNOWN, START, *words, *taken, *affixes, *alphabet]))
 
 
@@ -87,7 +87,7 @@ def _parts(piece: str) -> list[str]:
     return [part for part in dict.fromkeys(parts) if part != piece]
 
 
-def _usable(pieces: Iterable[str], alphabet: list[str]) -> list[str]:
+def usable_pieces(pieces: Iterable[str], alphabet: list[str]) -> list[str]:
     """Those in the texts' scripts. Of Latin, they have only the texts' accents."""
 
     def script(character: str) -> str:

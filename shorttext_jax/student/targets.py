@@ -1,16 +1,17 @@
 """What a student is taught: texts, each with a few classes and their probabilities."""
 
 import textwrap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.encoders.subwords import START
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.experts.expert import class_texts
 from shorttext_jax.student.config import StudentConfig
-from shorttext_jax.student.pieces import is_unspaced
+from shorttext_jax.student.pieces import is_unspaced, usable_pieces
 from shorttext_jax.text.tokens import word_pieces
 from shorttext_jax.text.vocabulary import PADDING
 from shorttext_jax.training.labels import Targets
@@ -19,6 +20,7 @@ from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.storage import Parts
 
 _LEAST_TAUGHT_CLASSES, _MOST_TAUGHT_SCORES = 32, 2_000_000
+_OFF_TOPIC_TEXTS, _COMMON_WORDS, _KEPT = 1000, 15_000, 0.5
 _ENOUGH_TEXTS, _SPLICED_PER_TEXT = 4000, 10
 _LABEL_SHARE = 0.3  # of a labelled row's target; the rest is the teacher's
 _SHORTEST_PIECE, _CONTEXT_CHARACTERS = 40, 2000
@@ -55,6 +57,7 @@ def soft_targets(
     names = class_texts(data, 2)
     more += [names[label] for label in teacher.columns]
     more += _spliced(data.query(known).texts + more, config.seed)
+    more += _off_topic(data.query(known).texts + more, teacher.scorer.pretrained(), config.seed)
     # Ids and columns let the teacher go by what the student will not see.
     query = data.query(np.concatenate([labelled, unlabelled])).followed_by(Query(more))
     taught = _ask(name, teacher, query, config.temperature, data.multi_label, workspace)
@@ -78,6 +81,21 @@ def _spliced(texts: list[str], seed: int) -> list[str]:
         end, start = (2 * int(rng.integers(max(len(own) // 2, 1))) + 1 for own in (first, second))
         gap = "" if is_unspaced(rest := "".join(second[start:])) else " "
         found.append("".join(first[: end + 1]) + gap + rest)
+    return found
+
+
+def _off_topic(texts: list[str], encoder: Any, seed: int) -> list[str]:
+    """The encoder's words at random, with some of a row's. The teacher shows its doubt on these."""
+    if not (subwords := encoder and encoder.subwords()):
+        return []
+    pieces = usable_pieces(subwords.pieces, sorted(set("".join(texts[:_ENOUGH_TEXTS]))))
+    words = [own.removeprefix(START) for own in pieces if own[0] == START or is_unspaced(own)]
+    rng, found = np.random.default_rng(seed), []
+    for row in rng.integers(len(texts), size=min(_OFF_TOPIC_TEXTS, len(texts) // 4) * bool(words)):
+        own = word_pieces(texts[row][:_CONTEXT_CHARACTERS], {})[1::2]
+        kept = [word for word in own[: rng.integers(2, 10)] if rng.random() < _KEPT]
+        drawn = rng.integers(min(len(words), _COMMON_WORDS), size=rng.integers(1, 6))
+        found.append(" ".join([*kept, *(words[word] for word in drawn)]))
     return found
 
 

@@ -112,8 +112,8 @@ def test_int8_reports_the_accuracy_of_the_file_that_it_wrote(launch, trained, ro
     flags = f"--workdir={trained('student')}", f"--output={tmp_path}/out", "--int8"
     output = launch("export", *flags, f"--data={tmp_path}/rows.csv")[1]
     given = np.unique(rows.label)[run_export(tmp_path / "out", list(rows.text)).argmax(axis=1)]
-    assert f"to {np.mean(given == table.label):.1%}," in output
-    assert "On 51 rows" in launch("export", *flags)[1]
+    assert f"to {np.mean(given == table.label):.1%}." in output
+    assert "of 51 rows" in launch("export", *flags)[1]
 
 
 @pytest.mark.parametrize("kind", ["pacs_plus", "an older student"])
