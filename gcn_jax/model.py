@@ -5,6 +5,7 @@ import jraph
 from jaxtyping import Array, Float
 
 from gcn_jax.message_passing import propagate
+from shorttext_jax.layers.dropout import Dropout
 
 
 class GCN(nn.Module):
@@ -17,7 +18,7 @@ class GCN(nn.Module):
     def setup(self) -> None:
         self.hidden = nn.Dense(self.hidden_size, kernel_init=nn.initializers.glorot_uniform())
         self.output = nn.Dense(self.classes, kernel_init=nn.initializers.glorot_uniform())
-        self.drop = nn.Dropout(self.dropout)
+        self.drop = Dropout(self.dropout)
 
     def __call__(
         self, graph: jraph.GraphsTuple, *, train: bool = False

@@ -1,5 +1,6 @@
 """GR-GCN's loss, L_GCN + λ L_GR, as two terms."""
 
+import functools
 from typing import Any
 
 import jax
@@ -7,9 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from gcn_jax.regularizer import output_graph_penalty
-from shorttext_jax.training.labels import class_loss
+from shorttext_jax.text.vocabulary import PADDING
+from shorttext_jax.training.labels import log_partition
 from shorttext_jax.training.task import Batch, Loss, Params, Term
 from shorttext_jax.util.devices import by_backend
+
+Inputs = tuple[Array, Array, Array]  # the rows' features in chunks, the kernel and the bias
 
 
 def graph_loss(network: Any, multi_label: bool) -> Loss:
@@ -31,15 +35,11 @@ def graph_loss(network: Any, multi_label: bool) -> Loss:
         kernel, bias = params["output"]["kernel"], params["output"]["bias"]
         rows = jnp.sum(batch["mask"], dtype=jnp.float32)
 
-        @jax.checkpoint  # so that the backward pass does not keep rows × classes either
-        def chunk_loss(chunk: tuple[Array, Array, Array]) -> Array:
-            features, labels, weights = chunk
-            return weights @ class_loss(features @ kernel + bias, labels, multi_label)
-
         per_row = (hidden[batch["row"]], batch["labels"], batch["weight"] * batch["mask"])
         chunks = -(-len(batch["row"]) * network.classes // logits_per_chunk)
-        totals = jax.lax.map(chunk_loss, tuple(_split(values, chunks) for values in per_row))
-        terms = {"class": Term(totals.sum(), rows)}
+        features, labels, weights = (_split(values, chunks) for values in per_row)
+        total = _class_total(multi_label, (features, kernel, bias), labels, weights)
+        terms = {"class": Term(total, rows)}
         if constants["laplacian"] is not None:
             penalty = output_graph_penalty(hidden, kernel, bias, constants["laplacian"])
             # Each row carries the whole sum, so that the mean over rows is that sum.
@@ -47,6 +47,41 @@ def graph_loss(network: Any, multi_label: bool) -> Loss:
         return terms
 
     return loss
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _class_total(multi_label: bool, inputs: Inputs, labels: Array, weights: Array) -> Array:
+    return _with_gradients(multi_label, inputs, labels, weights)[0]
+
+
+def _with_gradients(
+    multi_label: bool, inputs: Inputs, labels: Array, weights: Array
+) -> tuple[Array, Inputs]:
+    """Takes each chunk's gradient at once, so that its logits are neither kept nor redone."""
+    features, kernel, bias = inputs
+    by_class = kernel.T
+
+    def add_chunk(totals: tuple[Array, ...], chunk: tuple[Array, ...]) -> tuple[Any, Array]:
+        features, labels, weights = chunk
+        logits = features @ kernel + bias
+        present = labels != PADDING
+        true_logits = jnp.take_along_axis(logits, labels, axis=1).sum(axis=1, where=present)
+        partition, backward = jax.vjp(lambda own: log_partition(own, multi_label), logits)
+        rows = jnp.arange(len(labels))[:, None]
+        of_logits = backward(weights)[0].at[rows, labels].add(-weights[:, None] * present)
+        own = weights @ (partition - true_logits), features.T @ of_logits, of_logits.sum(axis=0)
+        return jax.tree.map(jnp.add, totals, own), of_logits @ by_class
+
+    zeros = jnp.zeros(()), jnp.zeros_like(kernel), jnp.zeros_like(bias)
+    (total, of_kernel, of_bias), of_features = jax.lax.scan(
+        add_chunk, zeros, (features, labels, weights)
+    )
+    return total, (of_features, of_kernel, of_bias)
+
+
+_class_total.defvjp(
+    _with_gradients, lambda _, found, scale: (tuple(scale * own for own in found), None, None)
+)
 
 
 def _split(values: Array, chunks: int) -> Array:

@@ -16,6 +16,7 @@ from typing import Any
 
 from absl import flags
 
+from launch.compilation_cache import keep_compilations
 from shorttext_jax.util.errors import InputError, InputWarning
 from shorttext_jax.util.flagfile import read_flags
 
@@ -96,6 +97,7 @@ class Command:
             return 0
         # Transformers would report that PyTorch is missing, which nothing here needs.
         os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+        keep_compilations()
         if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
             sys.stdout.reconfigure(errors="backslashreplace")
         handler = logging.StreamHandler()

@@ -139,12 +139,11 @@ def _trials(entries: list[Entry], given: Given) -> list[Trial]:
         return [found[number] for number in sorted(found)]
 
     devices.announce()
-    with devices.caching_compilations(folder / "compiled"):
-        if given.get("tune_once"):
-            first = Summary(complete(lambda place: place.repeat == entries[0].place.repeat))
-            trials = complete(first.has_chosen)
-        else:
-            trials = complete(lambda _: True)
+    if given.get("tune_once"):
+        first = Summary(complete(lambda place: place.repeat == entries[0].place.repeat))
+        trials = complete(first.has_chosen)
+    else:
+        trials = complete(lambda _: True)
     if store.under_other_code:
         warn(f"{len(store.under_other_code)} runs in {folder} were trained under other code.")
     return trials

@@ -7,6 +7,7 @@ import numpy as np
 
 from pacs_jax.config import PACSConfig
 from pacs_jax.contexts import unlabelled_rows
+from pacs_jax.objective import TABLE
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.encoders.token_vectors import TokenVectors
 from shorttext_jax.text.corpus import corpus
@@ -18,8 +19,6 @@ from shorttext_jax.training.word_stages import word2vec_stage
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.errors import no_words
 from shorttext_jax.util.storage import Parts
-
-_TABLE = "embedding/embedding"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Embedding:
             vectors = word2vec_stage(config, sentences, workspace, known)
             embedding = cls(Vocabulary(vectors["words"]))
             inputs = embedding.read(data.texts, config.max_length)
-            return embedding, inputs, {_TABLE: vectors["vectors"]}
+            return embedding, inputs, {TABLE: vectors["vectors"]}
         texts = data.query(data.rows(Split.TRAIN)).texts
         if not (words := Vocabulary.fit(texts).words):
             raise no_words()
@@ -58,4 +57,4 @@ class Embedding:
 
 
 def _known(scorer: Any) -> Parts:
-    return {"words": scorer.known_words().words, "vectors": np.asarray(scorer.params[_TABLE])}
+    return {"words": scorer.known_words().words, "vectors": np.asarray(scorer.params[TABLE])}

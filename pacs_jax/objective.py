@@ -11,6 +11,8 @@ from shorttext_jax.text.vocabulary import PADDING
 from shorttext_jax.training.labels import class_loss
 from shorttext_jax.training.task import Batch, Loss, Params, Term
 
+TABLE = "embedding/embedding"
+
 
 def joint_loss(network: PACS, config: PACSConfig, multi_label: bool) -> Loss:
     """A term for each kind of target in the batch. Parameters are flat, named by their paths."""
@@ -38,6 +40,8 @@ def joint_loss(network: PACS, config: PACSConfig, multi_label: bool) -> Loss:
 def forward(
     network: PACS, params: Params, batch: Batch, dropout_keys: Array | None = None
 ) -> PACSOutput:
+    if TABLE in params:  # which may be cut down to the batch's words
+        network = network.clone(vocabulary_size=len(params[TABLE]))
     nested = {"params": traverse_util.unflatten_dict(params, sep="/")}
     inputs = batch["tokens"], dropout_keys, batch.get("vectors")
     return network.apply(nested, *inputs)  # type: ignore[return-value]

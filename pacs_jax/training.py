@@ -11,11 +11,11 @@ from jaxtyping import Array, Float
 from pacs_jax.config import PACSConfig
 from pacs_jax.contexts import Contexts
 from pacs_jax.model import PACS
-from pacs_jax.objective import forward, frozen_modules, joint_loss
+from pacs_jax.objective import TABLE, forward, frozen_modules, joint_loss
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.training.batching import Buckets, Inputs, score_tokens
 from shorttext_jax.training.labels import Targets, validator
-from shorttext_jax.training.task import Batch, Params, Task
+from shorttext_jax.training.task import Batch, Params, Table, Task
 from shorttext_jax.util.blocks import ScoreBlocks
 
 _GENERATOR = {"embedding", "encoder", "decoder", "context_projection"}
@@ -76,6 +76,7 @@ class Stages:
             # Validation contexts are out of bounds, so the generator alone cannot stop early.
             validate=validator(self._data, score) if classify else None,
             epochs=config.epochs if classify else config.generator_epochs,
+            table=Table(TABLE, config.learning_rate) if TABLE in params.keys() - frozen else None,
         )
 
 

@@ -30,7 +30,7 @@ from shorttext_jax.text.ngrams import Ngrams
 from shorttext_jax.text.topic_vectors import WordVectors
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training.batching import Inputs
-from shorttext_jax.training.step import Stepper
+from shorttext_jax.training.lazy_adam import stepper_for
 from shorttext_jax.training.task import Task
 from shorttext_jax.training.workspace import Workspace
 
@@ -103,7 +103,9 @@ def _fastest(work: Callable[[], object]) -> float:
 
 
 def _updates(task: Task, plan: list[np.ndarray], *, validate: bool = False) -> Lap:
-    stepper = Stepper(task, {"params": task.params, "optimizer": task.optimizer.init(task.params)})
+    stepper = stepper_for(
+        task, {"params": task.params, "optimizer": task.optimizer.init(task.params)}
+    )
     rng, numbers = np.random.default_rng(0), itertools.count()
 
     def lap() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from shorttext_jax.evaluation.metrics import Metrics, headline
 from shorttext_jax.training import cluster
-from shorttext_jax.training.step import Stepper
+from shorttext_jax.training.lazy_adam import stepper_for
 from shorttext_jax.training.task import Params, Task, Term
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.errors import InputError
@@ -93,7 +93,7 @@ def train(task: Task, workspace: Workspace) -> Params:
             state, best, progress = arrays["state"], arrays["best"], Progress(**saved_progress)
         progress.require_within(task.epochs)
         workspace.record(task.name, progress.history)
-        stepper = Stepper(task, state)
+        stepper = stepper_for(task, state)
 
         def unfinished() -> bool:
             return progress.epoch < task.epochs and progress.stale_epochs < task.patience
@@ -113,7 +113,7 @@ def train(task: Task, workspace: Workspace) -> Params:
                     progress.seconds = time.monotonic() - started
                     bar.update()
                     # The last batch is saved with its epoch: Orbax keeps one checkpoint a step.
-                    if progress.batch < len(plan) and checkpoints.overdue():
+                    if progress.batch < len(plan) and stepper.can_save and checkpoints.overdue():
                         save()
                 params = stepper.params()
                 validation = task.validate(params) if task.validate else None

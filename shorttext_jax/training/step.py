@@ -33,6 +33,11 @@ class Stepper:
             self._update = jax.pmap(self._pure_update, _AXIS, in_axes=in_axes, donate_argnums=0)
             self._state, self._constants = jax_utils.replicate((state, task.constants))
 
+    @property
+    def can_save(self) -> bool:
+        """Whether a checkpoint now would leave the result as it is."""
+        return True
+
     def step(self, rows: np.ndarray, batch: Batch, number: int) -> dict[str, Term]:
         """Takes update `number`, and returns the loss terms from before it."""
         share = -(-self._task.batch_size // self.devices)

@@ -34,6 +34,13 @@ Loss = Callable[[Params, Any, Batch, Key[Array, ""]], dict[str, Term]]
 """From trained parameters, constants, a batch and the step's key, to named terms."""
 
 
+class Table(NamedTuple):
+    """A parameter that the loss reads only at the batch's `tokens`, trained by plain Adam."""
+
+    name: str
+    learning_rate: float
+
+
 @dataclasses.dataclass(frozen=True)
 class Task:
     """One gradient stage. It minimises Σ weights[name] · mean(term)."""
@@ -52,6 +59,7 @@ class Task:
     patience: int
     seed: int
     start: str = ""  # names the checkpoints too, where a resume may change the first parameters
+    table: Table | None = None  # the loss must then work on any number of its rows
 
     @classmethod
     def of(cls, config: Any, name: str, params: Params, loss: Loss, **fields: Any) -> "Task":

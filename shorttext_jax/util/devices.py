@@ -5,11 +5,9 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TypeVar
 
 import jax
-from jax.experimental.compilation_cache import compilation_cache
 
 from shorttext_jax.util.errors import InputError, warn
 
@@ -44,21 +42,6 @@ def multiplying_in(*, bfloat16: bool) -> contextlib.AbstractContextManager[objec
 
 def multiplies_in_bfloat16() -> bool:
     return bool(jax.config.values["jax_default_matmul_precision"] == _BFLOAT16)
-
-
-@contextlib.contextmanager
-def caching_compilations(folder: Path) -> Iterator[None]:
-    """Keeps compiled code in `folder`, unless the user has chosen a place for it."""
-    if jax.config.values["jax_compilation_cache_dir"]:
-        yield
-        return
-    try:
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        compilation_cache.reset_cache()
-        yield
-    finally:
-        jax.config.update("jax_compilation_cache_dir", None)
-        compilation_cache.reset_cache()
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Real processes: killed, contending for a folder, on two devices, and as one job."""
 
 import json
+import os
 import signal
 import socket
 import time
@@ -125,3 +126,29 @@ checkpoints.close()
 """
     (line,) = spawn("-c", code, tmp_path, JAX_PLATFORMS="cpu").communicate()[0].splitlines()
     assert line.startswith(f"Cannot write a checkpoint in {tmp_path}: File too large.")
+
+
+def test_a_second_command_compiles_nothing(train_flags, spawn, files, tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("JAX_") and "CACHE" in name]:
+        monkeypatch.delenv(name)
+    script = """
+import sys
+from launch import predict, train
+sys.exit(train.COMMAND.main(sys.argv[3:]) or predict.COMMAND.main([*sys.argv[1:3], "--output=-"]))
+"""
+    cached = []
+    for run in (tmp_path / "first", tmp_path / "second"):
+        flags = (
+            f"--workdir={run}",
+            f"--data={files}/rows.csv",
+            *train_flags("gr_gcn", run, epochs=2),
+        )
+        process = spawn("-c", script, *flags, XDG_CACHE_HOME=str(tmp_path))
+        output = process.communicate()[0]
+        assert (process.returncode, "cache" in output.lower()) == (0, False), output
+        cached.append(
+            {path: path.stat().st_mtime_ns for path in tmp_path.glob("shorttext-jax/*/*-cache")}
+        )
+    # Every compilation is kept, so a new one would show as a new file.
+    assert len(cached[0]) > 3 and cached[0] == cached[1]
+    assert (tmp_path / "shorttext-jax").stat().st_mode & 0o077 == 0

@@ -146,3 +146,9 @@ def test_without_contexts_pacs_says_so_and_the_pipeline_is_refused(stages, files
     assert terms(task) == {"class"}
     with pytest.raises(InputError, match="--pipeline needs contexts"):
         PACSConfig(pipeline=True).check(bare)
+
+
+def test_a_large_embedding_is_trained_as_a_small_one_is(fit, rows, monkeypatch):
+    dense = fit("pacs").predict_proba(rows.text)
+    monkeypatch.setattr("shorttext_jax.training.lazy_adam._LEAST_ROWS", 1)
+    np.testing.assert_allclose(fit("pacs").predict_proba(rows.text), dense, atol=1e-3)
