@@ -10,6 +10,7 @@ from shorttext_jax.util.settings import setting
 if TYPE_CHECKING:
     from shorttext_jax.data.dataset import Dataset
 
+_MOST_ROWS_IN_FULL, _MINI_BATCH = 50_000, 512
 _MAX_REGULARIZED_CLASSES = 20_000  # the Laplacian is dense: 1.6 GB at this size
 
 
@@ -58,6 +59,24 @@ class GRGCNConfig(LabelGraphConfig):
     item_neighbours: int = setting(
         32, "Most rows that one item of --interactions joins a row to.", least=2
     )
+    batch_size: int = setting(
+        0,
+        "Training rows in one update. 0 is all of them, as in the paper, or 512 of over 50,000.",
+        least=0,
+    )
+    whiten: str = setting(
+        "auto",
+        "Decorrelate the node features, to need fewer updates. `auto` is with mini-batches.",
+        choices=("auto", "yes", "no"),
+    )
+
+    def mini_batch(self, rows: int) -> int | None:
+        """Its size, or None if an update takes all of so many training rows."""
+        size = self.batch_size or (_MINI_BATCH if rows > _MOST_ROWS_IN_FULL else rows)
+        return size if size < rows else None
+
+    def whitens(self, rows: int) -> bool:
+        return bool(self.mini_batch(rows)) if self.whiten == "auto" else self.whiten == "yes"
 
     @property
     def uses(self) -> set[SideInput]:

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import jraph
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from shorttext_jax.util.devices import by_backend
@@ -11,9 +12,13 @@ Nodes = Float[Array, "nodes width"]
 Chunks = Float[Array, "chunks edges"]
 Ends = Int[Array, "chunks edges"]
 
+_BUNDLE, _BUNDLES_PER_CHUNK = 8, 4096
+
 
 def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int | None = None) -> Nodes:
     """Â · values: each node's sum of its senders' values, weighted by `graph.edges`."""
+    if graph.edges.ndim == 2:
+        return _propagate_bundles(jnp.asarray(values), graph.edges, graph.senders, graph.receivers)
     # At width 128, the messages of 2,048 edges stay in a core's cache.
     chunk = chunk or max(min(by_backend(cpu=2048, accelerator=1 << 20), len(graph.edges)), 1)
 
@@ -57,3 +62,44 @@ def _backward(inputs: tuple[Array, ...], gradient: Nodes) -> tuple[Nodes, Chunks
 
 
 _propagate.defvjp(_forward, _backward)
+
+
+def bundled(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
+    """A symmetric graph whose edges are sorted by receiver, with each node's in rows of eight.
+
+    `propagate` sums a row's messages on all cores, and leaves one thread an eighth of the adding.
+    """
+    degrees = np.bincount(graph.receivers, minlength=len(graph.nodes))
+    bundles = -(-degrees // _BUNDLE)
+    gaps = _BUNDLE * bundles - degrees
+    places = np.arange(len(graph.edges)) + (np.cumsum(gaps) - gaps)[graph.receivers]
+    edges, senders = (np.zeros((bundles.sum(), _BUNDLE), kind) for kind in (np.float32, np.int32))
+    edges.flat[places], senders.flat[places] = graph.edges, graph.senders
+    receivers = np.arange(len(degrees), dtype=np.int32).repeat(bundles)
+    return graph._replace(edges=edges, senders=senders, receivers=receivers)
+
+
+@jax.custom_vjp
+def _propagate_bundles(values: Nodes, weights: Array, senders: Array, receivers: Array) -> Nodes:
+    chunk = max(min(by_backend(cpu=_BUNDLES_PER_CHUNK, accelerator=1 << 20), len(receivers)), 1)
+
+    def in_chunks(own: Array) -> Array:
+        padding = jnp.zeros((-len(own) % chunk, *own.shape[1:]), own.dtype)
+        return jnp.concatenate([own, padding]).reshape(-1, chunk, *own.shape[1:])
+
+    def add_chunk(total: Nodes, bundles: tuple[Array, ...]) -> tuple[Nodes, None]:
+        weights, senders, receivers = bundles
+        # Term by term, so that XLA fuses the lookups into the sum.
+        sent = (values.at[own].get(mode="promise_in_bounds") for own in senders.T)
+        messages = sum(weight[:, None] * own for weight, own in zip(weights.T, sent, strict=True))
+        return total.at[receivers].add(messages), None
+
+    chunks = tuple(map(in_chunks, (weights, senders, receivers)))
+    return jax.lax.scan(add_chunk, jnp.zeros_like(values), chunks)[0]
+
+
+# Â is its own transpose, so the gradient is the same pass.
+_propagate_bundles.defvjp(
+    lambda values, *edges: (_propagate_bundles(values, *edges), edges),
+    lambda edges, gradient: (_propagate_bundles(gradient, *edges), None, None, None),
+)

@@ -5,7 +5,7 @@ import jraph
 from jaxtyping import Array, Float
 
 from gcn_jax.message_passing import propagate
-from shorttext_jax.layers.dropout import Dropout
+from shorttext_jax.layers.dropout import Dropout, RowKeys, dropout
 
 
 class GCN(nn.Module):
@@ -32,6 +32,16 @@ class GCN(nn.Module):
         """All but the projection to classes, which comes last because classes are many."""
         hidden = nn.relu(self.hidden(self.drop(smoothed.nodes, deterministic=not train)))
         return propagate(smoothed, self.drop(hidden, deterministic=not train))
+
+    def encode_sampled(
+        self,
+        neighbours: Float[Array, "rows sampled width"],
+        weights: Float[Array, "rows sampled"],
+        keys: RowKeys | None = None,
+    ) -> Float[Array, "rows hidden"]:
+        """`encode` for some nodes, from rows of Â X and the entries of Â that lead to them."""
+        hidden = nn.relu(self.hidden(dropout(neighbours, self.dropout, keys, site=0)))
+        return (dropout(hidden, self.dropout, keys, site=1) * weights[..., None]).sum(axis=1)
 
 
 def smooth_features(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:

@@ -14,7 +14,7 @@ from gcn_jax.input_graph import normalized_graph
 from gcn_jax.known_graph import KnownGraph
 from gcn_jax.model import GCN
 from gcn_jax.training import encode, network_task, project, smooth
-from shorttext_jax.data.dataset import Dataset, Query
+from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.text.word_vectors import FastTextVectors
 from shorttext_jax.training import loop
@@ -46,6 +46,8 @@ class GRGCNScorer(GraphScorer):
         earlier: Earlier | None = None,
     ) -> Self:
         vectors = fasttext_stage(config, data, workspace)
+        if config.whitens(len(data.rows(Split.TRAIN))):
+            vectors = vectors.whitened(data.texts)
         known = KnownGraph.of(data, config.item_neighbours)
         task = network_task(config, data, known.adjacency, vectors.embed(data.texts))
         return cls(config, known, vectors, loop.train(task, workspace))

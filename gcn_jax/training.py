@@ -11,6 +11,8 @@ from scipy import sparse
 from gcn_jax.config import GRGCNConfig
 from gcn_jax.input_graph import normalized_graph
 from gcn_jax.label_graph import label_laplacian
+from gcn_jax.message_passing import bundled
+from gcn_jax.mini_batches import in_mini_batches
 from gcn_jax.model import GCN, smooth_features
 from gcn_jax.objective import graph_loss
 from shorttext_jax.data.dataset import Dataset, Split
@@ -27,8 +29,9 @@ def network_task(
     adjacency: sparse.csr_array,
     features: Float[np.ndarray, "nodes width"],
 ) -> Task:
-    """An epoch is one update, on all the training rows."""
-    graph = smooth(jax.device_put(normalized_graph(adjacency, features)))
+    """An epoch is one update on all the training rows, unless they come in mini-batches."""
+    plain = normalized_graph(adjacency, features)
+    graph = smooth(jax.device_put(bundled(plain)))
     network = GCN(len(data.classes), config.hidden_size, config.dropout)
     rows = data.rows(Split.TRAIN)
     targets = Targets(data, config.class_weight)
@@ -37,7 +40,7 @@ def network_task(
     def score(params: Params, nodes: np.ndarray) -> ScoreBlocks:
         return project(params, encode(network, params, validated), nodes)
 
-    return Task.of(
+    task = Task.of(
         config,
         name="network",
         params=_initial_params(network, graph, config.seed),
@@ -49,6 +52,16 @@ def network_task(
         gather=lambda rows, _: targets.gather(rows),
         validate=validator(data, score),
     )
+    if size := config.mini_batch(len(rows)):
+        return in_mini_batches(
+            task,
+            plain._replace(nodes=graph.nodes),
+            network,
+            size,
+            config.learning_rate,
+            data.multi_label,
+        )
+    return task
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -73,7 +73,7 @@ def flags_of(fields: Iterable[dataclasses.Field]) -> list[Flag]:
 
 def describe(field: dataclasses.Field) -> str:
     choices = field.metadata.get("choices", ())
-    listed = f" One of {', '.join(choices)}." if len(choices) > 1 else ""
+    listed = f" One of {', '.join(map(str, choices))}." if len(choices) > 1 else ""
     return field.metadata["help"] + listed + (f" [{field.default}]" if field.default != "" else "")
 
 

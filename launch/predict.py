@@ -78,6 +78,7 @@ def predict(given: Given) -> None:
 def _here(given: Given, choice: "Choice", names: list[str]) -> tuple["Labeller", "Counts"]:
     from shorttext_jax.data import stream, write
     from shorttext_jax.inference.labeller import Counts, with_kept
+    from shorttext_jax.util.cores import in_threads, usable_cores
     from shorttext_jax.util.progress import progress_bar
 
     input_format, output_format = (_format(given, name) for name in _FORMATS)
@@ -87,17 +88,25 @@ def _here(given: Given, choice: "Choice", names: list[str]) -> tuple["Labeller",
     shard = _shard(given.get("shard", "1/1"))
     labeller, counts = inputs.labeller(given, choice), Counts()
     model, kept = labeller.model, stream.kept_columns(names)
+    # An encoder or a network takes every core by itself. More threads would wait for Python's lock.
+    alone = model.config.name == "student" and not model.scorer.pretrained()
+    threads = min(usable_cores(), 4) if alone else 1
     with (
         stream.as_file(given["data"], input_format) as data,
         stream.spooled(data, inputs.options_for(given, model, data), kept) as spool,
         progress_bar("predict", len(wanted := spool.share(*shard)), "row", delay=1) as bar,
     ):
 
+        def labelled(part: tuple["Query", "pa.Table"]) -> tuple["pa.Table", Counts]:
+            table, own = labeller.table(part[0], bar.update)
+            return with_kept(table, stream.kept_cells(names, part[1])), own
+
         def tables() -> Iterator["pa.Table"]:
-            for query, rows in _queries(given, data, spool, wanted, model):
-                table, own = labeller.table(query, bar.update)
+            for table, own in in_threads(
+                labelled, _queries(given, data, spool, wanted, model), threads
+            ):
                 counts.update(own)
-                yield with_kept(table, stream.kept_cells(names, rows))
+                yield table
 
         if not spool.rows:
             raise stream.no_rows(data)

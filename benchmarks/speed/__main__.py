@@ -16,7 +16,10 @@ _PEERS = {
         "PyG as its users write it": "torch_gcn:as_its_users_write_it",
         "PyG with our algebra": "torch_gcn:with_our_algebra",
     },
-    "embedding": {"transformers": "torch_encoder:embedding"},
+    "embedding": {
+        "sentence-transformers": "torch_encoder:embedding",
+        "ours in float32": "ours:embedding_in_float32",
+    },
     "fine_tuning": {"transformers": "torch_encoder:fine_tuning"},
 }
 

@@ -1,5 +1,6 @@
 """Our side of each race: the tasks and the update that `launch.train` runs."""
 
+import functools
 import itertools
 import time
 from collections.abc import Callable
@@ -70,14 +71,20 @@ def gr_gcn(folder: Path) -> Lap:
     marks = sparse.csr_array((np.ones(len(labels), bool), labels, np.arange(len(labels) + 1)))
     classes = list(map(str, range(marks.shape[1])))
     data = Dataset([""] * len(labels), marks, classes, [], split, multi_label=False)
-    task = network_task(GRGCNConfig(), data, inputs["adjacency"], inputs["features"])
+    task = network_task(
+        GRGCNConfig(batch_size=len(labels)), data, inputs["adjacency"], inputs["features"]
+    )
     return _updates(task, task.plan(np.random.default_rng(0)), validate=True)
 
 
-def embedding(folder: Path) -> Lap:
+def embedding(folder: Path, rounded: bool = True) -> Lap:
     inputs = saved(folder)
     encoder = BertEncoder.fetch(inputs["encoder"])
+    encoder = encoder.with_8_bit_products(inputs["texts"]) if rounded else encoder
     return lambda: encoder.embed(inputs["texts"])
+
+
+embedding_in_float32 = functools.partial(embedding, rounded=False)
 
 
 def machine_rates() -> Result:

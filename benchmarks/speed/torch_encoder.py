@@ -1,4 +1,4 @@
-"""The encoder in transformers. Texts are sorted by length, and each batch is padded to its own."""
+"""The encoder in sentence-transformers, which sorts texts by length, and in transformers."""
 
 from pathlib import Path
 from typing import Any
@@ -14,22 +14,11 @@ _BATCH_SIZE = 64 if DEVICE.type == "cpu" else 1024
 
 
 def embedding(folder: Path) -> Lap:
+    from sentence_transformers import SentenceTransformer
+
     inputs = saved(folder)
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(inputs["encoder"])
-    model = transformers.AutoModel.from_pretrained(inputs["encoder"], add_pooling_layer=False)
-    model.to(DEVICE)
-
-    @torch.inference_mode()
-    def lap() -> object:
-        tokens, vectors = sorted(tokenizer(inputs["texts"]).input_ids, key=len), []
-        for start in range(0, len(tokens), _BATCH_SIZE):
-            chosen = {"input_ids": tokens[start : start + _BATCH_SIZE]}
-            batch = tokenizer.pad(chosen, return_tensors="pt").to(DEVICE)
-            states = model(**batch).last_hidden_state * batch.attention_mask[..., None]
-            vectors.append(torch.nn.functional.normalize(states.sum(1)))
-        return torch.cat(vectors).cpu()
-
-    return lap
+    model = SentenceTransformer(inputs["encoder"], device=str(DEVICE))
+    return lambda: model.encode(inputs["texts"], batch_size=_BATCH_SIZE)
 
 
 def fine_tuning(folder: Path) -> Lap:

@@ -120,6 +120,10 @@ class Dataset:
     def rows(self, *parts: Split) -> np.ndarray:
         return np.flatnonzero(np.isin(self.split, parts))
 
+    @property
+    def labelled_count(self) -> int:
+        return int(np.sum(self.split != Split.UNLABELLED))
+
     def partly_labelled(self) -> np.ndarray:
         return np.flatnonzero(list(map(bool, self.partial_labels or ())))
 

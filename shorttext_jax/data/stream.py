@@ -21,7 +21,7 @@ from shorttext_jax.util.files import writing
 STANDARD = "-"
 KEPT = "kept:"  # what the roles of the columns to carry along begin with
 
-_PART_ROWS = 16_384
+_PART_ROWS = 32_768
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -15,12 +16,15 @@ from shorttext_jax.encoders.onnx_bert import in_8_bits
 from shorttext_jax.encoders.pretrained import read_pretrained
 from shorttext_jax.encoders.settings import EncoderConfig
 from shorttext_jax.encoders.stored_bert import StoredBert
-from shorttext_jax.layers.bert import Bert, BertLayer, distance_bias
+from shorttext_jax.layers.bert import Bert, BertLayer, Packing, distance_bias
 from shorttext_jax.layers.bert_config import BertConfig
 from shorttext_jax.layers.pooling import DENSE_ACTIVATIONS, pool
+from shorttext_jax.text.topic_vectors import unit_length
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.util.devices import by_backend
 from shorttext_jax.util.storage import Tree
+
+_log = logging.getLogger(__name__)
 
 Tokens = Int[Array | np.ndarray, "rows tokens"]
 
@@ -29,6 +33,7 @@ _PADDED_LENGTHS = (12, 16, 24, 32, 64, 128, 256)
 _FEW_TEXTS, _FEWER_LENGTHS = 1024, (16, 64, 256)
 _ACCELERATOR_LENGTHS = (32, 128)  # there, compiling costs far more than padding
 _MANY_WORDS = 100_000
+_SAMPLE_TEXTS, _LEAST_COSINE = 256, 0.99
 
 
 class BertEncoder(StoredBert):
@@ -53,6 +58,22 @@ class BertEncoder(StoredBert):
         weights = {"words/embedding": table, "word_scales/embedding": scales}
         bert = dataclasses.replace(self.config.bert, scaled_words=True)
         return self.with_weights(weights, bert=bert)
+
+    def with_8_bit_products(self, texts: list[str]) -> Self:
+        """Multiplying in 8 bits, on a CPU, unless that turns a sample of these texts' vectors."""
+        sample, rounded = (
+            texts[:: len(texts) // _SAMPLE_TEXTS + 1],
+            self.with_weights({}, int8=True),
+        )
+        if jax.default_backend() != "cpu" or len(sample) < 2:
+            return self
+        exact, near = self.embed(sample), rounded.embed(sample)
+        # Around their mean, since some encoders' vectors all point much the same way.
+        exact, near = (unit_length(own - exact.mean(axis=0)) for own in (exact, near))
+        cosine = float(np.mean(np.sum(exact * near, axis=1)))
+        bits = 8 if cosine >= _LEAST_COSINE else 32
+        _log.info("The encoder multiplies in %d bits. In 8, the cosine to 32 is %.3f", bits, cosine)
+        return rounded if bits == 8 else self
 
     def embed_tokens(self, sequences: Ragged) -> Float[np.ndarray, "texts width"]:
         # A few texts take the CPU less time than a compilation would.
@@ -92,15 +113,17 @@ class BertEncoder(StoredBert):
 
 
 def _last_layer(
-    config: BertConfig, weights: dict[str, Array], tokens: Tokens
+    config: BertConfig, weights: dict[str, Array], tokens: Tokens, capacity: int = 0
 ) -> Float[Array, "rows tokens width"]:
     """`Bert`, a layer at a time. So one layer is compiled, and not all of them."""
     tree = traverse_util.unflatten_dict(weights, sep="/")
     layers = [tree.pop(f"layer_{index}") for index in range(config.layers)]
     hidden, bias = _embedded(config, tree, tokens)
+    packing = Packing.of(jnp.asarray(tokens) != PADDING, capacity) if capacity else None
+    hidden = packing.packed(hidden) if packing else hidden
     for params in layers:
-        hidden = _layer(config, params, hidden, tokens, bias)
-    return hidden
+        hidden = _layer(config, params, hidden, tokens, bias, packing)
+    return packing.padded(hidden) if packing else hidden
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -112,16 +135,21 @@ def _embedded(config: BertConfig, params: Tree, tokens: Tokens) -> tuple[Any, Ar
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _layer(config: BertConfig, params: Tree, hidden: Array, tokens: Tokens, bias: Any) -> Any:
-    return BertLayer(config).apply({"params": params}, hidden, tokens != PADDING, bias)
+def _layer(config: BertConfig, params: Tree, hidden: Array, tokens: Tokens, *others: Any) -> Any:
+    return BertLayer(config).apply({"params": params}, hidden, tokens != PADDING, *others)
 
 
 def pooled(
-    config: EncoderConfig, weights: dict[str, Array], tokens: Tokens
+    config: EncoderConfig, weights: dict[str, Array], tokens: Tokens, capacity: int = 0
 ) -> Float[Array, "rows width"]:
-    """One vector for each text, as the encoder's publisher makes it."""
+    """One vector for each text, as the encoder's publisher makes it.
+
+    A `capacity` of at least the number of real tokens packs them, for the same result.
+    """
     dense = {name: own for name, own in weights.items() if name.startswith("dense_")}
-    return _pooled(config, dense, _last_layer(config.bert, weights, tokens), tokens != PADDING)
+    return _pooled(
+        config, dense, _last_layer(config.bert, weights, tokens, capacity), tokens != PADDING
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -41,14 +41,12 @@ def subword_texts(tokenizer: tokenizers.Tokenizer) -> list[str]:
 def build_tokenizer(tokenizer_json: str, max_tokens: int) -> tokenizers.Tokenizer:
     # Set in the JSON because the methods that set them differ between versions of tokenizers.
     settings = json.loads(tokenizer_json)
-    settings["padding"] = None
-    settings["truncation"] = {
-        "direction": "Right",
-        "max_length": max_tokens,
-        "strategy": "LongestFirst",
-        "stride": 0,
-    }
+    settings |= {"padding": None, "truncation": truncation(max_tokens)}
     return tokenizers.Tokenizer.from_str(json.dumps(settings))
+
+
+def truncation(max_tokens: int) -> dict[str, object]:
+    return {"direction": "Right", "max_length": max_tokens, "strategy": "LongestFirst", "stride": 0}
 
 
 def subword_tokens(

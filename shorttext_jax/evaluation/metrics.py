@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from shorttext_jax.evaluation.ranking import Ranking, best_threshold
 
@@ -33,6 +33,12 @@ def headline(metrics: Metrics) -> float:
     return metrics.get("micro_f1", metrics["accuracy"])
 
 
+def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
+    """SciPy's takes several times as long, to handle infinities that logits do not have."""
+    highest = logits.max(axis=1)
+    return highest + np.log(np.exp(logits - highest[:, None]).sum(axis=1))
+
+
 def validate(blocks: Iterable[np.ndarray], truth: sparse.csr_array, multi_label: bool) -> Metrics:
     """The metrics, at the best threshold where there is one, and the mean cross-entropy."""
     losses: list[np.ndarray] = []
@@ -46,7 +52,7 @@ def validate(blocks: Iterable[np.ndarray], truth: sparse.csr_array, multi_label:
                 normaliser = np.logaddexp(0, logits).sum(axis=1)
             else:
                 # A row of a class that training never saw has no loss to count.
-                normaliser = special.logsumexp(logits, axis=1) * labels.sum(axis=1)
+                normaliser = _log_sum_exp(logits) * labels.sum(axis=1)
             losses.append(normaliser - labels.multiply(logits).sum(axis=1))
             yield logits
 

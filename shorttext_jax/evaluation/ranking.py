@@ -30,12 +30,16 @@ class Ranking:
         depth = max(top_k, MAX_LABELS if multi_label else 1)
         classes, chances = [], []
         for logits in blocks:
-            if depth == 1:
+            if depth == 1:  # which needs no probability but the best class's
                 order = logits.argmax(axis=1)[:, None]
+                odds = np.exp(logits - np.take_along_axis(logits, order, axis=1))
+                chances.append(1 / odds.sum(axis=1, keepdims=True, dtype=np.float64))
             else:
                 order = np.argsort(-logits, axis=1, kind="stable")[:, :depth]
+                chances.append(
+                    np.take_along_axis(probabilities(logits, multi_label), order, axis=1)
+                )
             classes.append(order.astype(np.int32))
-            chances.append(np.take_along_axis(probabilities(logits, multi_label), order, axis=1))
         return cls(np.concatenate(classes), np.concatenate(chances))
 
     def __getitem__(self, rows: np.ndarray) -> "Ranking":

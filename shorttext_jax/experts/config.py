@@ -7,6 +7,8 @@ from shorttext_jax.training.config import ModelConfig, SideInput, inherited
 from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.settings import setting
 
+_ROWS_FOR_8_BITS = 25_000  # with fewer, the time saved is under half a minute
+
 
 @dataclasses.dataclass(frozen=True)
 class PlusConfig(ModelConfig):
@@ -22,6 +24,12 @@ class PlusConfig(ModelConfig):
     )
     encoder_prompt: str = setting(
         "", "Goes before each text, with a space, in place of the encoder's own: `query:` for E5."
+    )
+    encoder_bits: int = setting(
+        0,
+        "Of a frozen encoder's products on a CPU. 8 is faster, where it keeps the vectors' "
+        "directions. 0 is 8 from 25,000 labelled rows on.",
+        choices=(0, 8, 32),
     )
     svm_cost: float = setting(0.3, "C of the n-gram SVM: larger fits the rows closer.", above=0)
     label_sharing: bool = setting(
@@ -46,6 +54,10 @@ class PlusConfig(ModelConfig):
         object.__setattr__(self, "encoder_prompt", self.encoder_prompt.strip())
         if self.fine_tune_layers and self.encoder == "none":
             raise InputError("--fine_tune_layers needs an encoder, and --encoder is none.")
+
+    def wants_8_bits(self, labelled_rows: int) -> bool:
+        bits = self.encoder_bits or (8 if labelled_rows >= _ROWS_FOR_8_BITS else 32)
+        return bits == 8 and self.encoder != "none" and not self.fine_tune_layers
 
     def require_class_names(self) -> None:
         if not self.label_sharing:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -11,6 +12,7 @@ from shorttext_jax.encoders.bert_encoder import BertEncoder, pooled
 from shorttext_jax.experts.expert import Fold
 from shorttext_jax.experts.network import EncoderNetwork, logits_of, network_task
 from shorttext_jax.text.topic_vectors import unit_length
+from shorttext_jax.text.vocabulary import PADDING
 from shorttext_jax.training.batching import Buckets, in_fixed_batches
 from shorttext_jax.training.task import Batch, Params, Task, Term
 from shorttext_jax.util.blocks import ScoreBlocks
@@ -27,19 +29,25 @@ def fine_tuning_task(encoder: BertEncoder, fold: Fold) -> Task:
     tokens, training = encoder.tokenize(data.texts), fold.training
     buckets = Buckets(tokens, training, config.max_length, config.batch_size, _BATCHES_PER_BUCKET)
 
+    packs = by_backend(cpu=jax.device_count() == 1, accelerator=False)
+
     def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
         vectors = encoder.with_weights(params["encoder"]).embed(data.query(rows).texts)
         yield in_fixed_batches(logits_of(params["head"], fold.features), unit_length(vectors))
 
     def inputs(rows: np.ndarray, _: np.random.Generator) -> Batch:
         # A GPU pads more and compiles less. The rows stay the same, so a run can change devices.
-        return {"tokens": buckets.tokens(rows, least=by_backend(cpu=1, accelerator=64))}
+        own = buckets.tokens(rows, least=by_backend(cpu=1, accelerator=64))
+        # Its width tells the compiled step how many real tokens a row has at most, on average.
+        mean = -(-np.sum(own != PADDING) // config.batch_size) if packs else 0
+        return {"tokens": own, "mean_length": np.zeros((len(rows), mean), bool)}
 
     example = np.zeros((1, encoder.width), np.float32)
     head = network_task(fold, EncoderNetwork.name, buckets.plan, inputs, score, example)
 
     def loss(params: Params, constants: Params, batch: Batch, key: Array) -> dict[str, Term]:
-        vectors = pooled(encoder.config, constants["frozen"] | params["encoder"], batch["tokens"])
+        weights, capacity = constants["frozen"] | params["encoder"], batch["mean_length"].size
+        vectors = pooled(encoder.config, weights, batch["tokens"], capacity)
         inputs = vectors / optax.safe_norm(vectors, 1e-12, axis=1, keepdims=True)
         return head.loss(params["head"], constants["head"], batch | {"inputs": inputs}, key)
 

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.data.repeats import text_keys
+from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.encoder import Encoder, fetch_encoder
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.classes import ClassNames, ClassSizes
@@ -107,7 +108,7 @@ class Stack(Scorer):
     def fit(
         cls, config: PlusConfig, data: Dataset, workspace: Workspace, earlier: Earlier | None = None
     ) -> Self:
-        encoder, fields = _encoder(config, workspace, earlier), cls.own_fields(config, data)
+        encoder, fields = _encoder(config, data, workspace, earlier), cls.own_fields(config, data)
         earlier = None if cls.keeps_rows else earlier
         has_context = has_training_context(data) or bool(earlier and earlier.scorer.has_context)
         fits = fit_experts(
@@ -269,10 +270,15 @@ class Stack(Scorer):
         return [words.words[word] for word in np.argsort(-nearness)[:count]]
 
 
-def _encoder(config: PlusConfig, workspace: Workspace, earlier: Earlier | None) -> Encoder | None:
+def _encoder(
+    config: PlusConfig, data: Dataset, workspace: Workspace, earlier: Earlier | None
+) -> Encoder | None:
     if earlier and config.has_encoder_of(earlier.scorer.config):
         return earlier.scorer.features.encoder
-    return None if config.encoder == "none" else workspace.encoder or Stack.fetch(config)
+    encoder = None if config.encoder == "none" else workspace.encoder or Stack.fetch(config)
+    if isinstance(encoder, BertEncoder) and config.wants_8_bits(data.labelled_count):
+        return encoder.with_8_bit_products(data.query(data.rows(Split.TRAIN)).texts)
+    return encoder
 
 
 def _prior(fit: Fit, cases: Cases, has_labels: bool) -> Blend:

@@ -5,6 +5,7 @@ RoBERTa and DistilBERT are the same network. MPNet adds a bias for the distance 
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -42,6 +43,24 @@ def _layer_norm(config: BertConfig, name: str) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon=config.norm_epsilon, use_fast_variance=False, name=name)
 
 
+class Packing(NamedTuple):
+    """A batch's real tokens end to end, so that the dense layers spend nothing on padding."""
+
+    real: Int[Array, " capacity"]  # their places in the flattened batch, and then any
+    places: Int[Array, "rows tokens"]  # each token's number among them
+
+    @classmethod
+    def of(cls, mask: Bool[Array, "rows tokens"], capacity: int) -> "Packing":
+        places = jnp.maximum(jnp.cumsum(mask) - 1, 0).reshape(mask.shape)
+        return cls(jnp.flatnonzero(mask, size=capacity), places)
+
+    def packed(self, values: Float[Array, "rows tokens width"]) -> Float[Array, "capacity width"]:
+        return values.reshape(-1, values.shape[-1])[self.real]
+
+    def padded(self, values: Float[Array, "capacity width"]) -> Float[Array, "rows tokens width"]:
+        return values[self.places]
+
+
 class BertLayer(nn.Module):
     """Self-attention, then a feed-forward block, each added to its input and normalised."""
 
@@ -50,20 +69,24 @@ class BertLayer(nn.Module):
     @nn.compact
     def __call__(
         self,
-        hidden: Float[Array, "rows tokens width"],
+        hidden: Float[Array, "*places width"],
         mask: Bool[Array, "rows tokens"],
         bias: Float[Array, "heads tokens tokens"] | None,
-    ) -> Float[Array, "rows tokens width"]:
+        packing: Packing | None = None,
+    ) -> Float[Array, "*places width"]:
+        """`hidden` is rows × tokens × width, or else packed."""
         config = self.config
+        projected = (dense(config.width, name)(hidden) for name in ("query", "key", "value"))
         query, key, value = (
-            dense(config.width, name)(hidden).reshape(*mask.shape, config.heads, -1)
-            for name in ("query", "key", "value")
+            (packing.padded(own) if packing else own).reshape(*mask.shape, config.heads, -1)
+            for own in projected
         )
         logits = jnp.einsum("rqhd,rkhd->rhqk", query, key) * query.shape[-1] ** -0.5
         logits = logits if bias is None else logits + bias[None]
         # A finite floor keeps a row with no tokens free of NaN.
         logits = jnp.where(mask[:, None, None, :], logits, jnp.finfo(logits.dtype).min)
-        attended = jnp.einsum("rhqk,rkhd->rqhd", nn.softmax(logits), value).reshape(hidden.shape)
+        attended = jnp.einsum("rhqk,rkhd->rqhd", nn.softmax(logits), value).reshape(*mask.shape, -1)
+        attended = packing.packed(attended) if packing else attended
         attended = dense(config.width, "attention_output")(attended)
         hidden = _layer_norm(config, "attention_norm")(hidden + attended)
 

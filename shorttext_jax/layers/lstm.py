@@ -1,6 +1,7 @@
 """LSTMs over padded batches."""
 
 import functools
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,7 +11,50 @@ from jaxtyping import Array, Bool, Float
 State = tuple[Float[Array, "rows hidden"], Float[Array, "rows hidden"]]
 """The cell and the output."""
 
-_KEEP_PRODUCTS = jax.checkpoint_policies.dots_saveable
+
+def _update(gates: Array, state: State, present: Array) -> tuple[State, Array]:
+    """The next state, and the output. Padding leaves the one as it is, and makes the other zero."""
+    cell, output = state
+    write, forget, candidate, read = jnp.split(gates, 4, axis=-1)
+    # The 1 starts the forget gate open.
+    new_cell = nn.sigmoid(forget + 1) * cell + nn.sigmoid(write) * jnp.tanh(candidate)
+    new_output = nn.sigmoid(read) * jnp.tanh(new_cell)
+    state = jnp.where(present, new_cell, cell), jnp.where(present, new_output, output)
+    return state, jnp.where(present, new_output, 0)
+
+
+def _forward(
+    reverse: bool, recurrent: Array, driven: Array, start: State, mask: Array
+) -> tuple[tuple[State, Array], tuple[Any, ...]]:
+    def step(state: State, now: tuple[Array, Array]) -> tuple[State, tuple[Any, ...]]:
+        gates = now[0] + state[1] @ recurrent
+        after, output = _update(gates, state, now[1])
+        return after, (output, gates, state)
+
+    end, (outputs, gates, states) = jax.lax.scan(step, start, (driven, mask), reverse=reverse)
+    return (end, outputs), (recurrent, gates, states, mask)
+
+
+def _backward(
+    reverse: bool, kept: tuple[Any, ...], of_result: tuple[State, Array]
+) -> tuple[Any, ...]:
+    """JAX's own would add to the recurrent weights' gradient in every step, which is slower."""
+    recurrent, gates, states, mask = kept
+    backwards = jax.lax.optimization_barrier(recurrent.T)  # or each step would transpose it
+
+    def step(of_state: State, now: tuple[Any, ...]) -> tuple[State, Array]:
+        gates, state, present, of_output = now
+        _, back = jax.vjp(functools.partial(_update, present=present), gates, state)
+        of_gates, (of_cell, of_last) = back((of_state, of_output))
+        return (of_cell, of_last + of_gates @ backwards), of_gates
+
+    steps = gates, states, mask, of_result[1]
+    of_start, of_gates = jax.lax.scan(step, of_result[0], steps, reverse=not reverse)
+    return jnp.tensordot(states[1], of_gates, ((0, 1), (0, 1))), of_gates, of_start, None
+
+
+_recur = jax.custom_vjp(lambda *inputs: _forward(*inputs)[0], nondiff_argnums=(0,))
+_recur.defvjp(_forward, _backward)
 
 
 class LSTM(nn.Module):
@@ -32,20 +76,9 @@ class LSTM(nn.Module):
         # One large product for all steps is faster than a small one inside the scan.
         driven = nn.Dense(4 * size, name="input")(inputs.swapaxes(0, 1))
 
-        # Otherwise the backward pass keeps a dozen arrays a step, which costs more than the gates.
-        @functools.partial(jax.checkpoint, policy=_KEEP_PRODUCTS, prevent_cse=False)
-        def step(state: State, now: tuple[Array, Array]) -> tuple[State, Array]:
-            (cell, output), (drive, present) = state, now
-            write, forget, candidate, read = jnp.split(drive + output @ recurrent, 4, axis=-1)
-            # The 1 starts the forget gate open.
-            new_cell = nn.sigmoid(forget + 1) * cell + nn.sigmoid(write) * jnp.tanh(candidate)
-            new_output = nn.sigmoid(read) * jnp.tanh(new_cell)
-            state = jnp.where(present, new_cell, cell), jnp.where(present, new_output, output)
-            return state, jnp.where(present, new_output, 0)
-
         if start is None:
             start = jnp.zeros((len(inputs), size)), jnp.zeros((len(inputs), size))
-        end, outputs = jax.lax.scan(step, start, (driven, mask.T[..., None]), reverse=self.reverse)
+        end, outputs = _recur(self.reverse, recurrent, driven, start, mask.T[..., None])
         return outputs.swapaxes(0, 1), end
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -28,6 +28,10 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     | {"context_rows": 0.0, "context_weight": 0.2, "batch_size": 128, "max_length": 100},
 }
 _REDESIGNED_IN = {"pacs_plus": 2, "gr_gcn_plus": 2, "student": 3}  # formats
+# The settings that formats 1 and 2 lacked.
+_FULL_BATCH: dict[str, Any] = {"batch_size": 2**31, "whiten": "no"}
+_LATER = {"gr_gcn": _FULL_BATCH, "gr_gcn_inp": _FULL_BATCH}
+_LATER |= {name: {"encoder_bits": 32} for name in ("pacs_plus", "gr_gcn_plus")}
 _WIDTHS = "embedding_size", "hidden_size"
 
 # Each array's name then and now, as the patterns' starts. The first that fits holds.
@@ -82,6 +86,8 @@ class _Format1Options(DataOptions):
 
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    if manifest["format"] < 3:
+        manifest = manifest | {"config": _LATER.get(manifest["model"], {}) | manifest["config"]}
     if manifest["format"] > 1:
         return manifest
     return manifest | {
@@ -147,13 +153,15 @@ def _stack_parts(parts: Parts) -> Parts:
 
 def upgraded_record(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """A run's record. What it does not say cannot differ from the `new` one's."""
-    if old["format"] > 1:
+    if old["format"] > 2:
         return old
     return new | old | {"settings": new["settings"] | old["settings"]}
 
 
 def as_begun(config: ModelConfig, record: dict[str, Any] | None) -> ModelConfig:
-    """A `pacs` run's checkpoints fit only the rows and the context words that it began with."""
+    """A run's checkpoints fit only the batches, features and context words that it began with."""
+    if record and record["format"] < 3 and record["settings"]["model"] == config.name in _LATER:
+        return dataclasses.replace(config, **_LATER[config.name])
     if (
         record
         and _is_redesigned(record)
@@ -207,6 +215,11 @@ def keyed_settings(config: ModelConfig, data: Dataset) -> dict[str, Any]:
         settings.get("unlabelled_context") and data.contexts and Split.UNLABELLED in data.split
     ):
         settings.pop("unlabelled_context", None)
+    rows, own = len(data.rows(Split.TRAIN)), cast(Any, config)
+    if "whiten" in settings and not (own.mini_batch(rows) or own.whitens(rows)):
+        del settings["batch_size"], settings["whiten"]
+    if "encoder_bits" in settings and not own.wants_8_bits(data.labelled_count):
+        del settings["encoder_bits"]
     return settings
 
 

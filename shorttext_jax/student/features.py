@@ -11,7 +11,7 @@ import tokenizers
 from jaxtyping import Bool, Int
 from scipy import sparse
 
-from shorttext_jax.encoders.subwords import START, build_tokenizer, subword_tokens
+from shorttext_jax.encoders.subwords import START, subword_tokens
 from shorttext_jax.student import pieces as own_pieces
 from shorttext_jax.text.coverage import is_wordlike
 from shorttext_jax.text.tokens import plain, tokenize_all
@@ -110,19 +110,17 @@ class PieceTokenizer:
     """The same tokens as its `json` gives, and faster on ASCII, where most words are one piece."""
 
     def __init__(self, pieces: list[str]) -> None:
-        self._pieces = pieces
         self._words = {own[1:]: number for number, own in enumerate(pieces) if own[0] == START}
-
-    @functools.cached_property
-    def library(self) -> tokenizers.Tokenizer:
-        return build_tokenizer(own_pieces.tokenizer_json(self._pieces), own_pieces.MAX_TOKENS)
+        self.library = tokenizers.Tokenizer.from_str(own_pieces.tokenizer_json(pieces))
 
     def tokenize(self, texts: list[str]) -> Ragged:
         if len(texts) < _FEW_TEXTS:
             return subword_tokens(self.library, texts)
         # A character gives at most two tokens, so a text of this length is not cut short.
         longest, simple, others = own_pieces.MAX_TOKENS // 2, list(texts), []
-        for row in [n for n, text in enumerate(texts) if not text.isascii() or len(text) > longest]:
+        doubtful = ~np.fromiter(map(str.isascii, texts), bool, len(texts))
+        doubtful |= np.fromiter(map(len, texts), int, len(texts)) > longest
+        for row in np.flatnonzero(doubtful).tolist():
             simple[row] = plain(texts[row])
             if not simple[row].isascii() or len(simple[row]) > longest:
                 simple[row] = "0"  # one word, whose tokens will be the whole text's

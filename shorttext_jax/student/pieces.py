@@ -13,7 +13,7 @@ import regex
 import tokenizers
 from scipy import sparse
 
-from shorttext_jax.encoders.subwords import START, Subwords, valid_text
+from shorttext_jax.encoders.subwords import START, Subwords, truncation, valid_text
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.util.errors import no_words
 
@@ -58,6 +58,7 @@ def tokenizer_json(pieces: list[str]) -> str:
     steps = [{"type": name} for name in ("Lowercase", "NFKC", "Lowercase")]
     settings: dict[str, object] = {
         "version": "1.0",
+        "truncation": truncation(MAX_TOKENS),
         "added_tokens": [],
         "normalizer": {"type": "Sequence", "normalizers": steps},
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [words, starts]},

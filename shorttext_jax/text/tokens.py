@@ -52,7 +52,7 @@ class Tokens(NamedTuple):
 
 def tokenize_all(texts: list[str]) -> Tokens:
     """What `tokenize` gives, faster: Python meets each distinct token once."""
-    simple = [text if text.isascii() else _spaced(text) for text in texts]
+    simple = texts if all(map(str.isascii, texts)) else list(map(_spaced, texts))
     joined = _END.join(["", *simple]).encode()
     spaced = joined.translate(_TOKEN_BYTES).replace(_END.encode(), b"\n")
     for symbol in _ASCII_SYMBOLS.encode():

@@ -23,6 +23,7 @@ _NEVER_SKIPPED = 50  # occurrences; gensim's own rule would skip most of a tiny 
 _MAX_WORDS = 200_000
 _SHORTEST_NGRAM, _LONGEST_NGRAM = 3, 6
 _BUCKETS_PER_WORD, _MAX_BUCKETS = 8, 200_000
+_WHITENING_TEXTS = 50_000
 SPREAD = 0.3
 
 
@@ -75,6 +76,17 @@ class FastTextVectors:
         tokens = present.encode(texts)
         lengths = np.maximum(tokens.lengths, 1).astype(np.float32)
         return tokens.counts(len(table)) @ table / lengths[:, None]
+
+    def whitened(self, texts: list[str]) -> "FastTextVectors":
+        """Shifted and turned, so that these texts' vectors have mean 0 and vary alike every way."""
+        features = self.embed(texts[:: len(texts) // _WHITENING_TEXTS + 1])
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T, bias=True)))
+        # A direction in which few texts do not vary must not be magnified without end.
+        turn = (axes / np.sqrt(variances + 1e-4 * variances.mean() + 1e-12)).astype(np.float32)
+        tables = (
+            (own - features.mean(axis=0)) @ turn for own in (self.vectors, self.ngram_vectors)
+        )
+        return FastTextVectors(self.words, *tables)
 
 
 def _standardized(words: np.ndarray, *related: np.ndarray) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import log_softmax
 
 import gcn_jax
-from gcn_jax import objective
+from gcn_jax import message_passing, objective
 
 rng = np.random.default_rng(0)
 UPPER = np.triu(rng.random((11, 11)) * (rng.random((11, 11)) < 0.4), k=1)
@@ -57,6 +57,15 @@ def test_propagations_gradient_is_the_dense_products_on_a_directed_graph_too():
     gradients = (jax.jit(jax.grad(f, (0, 1)))(FEATURES, weights) for f in (chunked, dense))
     for found, expected in zip(*gradients, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_bundled_edges_give_the_same_product_and_gradient(monkeypatch):
+    monkeypatch.setattr(message_passing, "_BUNDLE", 3)
+    monkeypatch.setattr(message_passing, "_BUNDLES_PER_CHUNK", 7)
+    graph = jax.device_put(message_passing.bundled(GRAPH))
+    found, backward = jax.vjp(lambda values: gcn_jax.propagate(graph, values), FEATURES)
+    np.testing.assert_allclose(found, NORMALIZED @ FEATURES, atol=1e-6)
+    np.testing.assert_allclose(backward(FEATURES**2)[0], NORMALIZED.T @ FEATURES**2, atol=1e-5)
 
 
 def test_the_gcn_is_kipf_and_wellings_formula():

@@ -2,11 +2,13 @@
 
 import concurrent.futures
 import json
+import pickle
 import shutil
 import subprocess
 import sys
 import types
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -247,3 +249,13 @@ def test_a_missing_encoder_is_refused_before_the_folder_is_made(launch, train_fl
     flags = train_flags("pacs_plus", tmp_path / "run", encoder=tmp_path / "none such")
     status, _, messages = launch("train", *flags)
     assert (status, "--encoder=none" in messages, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_8_bits_are_saved_with_a_model_unless_they_turn_the_vectors(fit, bert, monkeypatch):
+    def rounds(bits):
+        model = fit("pacs_plus", settings={"encoder": bert, "encoder_bits": bits})
+        return pickle.loads(pickle.dumps(model))._model.scorer.pretrained().config.int8
+
+    assert (rounds(0), rounds(8)) == (False, jax.default_backend() == "cpu")
+    monkeypatch.setattr("shorttext_jax.encoders.onnx_bert._LARGEST_WEIGHT", 1)
+    assert not rounds(8)
