@@ -1,6 +1,7 @@
 """Time and memory on generated graphs of the GR-GCN paper's largest size, and ten times that."""
 
 import functools
+import json
 import time
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,15 @@ import pyarrow.parquet as pq
 
 import shorttext_jax
 from benchmarks.harness import Bench, Result, cost, mean, percent, print_table, train
+from benchmarks.speed.exchange import save
+from benchmarks.speed.race import apart
+from shorttext_jax.data.load import load_dataset
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.runs.model_folder import load_model
 
 _NODES, _EDGES, _CLASSES = 280_000, 6_500_000, 1100
 _WORDS, _TITLE_WORDS, _TOPICAL_SHARE, _HOMOPHILY = 100_000, 10, 0.2, 0.5
-_NEW_ROWS, _GR_GCN_EPOCHS = 1000, 10
+_NEW_ROWS = 1000
 
 
 def generate(folder: Path, times: int) -> tuple[Path, Path]:
@@ -53,7 +59,18 @@ def _zipf(
 
 def training_run(bench: Bench, times: int, folder: Path, **flags: Any) -> Result:
     rows, edges = generate(bench.folder, times)
-    return train(folder, data=rows, edges=edges, encoder="none", **flags)
+    result = train(folder, data=rows, edges=edges, encoder="none", **flags)
+    epochs = map(json.loads, (folder / "history.jsonl").read_text().splitlines())
+    return result | {"epoch_seconds": sum(own["seconds"] for own in epochs)}
+
+
+def pyg_run(bench: Bench, model_folder: Path, folder: Path) -> Result:
+    """On our model's features and split. It needs torch_geometric."""
+    scorer: Any = load_model(model_folder).scorer
+    data, _ = load_dataset(str(generate(bench.folder, 1)[0]), DataOptions())
+    graph = {"adjacency": scorer.graph.adjacency, "features": scorer.vectors.embed(data.texts)}
+    save(folder, **graph, labels=data.labels.indices.astype(int), split=data.split)
+    return apart("torch_gcn:until_converged", folder)
 
 
 def new_rows_run(bench: Bench, model_folder: Path, _: Path) -> Result:
@@ -74,7 +91,7 @@ def main() -> None:
     run = functools.partial(functools.partial, training_run, bench)
     runs = {
         "gr_gcn_plus/280k": run(1, model="gr_gcn_plus"),
-        "gr_gcn/280k": run(1, model="gr_gcn", epochs=_GR_GCN_EPOCHS),
+        "gr_gcn/280k": run(1, model="gr_gcn"),
         "gr_gcn_plus/2800k": run(10, model="gr_gcn_plus"),
     }
     lines = []
@@ -86,6 +103,11 @@ def main() -> None:
         accuracy = percent(mean([result], "test", "accuracy"))
         lines.append([name, accuracy, *cost(result), f"{new['seconds']:.1f}" if new else ""])
     print_table(["run", "test accuracy", "minutes", "GB", "cores", "1,000 new rows, s"], lines)
+    peer = bench.cell("pyg/280k", functools.partial(pyg_run, bench, bench.folder / "gr_gcn/280k"))
+    if peer and (ours := bench.cell("gr_gcn/280k", runs["gr_gcn/280k"])):
+        own = ["gr_gcn", percent(ours["validation"]["accuracy"]), f"{ours['epoch_seconds']:.0f}"]
+        theirs = ["PyG", percent(peer["accuracy"]), f"{peer['seconds']:.0f}"]
+        print_table(["network", "validation accuracy", "seconds in epochs"], [own, theirs])
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def main() -> None:
         for kind, encoder in (("student", "none"), ("with_encoder", "teacher")):
             runs[f"{kind}/{case}"] = bind(student_run, bench, name, at("teacher", case), encoder)
     teacher, case = at("teacher/banking77/five"), "banking77/five_and_unlabelled"
-    data = rows_file(bench, "huffpost_30k")
+    data = teacher / "rows.parquet"
     runs |= {
         "model2vec": bind(students.model2vec_run, bench, "banking77"),
         "one_text": bind(encoding.one_text_run, bench, teacher),

@@ -5,35 +5,11 @@ import shutil
 from pathlib import Path
 
 from benchmarks.harness import Bench, Result, command, mean, percent, print_table, python
-from benchmarks.speed.race import apart, race
+from benchmarks.speed.race import apart
+from benchmarks.speed.works import PEERS, REPEATS, print_races, race_run, shown
 
-_REPEATS, _HEADLINES = 3, 1_000_000
+_HEADLINES = 1_000_000
 _STUDENT_SETS = ("huffpost_30k", "huffpost")
-# Each work has a function of its name in `inputs` and in `ours`.
-_PEERS = {
-    "pacs": {"PyTorch, padded": "torch_pacs:padded", "PyTorch, packed": "torch_pacs:packed"},
-    "gr_gcn": {
-        "PyG as its users write it": "torch_gcn:as_its_users_write_it",
-        "PyG with our algebra": "torch_gcn:with_our_algebra",
-    },
-    "embedding": {
-        "sentence-transformers": "torch_encoder:embedding",
-        "ours in float32": "ours:embedding_in_float32",
-    },
-    "fine_tuning": {"transformers": "torch_encoder:fine_tuning"},
-}
-
-
-def race_run(bench: Bench, work: str, times: int, folder: Path) -> Result:
-    """At another size than 1, ours runs alone and once."""
-    least = apart(f"inputs:{work}", bench, folder, times)
-    contenders = {"ours": f"ours:{work}"} | (_PEERS[work] if times == 1 else {})
-    results = race(contenders, folder, _REPEATS if times == 1 else 1)
-    shutil.rmtree(folder)
-    laps = least.pop("laps_per_unit", 1)
-    for result in results.values():
-        result["seconds"] *= laps
-    return results | {"least": {name: amount * laps for name, amount in least.items()}}
 
 
 def prediction_run(bench: Bench, name: str, times: int, folder: Path) -> Result:
@@ -46,7 +22,7 @@ def prediction_run(bench: Bench, name: str, times: int, folder: Path) -> Result:
         contenders["fastText"] = lambda: command(folder / "out.txt", *arguments)
     rounds = [
         {kind: run() for kind, run in contenders.items()}
-        for _ in range(_REPEATS if times == 1 else 1)
+        for _ in range(REPEATS if times == 1 else 1)
     ]
     shutil.rmtree(folder)
     results = {
@@ -67,15 +43,14 @@ def main() -> None:
         for name in _STUDENT_SETS
         for kind in ("student", "fasttext")
     }
-    runs = {work: bind(race_run, bench, work) for work in _PEERS}
+    runs = {work: bind(race_run, bench, work) for work in PEERS}
     runs |= {f"predicting/{name}": bind(prediction_run, bench, name) for name in _STUDENT_SETS}
     rates = bench.cell("rates", lambda _: apart("ours:machine_rates"))
     found = {work: bench.cell(f"once/{work}", bind(run, 1)) for work, run in runs.items()}
     del runs[f"predicting/{_STUDENT_SETS[0]}"]
     larger = {work: bench.cell(f"tenfold/{work}", bind(run, 10)) for work, run in runs.items()}
 
-    header = ["work", "peer", "ours, s", "peer, s", "ratio", "compiling, s", "ours, GB", "peer, GB"]
-    print_table(header, (line for work, run in found.items() for line in _beside(work, run or {})))
+    print_races(found)
     if rates:
         print(f"{rates['operations'] / 1e9:.0f} GFLOP/s, {rates['bytes'] / 1e9:.0f} GB/s\n")
     header = ["work", "tenfold, s", "growth", "tenfold, GB", "matrix rate, %", "memory rate, %"]
@@ -84,19 +59,8 @@ def main() -> None:
     for (kind, name), model in models.items():
         one_text = mean([found[f"predicting/{name}"]], "ours", "one_text")
         figures = mean([model], "megabytes"), one_text if kind == "student" else None
-        lines.append([name, kind, percent(mean([model], "test", "accuracy")), *_shown(*figures)])
+        lines.append([name, kind, percent(mean([model], "test", "accuracy")), *shown(*figures)])
     print_table(["trained on", "model", "test accuracy", "MB", "one text, ms"], lines)
-
-
-def _beside(work: str, results: Result) -> list[list[str]]:
-    lines = []
-    for name, peer in results.items():
-        if name not in ("ours", "least"):
-            ours = results["ours"]
-            times = ours["seconds"], peer["seconds"], peer["seconds"] / ours["seconds"]
-            others = ours.get("compile_seconds"), ours["gigabytes"], peer["gigabytes"]
-            lines.append([work, name, *_shown(*times, *others)])
-    return lines
 
 
 def _growth(
@@ -107,12 +71,8 @@ def _growth(
     seconds, later = once["ours"]["seconds"], tenfold["ours"]
     least = once.get("least", {})
     shares = (least[kind] / seconds / rates[kind] if least.get(kind) else None for kind in rates)
-    growth = _shown(later["seconds"], later["seconds"] / seconds, later["gigabytes"])
+    growth = shown(later["seconds"], later["seconds"] / seconds, later["gigabytes"])
     return [work, *growth, *map(percent, shares)]
-
-
-def _shown(*figures: float | None) -> list[str]:
-    return ["" if figure is None else f"{figure:.{2 if figure < 10 else 1}f}" for figure in figures]
 
 
 if __name__ == "__main__":

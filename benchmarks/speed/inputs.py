@@ -84,19 +84,21 @@ def gr_gcn(bench: Bench, folder: Path, times: int) -> Result:
 def embedding(bench: Bench, folder: Path, times: int) -> Result:
     data = _headlines(bench)
     rows = np.random.default_rng(0).permutation(len(data.texts))[: _EMBEDDED_TEXTS * times]
-    save(folder, texts=(texts := data.query(rows).texts), encoder=ENGLISH)
-    return {"operations": 2 * _encoder_products(texts)[0], "bytes": 0}
+    save(folder, texts=(texts := data.query(rows).texts), encoder=_encoder(bench))
+    return {"operations": 2 * _encoder_products(bench, texts)[0], "bytes": 0}
 
 
 def fine_tuning(bench: Bench, folder: Path, times: int) -> Result:
     """`times` multiplies the batch."""
     data = dataclasses.replace(_headlines(bench), contexts=None)
     size = PACSConfig.batch_size * times
-    plan = tuning_task(data, size).plan(np.random.default_rng(0))[: _TUNED_ROWS // size]
-    save(folder, data=data, plan=plan, batch_size=size)
+    plan = tuning_task(data, size, _encoder(bench)).plan(np.random.default_rng(0))[
+        : _TUNED_ROWS // size
+    ]
+    save(folder, data=data, plan=plan, batch_size=size, encoder=_encoder(bench))
     batches = [(data.query(rows).texts, data.labels[rows].indices) for rows in plan]
-    save(folder / "peer", batches=batches, classes=len(data.classes), encoder=ENGLISH)
-    products, weights = _encoder_products(data.query(np.concatenate(plan)).texts)
+    save(folder / "peer", batches=batches, classes=len(data.classes), encoder=_encoder(bench))
+    products, weights = _encoder_products(bench, data.query(np.concatenate(plan)).texts)
     return {
         "operations": 6 * products,
         "bytes": 24 * weights * len(plan),
@@ -108,9 +110,14 @@ def _headlines(bench: Bench) -> Dataset:
     return load_dataset(str(rows_file(bench, "huffpost")), DataOptions())[0].for_training()
 
 
-def _encoder_products(texts: list[str]) -> tuple[int, int]:
+def _encoder(bench: Bench) -> str:
+    """The short form puts one among its data."""
+    return str(own) if (own := bench.data / "encoder").is_dir() else ENGLISH
+
+
+def _encoder_products(bench: Bench, texts: list[str]) -> tuple[int, int]:
     """The multiplications of one pass without padding, and the number of weights."""
-    encoder = BertEncoder.fetch(ENGLISH)
+    encoder = BertEncoder.fetch(_encoder(bench))
     sizes = {name: weights.size for name, weights in encoder.weights.items()}
     per_token = sum(size for name, size in sizes.items() if name.startswith("layer_"))
     return per_token * int(encoder.tokenize(texts).lengths.sum()), sum(sizes.values())

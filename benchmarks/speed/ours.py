@@ -23,7 +23,6 @@ from pacs_jax.scorer import sized_network
 from pacs_jax.training import Stages
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.encoders.bert_encoder import BertEncoder
-from shorttext_jax.encoders.choice import ENGLISH
 from shorttext_jax.experts.expert import Fold
 from shorttext_jax.experts.fine_tuning import fine_tuning_task
 from shorttext_jax.experts.rows import Features
@@ -44,8 +43,8 @@ def pacs_task(data: Dataset, words: list[str]) -> Task:
     return stages.task(stages.initial_params(), generate=True, classify=True)
 
 
-def tuning_task(data: Dataset, batch_size: int) -> Task:
-    encoder = BertEncoder.fetch(ENGLISH)
+def tuning_task(data: Dataset, batch_size: int, source: str) -> Task:
+    encoder = BertEncoder.fetch(source)
     config = PACSPlusConfig(fine_tune_layers=encoder.config.bert.layers, batch_size=batch_size)
     unread = WordVectors(["word"], np.zeros((1, config.embedding_size), np.float32))
     features = Features(Ngrams.fit(["word"]), unread, encoder)
@@ -62,7 +61,9 @@ def pacs(folder: Path) -> Lap:
 
 def fine_tuning(folder: Path) -> Lap:
     inputs = saved(folder)
-    return _updates(tuning_task(inputs["data"], inputs["batch_size"]), inputs["plan"])
+    return _updates(
+        tuning_task(inputs["data"], inputs["batch_size"], inputs["encoder"]), inputs["plan"]
+    )
 
 
 def gr_gcn(folder: Path) -> Lap:

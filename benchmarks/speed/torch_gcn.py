@@ -1,5 +1,6 @@
 """The GCN in PyG. Neither form has the output-graph regulariser, which ours computes as well."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from torch_geometric.nn import GCNConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import spmm
 
+from benchmarks.harness import Result
 from benchmarks.speed.exchange import saved
 from benchmarks.speed.race import Lap
 from benchmarks.torch_device import DEVICE
@@ -18,6 +20,7 @@ from gcn_jax.config import GRGCNConfig
 from shorttext_jax.data.dataset import Split
 
 _CONFIG = GRGCNConfig()
+_PATIENCE, _LEAST_GAIN = 10, 0.003  # it has converged when so many epochs gain less
 
 
 def as_its_users_write_it(folder: Path) -> Lap:
@@ -59,6 +62,20 @@ class _Symmetric(torch.autograd.Function):
         return None, spmm(saved.adjacency, gradient)
 
 
+def until_converged(folder: Path) -> Result:
+    """In the faster form, with the validation accuracy and the seconds after each epoch."""
+    epoch: Any = with_our_algebra(folder)
+    started, accuracies, seconds = time.perf_counter(), list[float](), []
+    while (
+        max(accuracies[-_PATIENCE:], default=1)
+        > max(accuracies[:-_PATIENCE], default=-1) + _LEAST_GAIN
+    ):
+        accuracies.append(epoch()[1])
+        seconds.append(time.perf_counter() - started)
+        print(f"Epoch {len(seconds)}: {accuracies[-1]:.2%} after {seconds[-1]:.0f} s", flush=True)
+    return {"seconds": seconds[-1], "accuracy": max(accuracies), "curve": [seconds, accuracies]}
+
+
 def _tensors(folder: Path) -> tuple[Tensor, ...]:
     inputs = saved(folder)
     matrix = inputs["adjacency"]
@@ -85,6 +102,6 @@ def _epoch(
         with torch.inference_mode():
             scores, truth = logits(validation), labels[validation]
             loss, right = functional.cross_entropy(scores, truth), scores.argmax(1) == truth
-            return float(loss), int(right.sum())
+            return float(loss), float(right.float().mean())
 
     return lap

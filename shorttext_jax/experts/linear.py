@@ -1,8 +1,10 @@
 """One linear SVM for each class, with sparse weights so that classes can be many."""
 
 import dataclasses
+import functools
 import warnings
 
+import joblib
 import numpy as np
 import sklearn
 from jaxtyping import Float, Int
@@ -10,6 +12,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
+from shorttext_jax.util.cores import usable_cores
 from shorttext_jax.util.sparse_product import dense_product
 
 # A class is trained against the largest of these numbers of other rows.
@@ -19,6 +22,7 @@ _MAX_STAND_IN = 8.0  # how many left-out rows a drawn one may count for
 _TELLING_FEATURES = 300
 _SMALLEST_WEIGHT = 0.01
 _MAX_WEIGHTS = 40_000_000
+_WORTH_JOBS, _MOST_JOBS = 50_000_000, 4  # classes × rows; each job has a copy of the features
 _PRIOR_SCALE = 3.0  # large enough that relying on the earlier margin costs little
 
 
@@ -42,27 +46,47 @@ class LinearModel:
         The margin of `start` is one more feature, so that only a change from it is penalised.
         """
         members = sparse.csr_array(labels.T)
-        sampler = _Sampler(features, _NEGATIVES_IN_ALL // members.shape[0])
-        nothing = sparse.csr_array((members.shape[0], features.shape[1]), dtype=np.float32)
-        earlier = sparse.csr_array(start.weights.T) if start else nothing
-        columns, bias = [], []
-        for label, positives in enumerate(np.split(members.indices, members.indptr[1:-1])):
-            prior = (earlier[[label]].toarray()[0], start.bias[label]) if start else None
-            if 0 < len(positives) < features.shape[0]:
-                rows, counts = sampler.rows(positives, np.random.default_rng([seed, label]))
-                truth = np.isin(rows, positives)
-                problem = features[rows], truth, counts * row_weights[rows], cost
-                weights, offset = _adapt(*problem, *prior) if prior else _fit_one(*problem)
-            elif prior and not len(positives):
-                weights, offset = prior
-            else:
-                weights, offset = np.zeros(features.shape[1]), 1.0 if len(positives) else -1.0
-            columns.append(_pruned(weights, _MAX_WEIGHTS // members.shape[0]))
-            bias.append(offset)
+        classes, work = members.shape[0], functools.partial(_fit_classes, features, members)
+        # Processes, since liblinear's threads would share one random generator.
+        jobs = min(usable_cores(), _MOST_JOBS) if classes * features.shape[0] >= _WORTH_JOBS else 1
+        shares = joblib.Parallel(jobs, max_nbytes=None)(
+            joblib.delayed(work)(range(job, classes, jobs), row_weights, cost, seed, start)
+            for job in range(jobs)
+        )
+        columns, bias = zip(*(shares[c % jobs][c // jobs] for c in range(classes)), strict=True)
         return cls(sparse.csr_array(sparse.vstack(columns).T), np.array(bias, np.float32))
 
     def margins(self, features: sparse.csr_array) -> Float[np.ndarray, "rows classes"]:
         return dense_product(features, self.weights) + self.bias
+
+
+def _fit_classes(
+    features: sparse.csr_array,
+    members: sparse.csr_array,
+    labels: range,
+    row_weights: np.ndarray,
+    cost: float,
+    seed: int,
+    start: LinearModel | None,
+) -> list[tuple[sparse.csr_array, float]]:
+    """Each one's weights and bias."""
+    sampler, found = _Sampler(features, _NEGATIVES_IN_ALL // members.shape[0]), []
+    nothing = sparse.csr_array((members.shape[0], features.shape[1]), dtype=np.float32)
+    earlier = sparse.csr_array(start.weights.T) if start else nothing
+    for label in labels:
+        positives = members.indices[members.indptr[label] : members.indptr[label + 1]]
+        prior = (earlier[[label]].toarray()[0], start.bias[label]) if start else None
+        if 0 < len(positives) < features.shape[0]:
+            rows, counts = sampler.rows(positives, np.random.default_rng([seed, label]))
+            truth = np.isin(rows, positives)
+            problem = features[rows], truth, counts * row_weights[rows], cost
+            weights, offset = _adapt(*problem, *prior) if prior else _fit_one(*problem)
+        elif prior and not len(positives):
+            weights, offset = prior
+        else:
+            weights, offset = np.zeros(features.shape[1]), 1.0 if len(positives) else -1.0
+        found.append((_pruned(weights, _MAX_WEIGHTS // members.shape[0]), offset))
+    return found
 
 
 class _Sampler:

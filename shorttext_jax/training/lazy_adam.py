@@ -58,8 +58,9 @@ class LazyStepper(Stepper):
         spare = len(self._current) + np.arange(self._task.batch_size * tokens.shape[1] - len(words))
         padded = np.concatenate([words, spare])
         waits = self._count - self._current.take(padded, mode="clip")
-        self._put(own := _read(self._table, padded, self._factors()[waits]))
-        self._state["gradient"][self._name] = jnp.zeros_like(own.values)
+        own, spare_gradient = _read(self._table, padded, self._factors()[waits])
+        self._put(own)
+        self._state["gradient"][self._name] = spare_gradient
         places = np.where(tokens == PADDING, PADDING, places).astype(np.int32)
         terms = super().step(rows, batch | {"tokens": places}, number)
         self._table = _written(self._table, padded, self._rows())
@@ -121,8 +122,12 @@ _all_caught_up = jax.jit(_caught_up, donate_argnums=0)
 
 
 @jax.jit
-def _read(table: Rows, numbers: Int[Array, " read"], factors: Float[Array, "read 4"]) -> Rows:
-    return _caught_up(Rows(*(own.at[numbers].get(mode="clip") for own in table)), factors)
+def _read(
+    table: Rows, numbers: Int[Array, " read"], factors: Float[Array, "read 4"]
+) -> tuple[Rows, Array]:
+    """With an array for the update to write their gradient into."""
+    rows = _caught_up(Rows(*(own.at[numbers].get(mode="clip") for own in table)), factors)
+    return rows, jnp.zeros_like(rows.values)
 
 
 @functools.partial(jax.jit, donate_argnums=0)

@@ -44,3 +44,15 @@ def test_a_sample_of_the_negatives_does_nearly_as_well(problem, monkeypatch):
     sampled = linear.LinearModel.fit(features, indicator, np.ones(150), 0.3, 0).margins(features)
     assert 0 < np.abs(sampled - whole).mean() < 0.1
     assert (sampled.argmax(axis=1) == labels).all()
+
+
+def test_processes_share_the_classes_and_change_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    features = sparse.csr_array((rng.random((60, 20)) < 0.3).astype(np.float32))
+    inputs = features, sparse.csr_array(np.eye(5, dtype=bool)[np.arange(60) % 5]), np.ones(60), 1, 0
+    alone = LinearModel.fit(*inputs)
+    monkeypatch.setattr("shorttext_jax.experts.linear._WORTH_JOBS", 1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    np.testing.assert_array_equal(
+        LinearModel.fit(*inputs).margins(features), alone.margins(features)
+    )
