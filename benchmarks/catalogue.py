@@ -23,7 +23,7 @@ from benchmarks.datasets import part_rows, rows_file
 from benchmarks.harness import Bench, Result, mean, percent, print_table, python, train
 from shorttext_jax.encoders.choice import ENGLISH
 from shorttext_jax.encoders.encoder import fetch_encoder
-from shorttext_jax.text.topic_vectors import unit_length
+from shorttext_jax.util.vectors import unit_length
 
 _POOL, _SHUFFLED, _FIRST_LABELS, _MORE_LABELS = 4000, 200, 2, 200
 _COLUMN_WEIGHTS = (0.5, 1.0)

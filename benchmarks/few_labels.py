@@ -22,7 +22,7 @@ from benchmarks.harness import Bench, Result, percent, print_table, train
 from shorttext_jax.encoders.choice import ENGLISH, MULTILINGUAL
 from shorttext_jax.encoders.encoder import fetch_encoder
 from shorttext_jax.inference.calibration import calibration_error
-from shorttext_jax.text.topic_vectors import unit_length
+from shorttext_jax.util.vectors import unit_length
 
 _UNLABELLED = 5000
 _BEST = {"flagfile": "launch/flags/best/text.flags"}

@@ -58,7 +58,9 @@ class Bench:
 
 
 def python(folder: Path, *arguments: str, devices: int = 1) -> Result:
-    return command(folder / "log.txt", sys.executable, *arguments, JAX_NUM_CPU_DEVICES=str(devices))
+    """Without kept compilations, so that a time does not depend on what ran before."""
+    environment = {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    return command(folder / "log.txt", sys.executable, *arguments, **environment)
 
 
 def command(log: Path, *arguments: str, **environment: str) -> Result:

@@ -18,7 +18,7 @@ _BUNDLE, _BUNDLES_PER_CHUNK = 8, 4096
 def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int | None = None) -> Nodes:
     """Â · values: each node's sum of its senders' values, weighted by `graph.edges`."""
     if graph.edges.ndim == 2:
-        return _propagate_bundles(jnp.asarray(values), graph.edges, graph.senders, graph.receivers)
+        return _propagate_bundles(values, graph.edges, graph.senders, graph.receivers)
     # At width 128, the messages of 2,048 edges stay in a core's cache.
     chunk = chunk or max(min(by_backend(cpu=2048, accelerator=1 << 20), len(graph.edges)), 1)
 
@@ -86,6 +86,8 @@ def _propagate_bundles(values: Nodes, weights: Array, senders: Array, receivers:
     def in_chunks(own: Array) -> Array:
         padding = jnp.zeros((-len(own) % chunk, *own.shape[1:]), own.dtype)
         return jnp.concatenate([own, padding]).reshape(-1, chunk, *own.shape[1:])
+
+    values = jnp.asarray(values)
 
     def add_chunk(total: Nodes, bundles: tuple[Array, ...]) -> tuple[Nodes, None]:
         weights, senders, receivers = bundles

@@ -1,6 +1,7 @@
 """Fitting GR-GCN in stages, and scoring old and new nodes with the result."""
 
 import dataclasses
+import logging
 from typing import Self
 
 import jraph
@@ -26,6 +27,8 @@ from shorttext_jax.util.storage import UNSAVED, Tree
 
 Size = tuple[int, int]  # nodes and edges
 
+_log = logging.getLogger(__name__)
+
 _LEAST_NODES, _LEAST_DEGREE = 256, 8
 
 
@@ -47,6 +50,7 @@ class GRGCNScorer(GraphScorer):
     ) -> Self:
         vectors = fasttext_stage(config, data, workspace)
         if config.whitens(len(data.rows(Split.TRAIN))):
+            _log.info("Whitening the node features, which the paper does not (--whiten)")
             vectors = vectors.whitened(data.texts)
         known = KnownGraph.of(data, config.item_neighbours)
         task = network_task(config, data, known.adjacency, vectors.embed(data.texts))

@@ -1,6 +1,7 @@
 """GR-GCN's network as a task for the training loop."""
 
 import functools
+import logging
 
 import jax
 import jraph
@@ -19,6 +20,8 @@ from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.training.labels import Targets, validator
 from shorttext_jax.training.task import Params, Task
 from shorttext_jax.util.blocks import ScoreBlocks, blocks
+
+_log = logging.getLogger(__name__)
 
 smooth = jax.jit(smooth_features)
 
@@ -53,6 +56,7 @@ def network_task(
         validate=validator(data, score),
     )
     if size := config.mini_batch(len(rows)):
+        _log.info("An update takes %d rows, where the paper's takes all (--batch_size)", size)
         return in_mini_batches(
             task,
             plain._replace(nodes=graph.nodes),

@@ -1,9 +1,12 @@
 """Our models beside PyTorch, PyG and fastText. It needs torch, torch_geometric and `fasttext`."""
 
 import functools
+import itertools
 import shutil
+import sys
 from pathlib import Path
 
+from benchmarks.datasets import rows_file
 from benchmarks.harness import Bench, Result, command, mean, percent, print_table, python
 from benchmarks.speed.race import apart
 from benchmarks.speed.works import PEERS, REPEATS, print_races, race_run, shown
@@ -35,6 +38,25 @@ def prediction_run(bench: Bench, name: str, times: int, folder: Path) -> Result:
     return results
 
 
+def repeated_run(bench: Bench, folder: Path) -> Result:
+    """Each command twice, starting with no kept compilations."""
+    shutil.rmtree(cache := folder / "cache", ignore_errors=True)
+    files = f"--workdir={folder}/run", f"--data={rows_file(bench, 'rotten_tomatoes')}"
+    commands = {
+        "train": ("--model=pacs", "--epochs=2", "--overwrite"),
+        "predict": (f"--output={folder}/out.csv",),
+    }
+    environment = {
+        "JAX_COMPILATION_CACHE_DIR": str(cache),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    found = {}
+    for (name, flags), turn in itertools.product(commands.items(), ("first", "second")):
+        arguments = sys.executable, "-m", f"launch.{name}", *files, *flags
+        found[f"{turn} {name}"] = command(folder / "log.txt", *arguments, **environment)["seconds"]
+    return found
+
+
 def main() -> None:
     bench = Bench.from_command_line("speed", __doc__)
     bind = functools.partial
@@ -51,6 +73,8 @@ def main() -> None:
     larger = {work: bench.cell(f"tenfold/{work}", bind(run, 10)) for work, run in runs.items()}
 
     print_races(found)
+    if repeated := bench.cell("repeated", bind(repeated_run, bench)):
+        print_table([f"{name}, s" for name in repeated], [shown(*repeated.values())])
     if rates:
         print(f"{rates['operations'] / 1e9:.0f} GFLOP/s, {rates['bytes'] / 1e9:.0f} GB/s\n")
     header = ["work", "tenfold, s", "growth", "tenfold, GB", "matrix rate, %", "memory rate, %"]

@@ -22,13 +22,10 @@ _SINGLE_TEXTS = 2000
 
 
 def student_run(bench: Bench, name: str, folder: Path) -> Result:
-    """The teacher is `benchmarks.texts`' model without an encoder, which is far quicker to ask."""
+    """The teacher is `benchmarks.texts`' default model."""
     shared = dataclasses.replace(bench.beside("texts"), only="")
-    shared.cell(
-        f"no_encoder/{name}/0", functools.partial(texts.plus_run, shared, name, 0, encoder="none")
-    )
-    teacher = shared.folder / "no_encoder" / name / "0"
-    result = train(folder, teacher=teacher, data=rows_file(shared, name))
+    shared.cell(cell := f"default/{name}/0", functools.partial(texts.plus_run, shared, name, 0))
+    result = train(folder, teacher=shared.folder / cell, data=rows_file(shared, name))
     return result | {"megabytes": (folder / "model/arrays.npz").stat().st_size / 1e6}
 
 

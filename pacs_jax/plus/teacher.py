@@ -9,7 +9,8 @@ from sklearn.preprocessing import normalize
 from shorttext_jax.experts.expert import Fold, Scores, agree
 from shorttext_jax.experts.inner_nodes import allowed_classes
 from shorttext_jax.experts.kernel import EncoderKernel, Examples, examples
-from shorttext_jax.text.topic_vectors import Vectors, unit_length
+from shorttext_jax.text.topic_vectors import Vectors
+from shorttext_jax.util.vectors import unit_length
 
 PENALTY = {"close": 0.1}
 

@@ -19,10 +19,10 @@ from shorttext_jax.encoders.stored_bert import StoredBert
 from shorttext_jax.layers.bert import Bert, BertLayer, Packing, distance_bias
 from shorttext_jax.layers.bert_config import BertConfig
 from shorttext_jax.layers.pooling import DENSE_ACTIVATIONS, pool
-from shorttext_jax.text.topic_vectors import unit_length
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.util.devices import by_backend
 from shorttext_jax.util.storage import Tree
+from shorttext_jax.util.vectors import unit_length
 
 _log = logging.getLogger(__name__)
 

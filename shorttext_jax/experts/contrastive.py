@@ -9,8 +9,8 @@ from jaxtyping import Array, Float, Int
 from shorttext_jax.encoders.bert_encoder import BertEncoder, pooled
 from shorttext_jax.experts.expert import Fold
 from shorttext_jax.experts.fine_tuning import encoder_optimizer, top_layers
-from shorttext_jax.text.topic_vectors import unit_length
 from shorttext_jax.training.task import Batch, Params, Task, Term
+from shorttext_jax.util.vectors import unit_length
 
 _TEMPERATURE = 0.1
 _TEXTS_PER_CLASS = 4  # in a batch

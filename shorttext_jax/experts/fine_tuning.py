@@ -11,12 +11,12 @@ from jaxtyping import Array
 from shorttext_jax.encoders.bert_encoder import BertEncoder, pooled
 from shorttext_jax.experts.expert import Fold
 from shorttext_jax.experts.network import EncoderNetwork, logits_of, network_task
-from shorttext_jax.text.topic_vectors import unit_length
 from shorttext_jax.text.vocabulary import PADDING
 from shorttext_jax.training.batching import Buckets, in_fixed_batches
 from shorttext_jax.training.task import Batch, Params, Task, Term
 from shorttext_jax.util.blocks import ScoreBlocks
 from shorttext_jax.util.devices import by_backend
+from shorttext_jax.util.vectors import unit_length
 
 _BATCHES_PER_BUCKET = 4  # a step is so dear that padding soon costs more than compiling
 _WARM_UP = 0.1  # of the steps; a new head's first gradients would harm the encoder

@@ -20,7 +20,8 @@ from shorttext_jax.experts.expert import (
     tunes_a_classifier,
 )
 from shorttext_jax.experts.rows import Rows
-from shorttext_jax.text.topic_vectors import Vectors, unit_length
+from shorttext_jax.text.topic_vectors import Vectors
+from shorttext_jax.util.vectors import unit_length
 
 _SHRINKAGE = 0.7  # of the covariance within classes, towards a multiple of the identity
 _PENALTIES = {"close": 0.1, "smooth": 1.0}

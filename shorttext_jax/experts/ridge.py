@@ -17,7 +17,8 @@ from shorttext_jax.experts.expert import (
 )
 from shorttext_jax.experts.kernel import EncoderKernel, Examples, examples
 from shorttext_jax.experts.rows import Rows
-from shorttext_jax.text.topic_vectors import Vectors, unit_length
+from shorttext_jax.text.topic_vectors import Vectors
+from shorttext_jax.util.vectors import unit_length
 
 _PENALTY = 3.0
 

@@ -12,11 +12,12 @@ from shorttext_jax.data.dataset import Query
 from shorttext_jax.data.repeats import exact_keys
 from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.text.ngrams import Ngrams
-from shorttext_jax.text.topic_vectors import Vectors, WordVectors, unit_length
+from shorttext_jax.text.topic_vectors import Vectors, WordVectors
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.digest import digest
 from shorttext_jax.util.storage import UNSAVED, Parts
+from shorttext_jax.util.vectors import unit_length
 
 _TEXTS_PER_STAGE = 16_384
 

@@ -29,7 +29,6 @@ from shorttext_jax.experts.ngram_svm import NgramSVM
 from shorttext_jax.experts.ridge import EncoderRidge, WordRidge
 from shorttext_jax.experts.rows import Features, Rows, kept_vectors
 from shorttext_jax.text.corpus import has_training_context
-from shorttext_jax.text.topic_vectors import unit_length
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training.labels import Targets
 from shorttext_jax.training.scorer import Earlier, HeldOut, Scorer
@@ -37,6 +36,7 @@ from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.blocks import BLOCK_ROWS, ScoreBlocks, blocks
 from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.storage import UNSAVED, Parts, fields_from_parts, from_parts, ungroup
+from shorttext_jax.util.vectors import unit_length
 
 _log = logging.getLogger(__name__)
 

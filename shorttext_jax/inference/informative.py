@@ -13,9 +13,10 @@ from shorttext_jax.experts.rows import Rows
 from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.wrong_labels import Suggestion
-from shorttext_jax.text.topic_vectors import Vectors, unit_length
+from shorttext_jax.text.topic_vectors import Vectors
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.blocks import ScoreBlocks
+from shorttext_jax.util.vectors import unit_length
 
 _MOST_ROWS = 6000  # unlabelled ones that are compared
 _RULED_OUT = 100.0  # logits

@@ -23,38 +23,40 @@ def _update(gates: Array, state: State, present: Array) -> tuple[State, Array]:
     return state, jnp.where(present, new_output, 0)
 
 
-def _forward(
-    reverse: bool, recurrent: Array, driven: Array, start: State, mask: Array
-) -> tuple[tuple[State, Array], tuple[Any, ...]]:
+def _run(reverse: bool, recurrent: Array, driven: Array, start: State, mask: Array) -> Any:
+    """The last state; then each step's output, gates and first state."""
+
     def step(state: State, now: tuple[Array, Array]) -> tuple[State, tuple[Any, ...]]:
         gates = now[0] + state[1] @ recurrent
         after, output = _update(gates, state, now[1])
         return after, (output, gates, state)
 
-    end, (outputs, gates, states) = jax.lax.scan(step, start, (driven, mask), reverse=reverse)
-    return (end, outputs), (recurrent, gates, states, mask)
+    return jax.lax.scan(step, start, (driven, mask), reverse=reverse)
 
 
-def _backward(
-    reverse: bool, kept: tuple[Any, ...], of_result: tuple[State, Array]
-) -> tuple[Any, ...]:
-    """JAX's own would add to the recurrent weights' gradient in every step, which is slower."""
-    recurrent, gates, states, mask = kept
-    backwards = jax.lax.optimization_barrier(recurrent.T)  # or each step would transpose it
-
-    def step(of_state: State, now: tuple[Any, ...]) -> tuple[State, Array]:
-        gates, state, present, of_output = now
-        _, back = jax.vjp(functools.partial(_update, present=present), gates, state)
-        of_gates, (of_cell, of_last) = back((of_state, of_output))
-        return (of_cell, of_last + of_gates @ backwards), of_gates
-
-    steps = gates, states, mask, of_result[1]
-    of_start, of_gates = jax.lax.scan(step, of_result[0], steps, reverse=not reverse)
-    return jnp.tensordot(states[1], of_gates, ((0, 1), (0, 1))), of_gates, of_start, None
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _recur(reverse: bool, *inputs: Any) -> tuple[State, Array]:
+    end, (outputs, _, _) = _run(reverse, *inputs)
+    return end, outputs
 
 
-_recur = jax.custom_vjp(lambda *inputs: _forward(*inputs)[0], nondiff_argnums=(0,))
-_recur.defvjp(_forward, _backward)
+@_recur.defjvp
+def _derivative(reverse: bool, inputs: tuple[Any, ...], changes: tuple[Any, ...]) -> Any:
+    """The recurrent weights' part is one product for all steps. JAX's own takes one in each."""
+    end, (outputs, gates, states) = _run(reverse, *inputs)
+    (recurrent, _, _, mask), (in_recurrent, in_driven, in_start, _) = inputs, changes
+    transposed = jax.lax.optimization_barrier(recurrent.T)  # or each backward step would do it
+
+    # Otherwise the backward pass keeps a dozen arrays a step, which costs more than the gates.
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def step(in_state: State, now: tuple[Any, ...]) -> tuple[State, Array]:
+        gates, state, present, in_drive = now
+        in_gates = in_drive + jnp.inner(in_state[1], transposed)
+        update = functools.partial(_update, present=present)
+        return jax.jvp(update, (gates, state), (in_gates, in_state))[1]
+
+    steps = gates, states, mask, in_driven + states[1] @ in_recurrent
+    return (end, outputs), jax.lax.scan(step, in_start, steps, reverse=reverse)
 
 
 class LSTM(nn.Module):

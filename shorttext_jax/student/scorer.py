@@ -17,6 +17,7 @@ from shorttext_jax.text.vocabulary import Ragged, Vocabulary
 from shorttext_jax.training.scorer import Earlier, HeldOut, Scorer
 from shorttext_jax.util.blocks import BLOCK_ROWS, ScoreBlocks
 from shorttext_jax.util.storage import UNSAVED, Parts, fields_from_parts
+from shorttext_jax.util.vectors import unit_length
 
 if TYPE_CHECKING:
     from shorttext_jax.training.workspace import Workspace
@@ -110,9 +111,7 @@ class StudentScorer(Scorer):
         vectors = self.features.read(tokens) @ self._table
         if self.encoder is None:
             return vectors
-        pooled = self.encoder.embed_tokens(tokens)
-        lengths = np.maximum(np.linalg.norm(pooled, axis=1, keepdims=True), 1e-12)
-        return vectors + pooled / lengths @ self.projection
+        return vectors + unit_length(self.encoder.embed_tokens(tokens)) @ self.projection
 
     @functools.cached_property
     def _table(self) -> Float[np.ndarray, "features width"]:

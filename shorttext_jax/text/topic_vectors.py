@@ -14,6 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary, inverse_frequency
 from shorttext_jax.text.word_vectors import SPREAD, train_word2vec
 from shorttext_jax.util.errors import no_words
+from shorttext_jax.util.vectors import unit_length
 
 Vectors = Float[np.ndarray, "_texts width"]
 
@@ -61,7 +62,3 @@ class WordVectors:
 def _sample(documents: list[str], seed: int) -> list[str]:
     drawn = np.random.default_rng(seed).permutation(len(documents))[:_MAX_DOCUMENTS]
     return [documents[number] for number in drawn]
-
-
-def unit_length(vectors: Vectors) -> Vectors:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -73,7 +73,10 @@ sys.exit(predict.COMMAND.main(sys.argv[1:]) or "jax" in sys.modules)
     )
 
 
-def test_its_flag_file_resumes_it_but_not_under_another_teacher(student, launch, trained):
+def test_its_flag_file_resumes_it_but_not_under_another_teacher(
+    student, launch, trained, monkeypatch
+):
+    monkeypatch.setattr("shorttext_jax.student.targets._ENOUGH_TEXTS", 0)  # as it began
     flags = f"--flagfile={student / 'config.flags'}", f"--workdir={student}"
     status, _, messages = launch("distill", *flags)
     assert (status, "Resuming" in messages) == (0, True)

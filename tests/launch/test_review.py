@@ -8,7 +8,7 @@ import pytest
 import shorttext_jax
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.inference.informative import covering
-from shorttext_jax.text.topic_vectors import unit_length
+from shorttext_jax.util.vectors import unit_length
 from tests.catalogue import SHELVES, catalogue
 from tests.tiny_bert import TOPICS
 

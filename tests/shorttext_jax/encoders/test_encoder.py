@@ -19,8 +19,8 @@ import shorttext_jax
 from shorttext_jax.encoders import bert_encoder, subwords
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.stored_bert import StoredBert
-from shorttext_jax.text.topic_vectors import unit_length
 from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.vectors import unit_length
 from tests.tiny_bert import CONFIG, WIDTH, WORDS, random_weights, write_json, write_model
 
 TEXTS = ["red toy cars", "", "Café", "car red " * 30, "zebra toy"]

@@ -50,9 +50,9 @@ def test_processes_share_the_classes_and_change_nothing(monkeypatch):
     rng = np.random.default_rng(0)
     features = sparse.csr_array((rng.random((60, 20)) < 0.3).astype(np.float32))
     inputs = features, sparse.csr_array(np.eye(5, dtype=bool)[np.arange(60) % 5]), np.ones(60), 1, 0
-    alone = LinearModel.fit(*inputs)
+    alone = linear.LinearModel.fit(*inputs)
     monkeypatch.setattr("shorttext_jax.experts.linear._WORTH_JOBS", 1)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     np.testing.assert_array_equal(
-        LinearModel.fit(*inputs).margins(features), alone.margins(features)
+        linear.LinearModel.fit(*inputs).margins(features), alone.margins(features)
     )
