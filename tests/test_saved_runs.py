@@ -1,4 +1,4 @@
-"""Run folders that format 1's release wrote still resume and serve. Never rewrite them."""
+"""Run folders that earlier releases wrote still resume and serve. Never rewrite them."""
 
 import json
 import shutil
@@ -66,3 +66,14 @@ def test_the_same_command_leaves_a_finished_plus_run_and_restarts_an_unfinished_
     Path(name, "metrics.json").unlink()
     assert launch("train", *flags)[0] == 0
     assert json.loads((model / "model.json").read_text())["format"] == FORMAT
+
+
+def test_the_same_command_leaves_a_finished_student_and_restarts_an_unfinished_one(launch):
+    flags = "--teacher=pacs_plus", "--data=rows.csv", "--workdir=student", "--epochs=2"
+    before = Path("student/model/arrays.npz").read_bytes()
+    status, _, messages = launch("distill", *flags)
+    assert status == 0, messages
+    assert Path("student/model/arrays.npz").read_bytes() == before
+    Path("student/metrics.json").unlink()
+    assert launch("distill", *flags)[0] == 0
+    assert json.loads(Path("student/model/model.json").read_text())["format"] == FORMAT
