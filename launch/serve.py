@@ -17,6 +17,7 @@ _LIMITS = flags_of(dataclasses.fields(Limits))
 
 def serve(given: Given) -> None:
     inputs.require_extra("serve", "serve", "fastapi", "uvicorn", "prometheus_client")
+    import threadpoolctl
     import uvicorn
 
     from shorttext_jax.inference.labeller import Choice
@@ -40,7 +41,8 @@ def serve(given: Given) -> None:
         own.listen()
         shown = f"[{address}]" if ":" in address else address
         print(f"Serving {given['workdir']} at http://{shown}:{port}/", flush=True)
-        with contextlib.suppress(KeyboardInterrupt):
+        # After each small product, BLAS's threads would spin on the cores that the encoder needs.
+        with contextlib.suppress(KeyboardInterrupt), threadpoolctl.threadpool_limits(1, "blas"):
             server.run([own])
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
@@ -15,11 +15,11 @@ from shorttext_jax.encoders.subwords import Subwords, build_tokenizer, subword_t
 from shorttext_jax.layers.bert_config import BertConfig
 from shorttext_jax.text.coverage import by_pieces
 from shorttext_jax.text.vocabulary import Ragged
-from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.cores import usable_cores
 from shorttext_jax.util.storage import Parts, group, ungroup
 
-_TOKENS_PER_CORE = 256  # of a batch, whose activations then stay in the cache
+# Of a batch, whose activations then stay in the cache.
+_TOKENS_PER_CORE, _TOKENS_IN_8_BITS = 512, 256
 
 
 class StoredBert:
@@ -77,23 +77,20 @@ class StoredBert:
         return self.embed_tokens(self.tokenize(texts))
 
     def embed_tokens(self, sequences: Ragged) -> Float[np.ndarray, "texts width"]:
-        """A batch has one length, so nothing is padded and no text affects another."""
-        vectors = np.zeros((len(sequences.lengths), self.width), np.float32)
-        session, threads = self._session
+        """No text affects another's vector, but for float32's rounding."""
+        lengths, (session, threads) = sequences.lengths, self._session
+        vectors = np.zeros((len(lengths), self.width), np.float32)
 
         def run(rows: Int[np.ndarray, " rows"]) -> None:
-            tokens = sequences.padded(rows, sequences.lengths[rows[0]]).astype(np.int64)
-            inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
+            tokens = sequences.padded(rows, lengths[rows[0]]).astype(np.int64)
+            mask = np.arange(tokens.shape[1]) < lengths[rows, None]
+            inputs = {"input_ids": tokens, "attention_mask": mask.astype(np.int64)}
             (vectors[rows],) = session.run(None, inputs)
 
-        batches = [
-            rows
-            for length in np.setdiff1d(sequences.lengths, 0)[::-1]
-            for rows in blocks(
-                np.flatnonzero(sequences.lengths == length),
-                max(_TOKENS_PER_CORE * threads // length, 1),
-            )
-        ]
+        # Padding changes the order of sums, and rounding to 8 bits would enlarge the difference.
+        padded = not self.config.int8
+        most = _TOKENS_PER_CORE * threads if padded else _TOKENS_IN_8_BITS
+        batches = list(_batches(lengths, most, padded=padded))
         if (workers := min(usable_cores() // threads, len(batches))) <= 1:
             list(map(run, batches))
             return vectors
@@ -112,3 +109,15 @@ class StoredBert:
         inputs = graph.tokens("input_ids"), graph.tokens("attention_mask")
         vectors = pooled_graph(self.config, self.arrays(), *inputs)
         return graph.session(vectors, self.width, threads), threads
+
+
+def _batches(
+    lengths: Int[np.ndarray, " texts"], tokens: int, *, padded: bool
+) -> Iterator[np.ndarray]:
+    """Longest first. Each batch reads all the weights, so a few texts are best taken together."""
+    left = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    while len(left):
+        rows = left[: max(tokens // lengths[left[0]], 1)]
+        rows = rows if padded else rows[lengths[rows] == lengths[rows[0]]]
+        yield rows
+        left = left[len(rows) :]

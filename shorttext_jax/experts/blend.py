@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import optimize, sparse, special
+from scipy import sparse, special
 
 Scores = Float[np.ndarray, "rows classes"]
 
@@ -72,7 +73,7 @@ def fit_weights(
         gradient = np.tensordot(scores, chances * counted, axes=2) - of_truth
         return value + change @ change / 2, gradient * deviations + change
 
-    found = optimize.minimize(
+    found = scipy.optimize.minimize(
         loss, prior / deviations, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6}
     )
     return (found.x * deviations).astype(np.float32)

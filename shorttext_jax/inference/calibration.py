@@ -6,8 +6,9 @@ import math
 from typing import Self
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy import optimize, sparse
+from scipy import sparse
 
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.experts.blend import fit_weights
@@ -96,7 +97,7 @@ def _scale_and_bend(logits: Logits, truth: sparse.csr_array) -> tuple[float, flo
         return np.sum((confidences - correct) ** 2) + change @ change  # few rows change little
 
     bounds, step = [(-_MOST_CHANGE, _MOST_CHANGE)] * 2, {"eps": 1e-3, "ftol": 1e-6}
-    log_scale, bend = optimize.minimize(error, np.zeros(2), bounds=bounds, options=step).x
+    log_scale, bend = scipy.optimize.minimize(error, np.zeros(2), bounds=bounds, options=step).x
     return math.exp(log_scale), bend
 
 
