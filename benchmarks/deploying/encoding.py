@@ -1,5 +1,6 @@
 """One text at a time, and an export's texts a second, beside sentence-transformers."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -18,13 +19,14 @@ _SINGLE_TEXTS, _LAPS = 500, 3
 
 
 def one_text_run(bench: Bench, model: Path, _: Path) -> Result:
-    """Every call after loading counts, the first too."""
+    """The sides take turns, so that a busy moment falls on both. The first calls count too."""
     texts, found = list(part_rows(bench, "banking77", "test", _SINGLE_TEXTS).text), Result()
-    for name, run in (("ours", shorttext_jax.load(model).predict), ("peer", _peer().encode)):
-        times = 1000 * np.array([_seconds(run, [text]) for text in texts])
-        figures = zip(
-            ("median", "95th", "slowest"), np.percentile(times, [50, 95, 100]), strict=True
-        )
+    runs = {"ours": shorttext_jax.load(model).predict, "peer": _peer().encode}
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for _lap, (name, run) in itertools.product(range(_LAPS), runs.items()):
+        times[name] += [1000 * _seconds(run, [text]) for text in texts]
+    for name, own in times.items():
+        figures = zip(("median", "95th", "slowest"), np.percentile(own, [50, 95, 100]), strict=True)
         found |= {f"{name}_{figure}_ms": value for figure, value in figures}
     return found
 

@@ -6,12 +6,11 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchmarks.datasets import rows_file
 from benchmarks.harness import Bench, Result, command, mean, percent, print_table, python
 from benchmarks.speed.race import apart
 from benchmarks.speed.works import PEERS, REPEATS, print_races, race_run, shown
 
-_HEADLINES = 1_000_000
+_HEADLINES, _REPEATED_ROWS = 1_000_000, 1000
 _STUDENT_SETS = ("huffpost_30k", "huffpost")
 
 
@@ -41,7 +40,8 @@ def prediction_run(bench: Bench, name: str, times: int, folder: Path) -> Result:
 def repeated_run(bench: Bench, folder: Path) -> Result:
     """Each command twice, starting with no kept compilations."""
     shutil.rmtree(cache := folder / "cache", ignore_errors=True)
-    files = f"--workdir={folder}/run", f"--data={rows_file(bench, 'rotten_tomatoes')}"
+    apart("inputs:write_rows", bench, folder, _REPEATED_ROWS)
+    files = f"--workdir={folder}/run", f"--data={folder}/rows.parquet"
     commands = {
         "train": ("--model=pacs", "--epochs=2", "--overwrite"),
         "predict": (f"--output={folder}/out.csv",),
@@ -90,12 +90,12 @@ def main() -> None:
 def _growth(
     work: str, once: Result | None, tenfold: Result | None, rates: Result | None
 ) -> list[str]:
-    if not (once and tenfold and rates):
+    if not (once and rates):
         return [work, *[""] * 5]
-    seconds, later = once["ours"]["seconds"], tenfold["ours"]
-    least = once.get("least", {})
+    seconds, least = once["ours"]["seconds"], once.get("least", {})
     shares = (least[kind] / seconds / rates[kind] if least.get(kind) else None for kind in rates)
-    growth = shown(later["seconds"], later["seconds"] / seconds, later["gigabytes"])
+    later, gigabytes = (mean([tenfold], "ours", name) for name in ("seconds", "gigabytes"))
+    growth = shown(later, later and later / seconds, gigabytes)
     return [work, *growth, *map(percent, shares)]
 
 

@@ -106,6 +106,11 @@ def fine_tuning(bench: Bench, folder: Path, times: int) -> Result:
     }
 
 
+def write_rows(bench: Bench, folder: Path, count: int) -> None:
+    rows = pd.read_parquet(rows_file(bench, "huffpost")).sample(count, random_state=0)
+    rows.to_parquet(folder / "rows.parquet")
+
+
 def _headlines(bench: Bench) -> Dataset:
     return load_dataset(str(rows_file(bench, "huffpost")), DataOptions())[0].for_training()
 
