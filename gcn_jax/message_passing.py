@@ -21,13 +21,14 @@ def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int | None = None)
         return _propagate_bundles(values, graph.edges, graph.senders, graph.receivers)
     # At width 128, the messages of 2,048 edges stay in a core's cache.
     chunk = chunk or max(min(by_backend(cpu=2048, accelerator=1 << 20), len(graph.edges)), 1)
-
-    def in_chunks(per_edge: Array) -> Array:
-        # Padding edges weigh nothing, so it does not matter that they join node 0 to itself.
-        return jnp.pad(per_edge, (0, -len(per_edge) % chunk)).reshape(-1, chunk)
-
-    weights, senders, receivers = map(in_chunks, (graph.edges, graph.senders, graph.receivers))
+    weights, senders, receivers = _in_chunks(chunk, graph.edges, graph.senders, graph.receivers)
     return _propagate(jnp.asarray(values), weights, senders, receivers)
+
+
+def _in_chunks(chunk: int, *arrays: Array | np.ndarray) -> tuple[Array, ...]:
+    """Padding edges weigh nothing, so it does not matter that they join node 0 to itself."""
+    padded = (jnp.pad(own, [(0, -len(own) % chunk)] + [(0, 0)] * (own.ndim - 1)) for own in arrays)
+    return tuple(own.reshape(-1, chunk, *own.shape[1:]) for own in padded)
 
 
 @jax.custom_vjp
@@ -82,11 +83,6 @@ def bundled(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
 @jax.custom_vjp
 def _propagate_bundles(values: Nodes, weights: Array, senders: Array, receivers: Array) -> Nodes:
     chunk = max(min(by_backend(cpu=_BUNDLES_PER_CHUNK, accelerator=1 << 20), len(receivers)), 1)
-
-    def in_chunks(own: Array) -> Array:
-        padding = jnp.zeros((-len(own) % chunk, *own.shape[1:]), own.dtype)
-        return jnp.concatenate([own, padding]).reshape(-1, chunk, *own.shape[1:])
-
     values = jnp.asarray(values)
 
     def add_chunk(total: Nodes, bundles: tuple[Array, ...]) -> tuple[Nodes, None]:
@@ -96,7 +92,7 @@ def _propagate_bundles(values: Nodes, weights: Array, senders: Array, receivers:
         messages = sum(weight[:, None] * own for weight, own in zip(weights.T, sent, strict=True))
         return total.at[receivers].add(messages), None
 
-    chunks = tuple(map(in_chunks, (weights, senders, receivers)))
+    chunks = _in_chunks(chunk, weights, senders, receivers)
     return jax.lax.scan(add_chunk, jnp.zeros_like(values), chunks)[0]
 
 

@@ -61,12 +61,10 @@ class BertEncoder(StoredBert):
 
     def with_8_bit_products(self, texts: list[str]) -> Self:
         """Multiplying in 8 bits, on a CPU, unless that turns a sample of these texts' vectors."""
-        sample, rounded = (
-            texts[:: len(texts) // _SAMPLE_TEXTS + 1],
-            self.with_weights({}, int8=True),
-        )
+        sample = texts[:: len(texts) // _SAMPLE_TEXTS + 1]
         if jax.default_backend() != "cpu" or len(sample) < 2:
             return self
+        rounded = self.with_weights({}, int8=True)
         exact, near = self.embed(sample), rounded.embed(sample)
         # Around their mean, since some encoders' vectors all point much the same way.
         exact, near = (unit_length(own - exact.mean(axis=0)) for own in (exact, near))
