@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
-from sklearn.feature_extraction import FeatureHasher
-from sklearn.preprocessing import normalize as unit_rows
-from sklearn.utils import murmurhash3_32
 
 from shorttext_jax.text.coverage import by_spelling, ngrams
+from shorttext_jax.text.hashing import hashed_column, hashed_counts, string_hash
 from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.text.vocabulary import inverse_frequency, pair_hashes
 from shorttext_jax.util.characters import normalize
@@ -68,7 +66,8 @@ class Ngrams:
     def words(self, texts: Sequence[str]) -> sparse.csr_array:
         """The first features alone, single words, at length 1: a small matrix to compare texts."""
         width = np.searchsorted(self.hashes, _PAIRS * _RANGE)
-        found = [unit_rows(self._known(_count_words(block)[0])) for block in _blocks(texts)]
+        counts = (_count_words(block)[0] for block in _blocks(texts))
+        found = [self._normalized(self._known(block)) for block in counts]
         return _stacked(found, len(self.hashes))[:, :width]
 
     def spells(self, word: str) -> bool:
@@ -76,8 +75,7 @@ class Ngrams:
         return by_spelling(self._has)(word)
 
     def _has(self, ngram: str) -> bool:
-        column = abs(murmurhash3_32(ngram.encode(errors="replace"))) % _RANGE  # as FeatureHasher's
-        return self._columns[_CHARACTERS * _RANGE + column] >= 0
+        return self._columns[_CHARACTERS * _RANGE + hashed_column(ngram, _RANGE)] >= 0
 
     def _normalized(self, features: sparse.csr_array) -> sparse.csr_array:
         """In place."""
@@ -124,7 +122,7 @@ def _count_blocks(texts: Sequence[str]) -> Iterator[sparse.csr_array]:
 
 def _count_words(texts: list[str]) -> list[sparse.csr_array]:
     distinct, numbers, rows = _numbered(texts, tokenize)
-    word_hashes = np.array([murmurhash3_32(word, positive=True) for word in distinct], np.uint64)
+    word_hashes = np.array(list(map(string_hash, distinct)), np.uint64)
     hashes = word_hashes[numbers]
     adjacent = rows[1:] == rows[:-1]
     pairs = pair_hashes(hashes[:-1], hashes[1:], bits=24)
@@ -138,8 +136,7 @@ def _count_words(texts: list[str]) -> list[sparse.csr_array]:
 def _count_characters(texts: list[str]) -> sparse.csr_array:
     # Split at spaces alone, since punctuation and codes such as "4x6" tell classes apart.
     distinct, numbers, rows = _numbered(texts, lambda text: normalize(text).split())
-    hasher = FeatureHasher(_RANGE, input_type="string", alternate_sign=False, dtype=np.float32)
-    of_pieces = hasher.transform(map(_character_ngrams, [*distinct, ""]))
+    of_pieces = hashed_counts(map(_character_ngrams, distinct), _RANGE)
     # A sparse product takes time for every column, so it is given only those that occur.
     hashes, columns = np.unique(of_pieces.indices, return_inverse=True)
     shape = of_pieces.shape[0], len(hashes)
@@ -153,8 +150,8 @@ def _count_characters(texts: list[str]) -> sparse.csr_array:
     )
 
 
-def _character_ngrams(piece: str) -> list[bytes]:
-    return [ngram.encode(errors="replace") for n in _NGRAM_SIZES for ngram in ngrams(piece, n)]
+def _character_ngrams(piece: str) -> list[str]:
+    return [ngram for n in _NGRAM_SIZES for ngram in ngrams(piece, n)]
 
 
 def _numbered(

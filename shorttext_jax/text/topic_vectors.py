@@ -2,14 +2,11 @@
 
 import dataclasses
 import functools
-from typing import Self
+from typing import Any, Self
 
-import jax
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary, inverse_frequency
 from shorttext_jax.text.word_vectors import SPREAD, train_word2vec
@@ -33,6 +30,9 @@ class WordVectors:
     @classmethod
     def by_lsa(cls, documents: list[str], width: int, seed: int) -> Self:
         """The words' directions in a truncated SVD of the documents' TF-IDF. It takes seconds."""
+        from sklearn.preprocessing import normalize
+        from sklearn.utils.extmath import randomized_svd
+
         documents = [document[:_MAX_CHARACTERS] for document in _sample(documents, seed)]
         if not (vocabulary := Vocabulary.fit(documents, size=_MAX_WORDS)).words:
             raise no_words()
@@ -48,7 +48,9 @@ class WordVectors:
         return Vocabulary(self.words)
 
     @functools.cached_property
-    def on_device(self) -> Float[jax.Array, "words width"]:
+    def on_device(self) -> Any:
+        import jax
+
         return jax.device_put(self.vectors)
 
     def mean(self, tokens: Ragged) -> Vectors:
