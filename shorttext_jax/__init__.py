@@ -1,5 +1,6 @@
 """What the models share. `create` makes any model by name, and `load` opens any saved one."""
 
+import os
 from typing import TYPE_CHECKING
 
 from shorttext_jax.util import lazy
@@ -10,6 +11,13 @@ if TYPE_CHECKING:
     from shorttext_jax.serving.app import create_app
     from shorttext_jax.serving.onnx_export import export
     from shorttext_jax.serving.predictor import Predictor
+
+# These libraries report on their use unless told otherwise, and read this as they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+# Transformers would ask a service on the hub to convert a model that has no safetensors file.
+os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
 __all__ = ["InputError", "InputWarning", "Predictor", "create", "create_app", "export", "load"]
 __getattr__ = lazy.exports(

@@ -6,6 +6,7 @@ import numpy as np
 
 from shorttext_jax.encoders.settings import EncoderConfig
 from shorttext_jax.layers.bert_config import distance_buckets
+from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.onnx_graph import Value
 
 Weights = Mapping[str, np.ndarray]
@@ -96,7 +97,11 @@ def looked_up(numbers: Value, table: np.ndarray, *, int8: bool) -> Value:
     """`table[numbers]` in float32. With `int8`, the table is stored with a scale for each row."""
     if not int8 or table.dtype == np.int8:
         return numbers.rows_of(table).floats()
-    rounded, scales = in_8_bits(table.astype(np.float32), axis=1)
+    # A block at a time, since rounding makes several copies of what it rounds.
+    pieces = [
+        in_8_bits(table[rows].astype(np.float32), axis=1) for rows in blocks(np.arange(len(table)))
+    ]
+    rounded, scales = map(np.concatenate, zip(*pieces, strict=True))
     return numbers.rows_of(rounded).floats() * numbers.rows_of(scales)
 
 

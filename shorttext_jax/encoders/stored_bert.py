@@ -78,7 +78,7 @@ class StoredBert:
 
     def embed_tokens(self, sequences: Ragged) -> Float[np.ndarray, "texts width"]:
         """No text affects another's vector, but for float32's rounding."""
-        lengths, (session, threads) = sequences.lengths, self._session
+        lengths, session = sequences.lengths, self._session
         vectors = np.zeros((len(lengths), self.width), np.float32)
 
         def run(rows: Int[np.ndarray, " rows"]) -> None:
@@ -89,9 +89,9 @@ class StoredBert:
 
         # Padding changes the order of sums, and rounding to 8 bits would enlarge the difference.
         padded = not self.config.int8
-        most = _TOKENS_PER_CORE * threads if padded else _TOKENS_IN_8_BITS
+        most = _TOKENS_PER_CORE * session.threads if padded else _TOKENS_IN_8_BITS
         batches = list(_batches(lengths, most, padded=padded))
-        if (workers := min(usable_cores() // threads, len(batches))) <= 1:
+        if len(batches) <= 1 or (workers := usable_cores() // session.threads) <= 1:
             list(map(run, batches))
             return vectors
         with ThreadPoolExecutor(workers) as pool:
@@ -99,8 +99,8 @@ class StoredBert:
         return vectors
 
     @functools.cached_property
-    def _session(self) -> tuple[Any, int]:
-        """With its number of threads. Rounding to 8 bits divides badly among several."""
+    def _session(self) -> Any:
+        """The ONNX Runtime session. In 8 bits it has one thread, as rounding divides badly."""
         # Imported late, since a student with no transformer starts faster without them.
         from shorttext_jax.encoders.onnx_bert import pooled_graph
         from shorttext_jax.util.onnx_graph import Graph
@@ -108,7 +108,7 @@ class StoredBert:
         graph, threads = Graph(), 1 if self.config.int8 else min(usable_cores(), 4)
         inputs = graph.tokens("input_ids"), graph.tokens("attention_mask")
         vectors = pooled_graph(self.config, self.arrays(), *inputs)
-        return graph.session(vectors, self.width, threads), threads
+        return graph.session(vectors, self.width, threads)
 
 
 def _batches(

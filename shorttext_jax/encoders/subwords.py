@@ -1,6 +1,5 @@
 """A pretrained model's tokenizer, from the JSON that a saved model holds."""
 
-import json
 from typing import NamedTuple
 
 import numpy as np
@@ -39,10 +38,11 @@ def subword_texts(tokenizer: tokenizers.Tokenizer) -> list[str]:
 
 
 def build_tokenizer(tokenizer_json: str, max_tokens: int) -> tokenizers.Tokenizer:
-    # Set in the JSON because the methods that set them differ between versions of tokenizers.
-    settings = json.loads(tokenizer_json)
-    settings |= {"padding": None, "truncation": truncation(max_tokens)}
-    return tokenizers.Tokenizer.from_str(json.dumps(settings))
+    """Returns a tokenizer that does not pad, and that drops the tokens past `max_tokens`."""
+    tokenizer = tokenizers.Tokenizer.from_str(tokenizer_json)
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(max_tokens)
+    return tokenizer
 
 
 def truncation(max_tokens: int) -> dict[str, object]:

@@ -6,7 +6,8 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from shorttext_jax.encoders.bert_encoder import BertEncoder, pooled
+from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.encoders.flax_bert import pooled
 from shorttext_jax.experts.expert import Fold
 from shorttext_jax.experts.fine_tuning import encoder_optimizer, top_layers
 from shorttext_jax.training.task import Batch, Params, Task, Term

@@ -8,7 +8,8 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from shorttext_jax.encoders.bert_encoder import BertEncoder, pooled
+from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.encoders.flax_bert import pooled
 from shorttext_jax.experts.expert import Fold
 from shorttext_jax.experts.network import EncoderNetwork, logits_of, network_task
 from shorttext_jax.text.vocabulary import PADDING

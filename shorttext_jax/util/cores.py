@@ -16,7 +16,9 @@ def usable_cores() -> int:
     """`OMP_NUM_THREADS` prevails, since Ray and Spark tell a worker its share that way."""
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
         return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    import joblib  # which knows a container's CPU quota, and is slow to import
+
+    return joblib.cpu_count()
 
 
 def in_threads(

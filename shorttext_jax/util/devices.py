@@ -1,15 +1,15 @@
-"""What depends on the kind of device."""
+"""What depends on the kind of device. Importing this module does not import JAX."""
 
 import contextlib
+import importlib.util
 import logging
 import os
 import shutil
 from collections.abc import Iterator
 from typing import TypeVar
 
-import jax
-
 from shorttext_jax.util.errors import InputError, warn
+from shorttext_jax.util.forks import inherited_jax
 
 _log = logging.getLogger(__name__)
 
@@ -18,12 +18,26 @@ _BFLOAT16 = "BF16_BF16_F32"
 Sizes = TypeVar("Sizes", int, tuple[int, ...])
 
 
+def has_accelerator() -> bool:
+    """Returns whether JAX computes on a GPU or TPU. Without a plugin, it is not asked."""
+    has_plugin = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    if not has_plugin or os.environ.get("JAX_PLATFORMS") == "cpu" or inherited_jax():
+        return False
+    import jax
+
+    return jax.default_backend() != "cpu"
+
+
 def by_backend(*, cpu: Sizes, accelerator: Sizes) -> Sizes:
     """Sizes of chunks or of padding. A CPU wants little waste, and a GPU few, large shapes."""
+    import jax
+
     return cpu if jax.default_backend() == "cpu" else accelerator
 
 
 def announce() -> None:
+    import jax
+
     count, kind = jax.device_count(), jax.local_devices()[0].device_kind
     spread = f", in {jax.process_count()} processes" if jax.process_count() > 1 else ""
     _log.info("Devices: %d × %s%s", count, "CPU" if kind == "cpu" else kind, spread)
@@ -37,15 +51,21 @@ def announce() -> None:
 
 def multiplying_in(*, bfloat16: bool) -> contextlib.AbstractContextManager[object]:
     """Weights and sums stay in float32, so a checkpoint suits either."""
+    import jax
+
     return jax.default_matmul_precision(_BFLOAT16) if bfloat16 else contextlib.nullcontext()
 
 
 def multiplies_in_bfloat16() -> bool:
+    import jax
+
     return bool(jax.config.values["jax_default_matmul_precision"] == _BFLOAT16)
 
 
 @contextlib.contextmanager
 def explaining_memory(config: object) -> Iterator[None]:
+    import jax
+
     try:
         yield
     except (MemoryError, jax.errors.JaxRuntimeError) as error:

@@ -8,7 +8,7 @@ import typing
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import IO, Annotated, Any
 
 import numpy as np
 from scipy import sparse
@@ -40,18 +40,32 @@ def write_parts(parts: Parts, path: Path) -> None:
                     np.save(member, np.asarray(value), allow_pickle=False)
 
 
-def read_parts(path: Path) -> Parts:
+def read_parts(path: Path, *, verified: bool = False) -> Parts:
+    """Reads what `write_parts` wrote, in one pass that also checks each member's checksum.
+
+    A caller that has `verified` the whole file's digest gets the arrays without that second check.
+    """
     parts: Parts = {}
-    with zipfile.ZipFile(path) as archive:
-        # Checked first, so that a damaged header is never parsed.
-        if (damaged := archive.testzip()) is not None:
-            raise zipfile.BadZipFile(f"wrong checksum for {damaged}")
-        for filename in archive.namelist():
-            name, _, suffix = filename.rpartition(".")
-            with archive.open(filename) as member:
-                is_list = suffix == "json"
-                parts[name] = json.load(member) if is_list else np.lib.format.read_array(member)
+    with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        for entry in archive.infolist():
+            name, _, suffix = entry.filename.rpartition(".")
+            with archive.open(entry) as member:
+                if suffix == "json":
+                    parts[name] = json.load(member)
+                elif verified and entry.compress_type == zipfile.ZIP_STORED:
+                    # Opening a member leaves the file at its first byte.
+                    parts[name] = np.lib.format.read_array(file)
+                else:
+                    parts[name] = _checked_array(member)
     return parts
+
+
+def _checked_array(member: IO[bytes]) -> np.ndarray:
+    try:
+        return np.lib.format.read_array(member)
+    finally:
+        # The checksum is tested at the member's end. Its error replaces any that damage caused.
+        member.read()
 
 
 def group(name: str, parts: Parts) -> Parts:

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ import safetensors.numpy
 import transformers
 
 import shorttext_jax
-from shorttext_jax.encoders import bert_encoder, subwords
+from shorttext_jax.encoders import bert_encoder, flax_bert, subwords
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.stored_bert import StoredBert
 from shorttext_jax.util.errors import InputError
@@ -54,7 +55,8 @@ def test_a_vector_does_not_depend_on_padding_batch_or_chunk(encoder, monkeypatch
     monkeypatch.setattr(subwords, "_TEXTS_PER_CHUNK", 128)
     np.testing.assert_allclose(encoder.embed(TEXTS * 40), np.tile(alone, (40, 1)), atol=1e-5)
     with monkeypatch.context() as patch:  # as on a GPU, where Flax embeds many texts
-        patch.setattr(bert_encoder, "by_backend", lambda cpu, accelerator: accelerator)
+        patch.setattr(bert_encoder, "has_accelerator", lambda: True)
+        patch.setattr(flax_bert, "by_backend", lambda cpu, accelerator: accelerator)
         patch.setattr(StoredBert, "embed_tokens", None)
         np.testing.assert_allclose(encoder.embed(TEXTS * 300), np.tile(alone, (300, 1)), atol=1e-5)
 
@@ -94,18 +96,20 @@ def test_sentence_settings_are_honoured_and_survive_parts(folder, encoder):
     )
 
 
-def test_saved_parts_embed_without_transformers_or_pickle(encoder, tmp_path):
+def test_saved_parts_embed_without_jax_transformers_or_pickle(encoder, tmp_path):
     np.savez(tmp_path / "parts.npz", **encoder.parts())
     script = f"""
 import sys
-sys.modules.update(transformers=None, huggingface_hub=None, torch=None)
+heavy = "transformers huggingface_hub torch jax flax optax sklearn ml_dtypes"
+sys.modules.update(dict.fromkeys(heavy.split()))
 import numpy as np
-from shorttext_jax.encoders.bert_encoder import BertEncoder
-encoder = BertEncoder.from_parts(np.load(sys.argv[1] + "/parts.npz", allow_pickle=False))
-np.save(sys.argv[1] + "/vectors.npy", encoder.embed({TEXTS!a}))
+from shorttext_jax.encoders.encoder import Encoder
+encoder = Encoder.from_parts(np.load(sys.argv[1] + "/parts.npz", allow_pickle=False))
+np.save(sys.argv[1] + "/vectors.npy", encoder.embed({TEXTS!a} * 300)[:5])
 """
-    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
-    np.testing.assert_allclose(np.load(tmp_path / "vectors.npy"), encoder.embed(TEXTS), atol=1e-6)
+    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True, env=environment)
+    np.testing.assert_allclose(np.load(tmp_path / "vectors.npy"), encoder.embed(TEXTS), atol=1e-5)
 
 
 def test_reads_the_original_names_and_bfloat16(folder, encoder):

@@ -11,8 +11,9 @@ import transformers
 
 import shorttext_jax
 from shorttext_jax.encoders import bert_encoder
-from shorttext_jax.encoders.bert_encoder import BertEncoder, pooled
+from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.encoder import Encoder, fetch_encoder
+from shorttext_jax.encoders.flax_bert import pooled
 from shorttext_jax.encoders.sentence_encoder import SentenceEncoder
 from shorttext_jax.util.errors import InputError
 from tests.tiny_bert import WORDS
@@ -88,7 +89,7 @@ def assert_matches(source, kind, prompt=""):
         found = pooled(restored.config, restored.weights, tokens)
         np.testing.assert_allclose(found, expected, atol=1e-4)
         inputs = {"input_ids": tokens.clip(min=0), "attention_mask": (tokens >= 0).astype(np.int64)}
-        np.testing.assert_allclose(restored._session[0].run(None, inputs)[0], expected, atol=1e-4)
+        np.testing.assert_allclose(restored._session.run(None, inputs)[0], expected, atol=1e-4)
     if subwords := restored.subwords():
         assert len(subwords.pieces) == len(subwords.vectors)
 
