@@ -49,10 +49,12 @@ READING: tuple[str, ...] = (
     "columns",
     "separator",
     "text_column",
+    "text_columns",
     "id_column",
 )
 READING += ("edge_columns", "interaction_columns")
-LABELS = ("label_column", "label_separator", "label_columns", "multi_label", "exact_labels")
+_LABEL_SOURCES = ("label_column", "label_columns", "path_columns")
+LABELS = (*_LABEL_SOURCES, "label_separator", "multi_label", "exact_labels")
 OPTIONS = flags_of(dataclasses.fields(DataOptions))
 
 
@@ -64,8 +66,11 @@ def options_as_trained(*names: str) -> list[Flag]:
 
 def data_options(given: Given, base: DataOptions) -> DataOptions:
     chosen = {flag.name: given[flag.name] for flag in OPTIONS if flag.name in given}
-    replaced: Given = {"label_columns": ""} if "label_column" in chosen else {}
-    replaced |= {"learn_from_test": False} if "test_share" in chosen else {}
+    replaced: Given = {"learn_from_test": False} if "test_share" in chosen else {}
+    # A flag that names the text or the labels sets aside the other ways in which the run did.
+    for single, *several in (("text_column", "text_columns"), _LABEL_SOURCES):
+        if chosen.keys() & {single} or any(map(chosen.get, several)):
+            replaced |= dict.fromkeys(several, "")
     return dataclasses.replace(base, **replaced | chosen)
 
 

@@ -5,12 +5,12 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow.compute as pc
 from scipy import sparse
 
 from shorttext_jax.data.class_list import ClassList
 from shorttext_jax.data.columns import counted, listing, shown
 from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Split
+from shorttext_jax.data.labels import line_paths
 from shorttext_jax.data.links import resolve_links
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import Rows, merge_rows
@@ -192,12 +192,10 @@ def _class_paths(
     """Each class's commonest path among its training lines; the first in order on a tie."""
     if "path" not in table:
         return None
-    written = pc.binary_join(pc.struct_field(table.columns["path"], "values"), ">")
-    spellings = pc.unique(written)
-    paths = [tuple(filter(None, map(str.strip, path.split(">")))) for path in spellings.to_pylist()]
+    paths, path_of_line = line_paths(table)
     lines, labels = rows.line_labels.nonzero()
     shared = np.diff(rows.line_labels.indptr)[lines] > 1
-    votes = np.stack([labels, pc.index_in(written, spellings).to_numpy()[lines], shared])
+    votes = np.stack([labels, path_of_line[lines], shared])
     votes = votes[:, split[rows.row_of_line[lines]] == Split.TRAIN]
     tallies: dict[int, collections.Counter] = collections.defaultdict(collections.Counter)
     for (label, spelling, is_shared), count in collections.Counter(

@@ -22,7 +22,7 @@ _MARKS = dict.fromkeys(["1", "true", "yes", "y", "x"], True)
 _MARKS |= dict.fromkeys(["0", "false", "no", "n", ""], False)
 
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 class Form(enum.IntEnum):
@@ -98,14 +98,21 @@ def lists(cells: Any) -> pa.StructArray:
     return pa.StructArray.from_arrays([values, pa.array(form)], ["values", "form"])
 
 
-def marked(names: Sequence[str], marks: Sequence[Any], index: int) -> list[str]:
-    """The names whose mark says yes."""
-    said = [_text(mark, index, whole=False).strip().lower() for mark in marks]
-    said = [m if m in _MARKS or not re.match(_NUMBER, m) else f"{float(m):g}" for m in said]
-    for name, mark in zip(names, said, strict=True):
-        if mark not in _MARKS:
-            raise CellError(index, f"has {shown(mark)} for {shown(str(name))}. Write 1 or 0")
-    return [name for name, mark in zip(names, said, strict=True) if _MARKS[mark]]
+def mark(cell: str) -> bool | None:
+    """Returns whether a mark such as `1` or `no` says yes, or None if the cell is not a mark."""
+    said = cell.strip().lower()
+    return _MARKS.get(said if said in _MARKS or not re.match(NUMBER, said) else f"{float(said):g}")
+
+
+def _marked(marks: dict[Any, Any], index: int) -> list[str]:
+    """Returns the names whose mark says yes."""
+    names = []
+    for name, cell in marks.items():
+        if (says_yes := mark(text := _text(cell, index, whole=False))) is None:
+            raise CellError(index, f"has {shown(text)} for {shown(str(name))}. Write 1 or 0")
+        if says_yes:
+            names.append(name)
+    return names
 
 
 def _listed(cell: Any, index: int) -> tuple[Form, Any]:
@@ -117,7 +124,7 @@ def _listed(cell: Any, index: int) -> tuple[Form, Any]:
         return Form.LIST, cell["choices"]
     if all(mark in (None, "") for mark in cell.values()):
         return Form.SINGLE, []
-    return Form.MARKS, marked(list(cell), list(cell.values()), index)
+    return Form.MARKS, _marked(cell, index)
 
 
 def weights(cells: Any) -> pa.Array:
@@ -129,7 +136,7 @@ def weights(cells: Any) -> pa.Array:
         written = ids(cells)
         missing = pc.is_in(pc.utf8_lower(written), pa.array(["", "na", "n/a", "nan", "null"]))
         cells = pc.if_else(missing, None, written)
-        wrong = as_mask(pc.invert(pc.match_substring_regex(cells, _NUMBER)))
+        wrong = as_mask(pc.invert(pc.match_substring_regex(cells, NUMBER)))
         if wrong.any():
             value = shown(cells[wrong.argmax()].as_py())
             raise CellError(int(wrong.argmax()), f"is {value}. Write a number such as 2 or 1.5")

@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import enum
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from shorttext_jax.util.errors import InputError
@@ -30,6 +30,24 @@ class Column:
     advice: str = ""  # what to do if it is missing
     aliases: tuple[str, ...] = ()
     convert: Callable[[Any], Any] | None = None  # from a publisher's cell to an ordinary one
+    # The names of several columns that give this one. A file without them may have `name` instead.
+    parts: tuple[str, ...] = ()
+    # Makes one column of the parts or, if there are none, of all the columns that have `name`.
+    join: Callable[[Sequence[Any]], Any] | None = None
+
+    def part_role(self, place: int) -> str:
+        """Returns the role under which a reader finds one of the columns that are to be joined."""
+        return f"part {place:06} of {self.role}"
+
+    def part_roles(self, roles: Iterable[str]) -> list[str]:
+        """Returns those of the `roles` that belong to this column's parts, in order."""
+        pattern = re.compile(rf"part \d+ of {re.escape(self.role)}")
+        return sorted(filter(pattern.fullmatch, roles))
+
+    def is_among(self, names: Collection[str]) -> bool:
+        """Returns whether a header with these `folded` names has this column, or all its parts."""
+        has_parts = bool(self.parts) and all(folded(part) in names for part in self.parts)
+        return has_parts or any(folded(name) in names for name in (self.name, *self.aliases))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,19 +84,28 @@ def folded(name: str) -> str:
 def positions(header: Sequence[str], columns: Sequence[Column], origin: str) -> dict[str, int]:
     """The place of each column that the header has, by role. An exact spelling comes first."""
     keys = [folded(name) for name in header]
+
+    def places(name: str, may_repeat: bool = False) -> list[int]:
+        wanted = folded(name)
+        alike = [index for index, key in enumerate(keys) if key == wanted]
+        matches = [index for index in alike if header[index] == name] or alike
+        if len(matches) > 1 and not may_repeat:
+            raise InputError(
+                f"{origin} has {len(matches)} columns named {shown(name)}. Rename all but one."
+            )
+        return matches
+
     found = {}
     for column in columns:
-        for name in (column.name, *column.aliases):
-            key = folded(name)
-            alike = [index for index, other in enumerate(keys) if other == key]
-            matches = [index for index in alike if header[index] == name] or alike
-            if len(matches) > 1:
-                raise InputError(
-                    f"{origin} has {len(matches)} columns named {shown(name)}. Rename all but one."
-                )
-            if matches:
-                found[column.role] = matches[0]
-                break
+        parts = {place: at for place, name in enumerate(column.parts) for at in places(name)}
+        may_repeat = bool(column.join) and not column.parts
+        named = (places(name, may_repeat) for name in (column.name, *column.aliases))
+        whole = [] if 0 < len(parts) == len(column.parts) else next(filter(None, named), [])
+        if len(whole) == 1:
+            found[column.role] = whole[0]
+        else:
+            joined = dict(enumerate(whole)) or parts
+            found |= {column.part_role(place): at for place, at in joined.items()}
     return found
 
 
@@ -91,14 +118,20 @@ def require(
     """
     found = positions(header, columns, origin)
     required = [column for column in columns if column.required]
-    if not (missing := [column for column in required if column.role not in found]):
-        return found
     names = {folded(name): name for name in header if name.strip()}
+    if not (missing := [column for column in required if not column.is_among(names)]):
+        return found
+    absent = [
+        name
+        for column in missing
+        for name in column.parts or [column.name]
+        if folded(name) not in names
+    ]
     free = names.keys() - {folded(header[index]) for index in found.values()}
-    nearest = difflib.get_close_matches(folded(missing[0].name), sorted(free), cutoff=0.6)
+    nearest = difflib.get_close_matches(folded(absent[0]), sorted(free), cutoff=0.6)
     guess = " or ".join(shown(names[key]) for key in nearest)
     raise InputError(
-        f"{origin} has no column {' or '.join(shown(column.name) for column in missing)}. "
+        f"{origin} has no column {' or '.join(map(shown, absent))}. "
         + (f"Did you mean {guess}? " if guess else "")
         + f"Its columns are {listing(names.values(), 15) or 'none'}. "
         + " ".join(dict.fromkeys(column.advice for column in missing))
@@ -108,12 +141,11 @@ def require(
 
 def find_header(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> tuple[int, int] | None:
     """How many wanted columns the best header among `rows` has, and its index, if any fits."""
-    names = [{folded(name) for name in (column.name, *column.aliases)} for column in columns]
     best = None
     widths_above: list[int] = []
     for index, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
         keys = {folded(cell) for cell in row}
-        present = [bool(keys & spellings) for spellings in names]
+        present = [column.is_among(keys) for column in columns]
         fits = all(has for has, column in zip(present, columns, strict=True) if column.required)
         width = sum(bool(cell.strip()) for cell in row)
         # Rows as wide as this one are a table, not a title: a cell there only happens to match.
@@ -123,6 +155,23 @@ def find_header(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> tup
         if width:
             widths_above.append(width)
     return best
+
+
+def further_header_rows(header: Sequence[str], rows: Sequence[Sequence[str]]) -> int:
+    """Returns how many of the `rows` under a survey's header still describe its columns.
+
+    Qualtrics adds the questions and then their import ids, and SurveyMonkey the kinds of answer.
+    """
+
+    def describes(name: str, cell: str) -> bool:
+        return (
+            folded(cell).replace('"', "").startswith("{importid:")
+            or (folded(name), folded(cell)) == ("responseid", "response id")
+            or (folded(cell) == "open ended response" and len(header) > 1)
+        )
+
+    filled = [(count, row) for count, row in enumerate(rows, 1) if any(map(str.strip, row))]
+    return max((count for count, row in filled[:2] if any(map(describes, header, row))), default=0)
 
 
 def likeliest_header(rows: Iterable[Sequence[str]]) -> Sequence[str]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from shorttext_jax.data.columns import FEATURE, Column, Kind, folded
+from shorttext_jax.data.joining import joined_labels, joined_steps, joined_texts
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.readers.records import parse_literal
 from shorttext_jax.util.errors import InputError
@@ -20,12 +21,13 @@ _FLAGS = {
     "split": ("split_column", Kind.ID),
     "path": ("taxonomy_column", Kind.LIST),
 }
+_JOINED = {"text": ("text_columns", joined_texts), "label": ("path_columns", joined_steps)}
 ROLES = (*_FLAGS, "features")
 NEW_ROWS = "text", "id", "features"  # the roles that prediction reads
 MARK = "mark:"  # what the roles of --label_columns begin with
 
 _OTHER_LABELS = (
-    ", or several of 1 and 0 with --label_columns. To train with no labels, pass --classes"
+    ", or several with --label_columns or --path_columns. To train with no labels, pass --classes"
 )
 
 # Scraping cut some tags short, so one with an attribute may also end with the cell.
@@ -117,10 +119,12 @@ def wanted_columns(
     options: DataOptions, roles: Sequence[str], *, needs_labels: bool = True
 ) -> list[Column]:
     """A column flag that is set overrides the layout. Outside training, ids may be absent."""
-    if "label" in roles and needs_labels and not (options.label_column or options.label_columns):
+    names_labels = options.label_column or options.label_columns or options.path_columns
+    if "label" in roles and needs_labels and not names_labels:
         raise InputError("--label_column is empty. Name the column of labels.")
     layout = {column.role: column for column in _LAYOUTS.get(options.format, [])}
     taken = {folded(options.text_column), folded(options.label_column)}
+    taken |= {*map(folded, options.listed("text_columns") + options.listed("path_columns"))}
     columns = []
     for role in filter(_FLAGS.__contains__, roles):
         flag, kind = _FLAGS[role]
@@ -129,16 +133,34 @@ def wanted_columns(
         if role == "label" and options.label_columns:
             names, advice = options.listed("label_columns"), "Check --label_columns."
             columns += [Column(f"{MARK}{name}", name, Kind.ID, True, advice) for name in names]
+        elif role in _JOINED and getattr(options, _JOINED[role][0]):
+            columns.append(
+                _joined_column(options, role, required=needed, training="split" in roles)
+            )
         elif default and role in layout:
             advice = f"Check that --format={options.format} fits it; --format= reads a plain table."
             columns.append(dataclasses.replace(layout[role], required=needed, advice=advice))
         elif name and not (default and role in ("context", "split") and folded(name) in taken):
-            required = needed or not (default or (role in ("id", "label") and "split" not in roles))
+            optional = default or (role in ("id", "label", "path") and "split" not in roles)
             others = _OTHER_LABELS if role == "label" else ""
-            columns.append(Column(role, name, kind, required, f"Choose one with --{flag}{others}."))
+            advice, join = f"Choose one with --{flag}{others}.", {"label": joined_labels}.get(role)
+            columns.append(Column(role, name, kind, needed or not optional, advice, join=join))
     if options.is_default("id_column"):
         columns += [column for column in layout.values() if column.role not in ROLES]
     return columns + (feature_columns(options) if "features" in roles else [])
+
+
+def _joined_column(options: DataOptions, role: str, *, required: bool, training: bool) -> Column:
+    """Returns the text of `--text_columns`, or the label of `--path_columns`.
+
+    Outside training, a file may have the usual single column instead, as a review does.
+    """
+    (single_flag, kind), (flag, join) = _FLAGS[role], _JOINED[role]
+    name, parts = getattr(options, single_flag), tuple(options.listed(flag))
+    if training or not name or folded(name) in map(folded, parts):
+        name = " + ".join(parts)
+    advice = f"Check --{flag}, or name one column with --{single_flag}."
+    return Column(role, name, kind, required, advice, parts=parts, join=join)
 
 
 def feature_columns(options: DataOptions) -> list[Column]:

@@ -18,6 +18,8 @@ from scipy import sparse
 from shorttext_jax.data import cells, tree
 from shorttext_jax.data.cells import Form, as_mask
 from shorttext_jax.data.columns import counted, listing, shown
+from shorttext_jax.data.label_signs import check_joined
+from shorttext_jax.data.namesakes import namesakes
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import Table
 from shorttext_jax.util.errors import InputError
@@ -28,7 +30,6 @@ _ITEM = re.compile(rf"{_QUOTED}|{_NUMBER.pattern}")
 _BETWEEN_ITEMS = re.compile(r"\[[\s,]*\]|\([\s,]*\)|\{[\s,]*\}")
 _LONGEST_LIST = 20_000  # characters
 _ERROR_VALUE = re.compile(r"#(N/A|NAME\?|(NULL|DIV/0|VALUE|REF|NUM|SPILL|CALC)!)")
-_SIGNS = "|#,;/+& "  # that tools put between a row's labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,8 +56,8 @@ def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) 
     values, form = column.field("values"), column.field("form").to_numpy()
     lines, written = pc.list_parent_indices(values).to_numpy(), pc.list_flatten(values)
     # A bar is what joins the labels of a multi-label model's own output.
-    own = options.multi_label and known and not any("|" in name for name in known)
-    if separator := options.label_separator or ("|" if own else ""):
+    has_bars = options.multi_label and known and not any("|" in name for name in known)
+    for separator in filter(None, [options.label_sign, "|" if has_bars else ""]):
         parts = pc.split_pattern(written, separator)
         lines, written = lines[pc.list_parent_indices(parts).to_numpy()], pc.list_flatten(parts)
     encoded = written.dictionary_encode()
@@ -71,11 +72,21 @@ def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) 
         name_of = _classes(counts, known, notes)
     names = sorted(set(name_of.values()))
     if not (options.exact_labels or options.label_separator):
-        _refuse_joined(names, known, table.origin)
+        notes += check_joined(names, known, table.origin)
     column_of = {name: column for column, name in enumerate(names)}
     columns = np.array([column_of.get(name_of.get(s, ""), -1) for s in spellings], int)[places]
-    matrix = indicator(lines[columns >= 0], columns[columns >= 0], (len(table), len(names)))
-    return Labels(names, matrix, form, notes)
+    lines, columns = lines[columns >= 0], columns[columns >= 0]
+    if "path" in table and not options.exact_labels:
+        names, columns = _parted_by_path(table, names, lines, columns, known, notes)
+    return Labels(names, indicator(lines, columns, (len(table), len(names))), form, notes)
+
+
+def line_paths(table: Table) -> tuple[list[tree.Path], np.ndarray]:
+    """Returns the distinct paths of the taxonomy column, and each line's index among them."""
+    written = pc.binary_join(pc.struct_field(table.columns["path"], "values"), ">")
+    spellings = pc.unique(written)
+    paths = [tuple(filter(None, map(str.strip, path.split(">")))) for path in spellings.to_pylist()]
+    return paths, pc.index_in(written, spellings).to_numpy()
 
 
 def indicator(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -174,18 +185,34 @@ def _classes(counts: Mapping[str, int], known: Sequence[str], notes: list[str]) 
     return name_of
 
 
-def _refuse_joined(names: list[str], known: Sequence[str], origin: str) -> None:
-    """`a#b` beside `a` and `b` is more likely two labels than a class of its own."""
-    classes, new = {*names, *known}, sorted(set(names) - set(known))
-    for sign in _SIGNS:
-        split = (
-            (name, {part.strip() for part in name.split(sign)}) for name in new if sign in name
-        )
-        joined = [name for name, parts in split if len(parts) > 1 and parts <= classes]
-        # No class's name has a bar by chance, and it is what joins the labels that we write.
-        if joined and (sign == "|" or 2 * len(joined) >= len(names) > 2):
-            raise InputError(
-                f"{origin}: {len(joined):,} of the {len(names):,} labels are other labels joined by"
-                f" {sign!r}, such as {shown(joined[0])}. Pass --label_separator={sign!r} if such a"
-                " row has several labels, or --exact_labels if each is a class of its own."
-            )
+def _parted_by_path(
+    table: Table,
+    names: list[str],
+    lines: np.ndarray,
+    labels: np.ndarray,
+    known: Sequence[str],
+    notes: list[str],
+) -> tuple[list[str], np.ndarray]:
+    """Returns `names` and the `labels` that index them, with a class for each parent of a name."""
+    paths, path_of_line = line_paths(table)
+    alone = np.bincount(lines)[lines] == 1
+    codes, pair_of_label, sizes = np.unique(
+        (labels * len(paths) + path_of_line[lines]) * 2 + alone,
+        return_inverse=True,
+        return_counts=True,
+    )
+    pairs, counts = [], collections.Counter[tuple[str, tree.Path]]()
+    for code, size in zip(codes.tolist(), sizes.tolist(), strict=True):
+        label, place = divmod(code // 2, len(paths))
+        name, path = names[label], paths[place]
+        # One path beside several labels belongs to the label that it ends in.
+        belongs = code % 2 or tree.path_key(path[-1:]) == tree.path_key((name,))
+        pairs.append((name, path if belongs else ()))
+        counts[pairs[-1]] += size
+    if not (parted := namesakes(counts, known)):
+        return names, labels
+    if new := sorted(set(parted.values()) - set(known)):
+        notes.append(f"one name under several parents is a class under each: {listing(new)}")
+    classes = [parted.get(pair, pair[0]) for pair in pairs]
+    column_of = {name: column for column, name in enumerate(sorted(set(classes)))}
+    return list(column_of), np.array([column_of[name] for name in classes])[pair_of_label]

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from shorttext_jax.data import cells
 from shorttext_jax.data.assemble import assemble, require_ids
-from shorttext_jax.data.columns import Column, counted
+from shorttext_jax.data.columns import Column, counted, folded
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query
-from shorttext_jax.data.formats import MARK, NEW_ROWS, ROLES, wanted_columns
+from shorttext_jax.data.formats import NEW_ROWS, ROLES, wanted_columns
+from shorttext_jax.data.label_columns import VERDICT, with_marks_as_labels, without_rejected_labels
 from shorttext_jax.data.labels import parse_labels
 from shorttext_jax.data.links import listed_edges, read_links
 from shorttext_jax.data.options import DataOptions
@@ -79,7 +80,7 @@ def load_labelled(
     interactions: str = "",
 ) -> tuple[Query, list[list[str] | None], list[str]]:
     """The rows merged by id, whatever their split; each one's labels, or None; and warnings."""
-    table = read_data(data, options, (*NEW_ROWS, "label"))
+    table = read_data(data, options, (*NEW_ROWS, "label"), known=classes)
     warnings = [f"Left out {what}." for what in table.left_out]
     rows = merge_rows(table, options, warnings, classes)
     labels = rows.label_lists(options.multi_label)
@@ -100,6 +101,7 @@ def as_trained(data: str, options: DataOptions, classes: Sequence[str]) -> bool:
     """Whether `data` is laid out as a training file with no header was: its labels are classes."""
     try:
         first = next(read_parts(data, wanted_columns(options, ("text", "label")), options))
+        first = with_marks_as_labels(first, classes) if options.label_columns else first
         labels = parse_labels(first, options, classes)
     except (InputError, StopIteration):
         return False
@@ -116,8 +118,16 @@ def read_data(
     more: Sequence[Column] = (),
     *,
     needs_labels: bool = True,
+    known: Sequence[str] = (),
 ) -> Table:
-    columns = [*wanted_columns(options, roles, needs_labels=needs_labels), *more]
+    # A row's path tells apart classes of one name, so it is read wherever labels are.
+    roles = [*roles, "path"] if "label" in roles and "path" not in roles else roles
+    columns = wanted_columns(options, roles, needs_labels=needs_labels)
+    if "label" in roles and not any(
+        folded(name) == VERDICT.name for column in columns for name in (column.name, *column.parts)
+    ):
+        columns.append(VERDICT)
+    columns += more
     if str(data).startswith("tfds:"):
         from shorttext_jax.data.tfds import read_tfds  # slow to import, and optional
 
@@ -133,7 +143,9 @@ def read_data(
         ids = pc.binary_join_element_wise(titles, " (", years, ")", "")
         ids = pc.if_else(pc.or_(pc.equal(titles, ""), pc.equal(years, "")), titles, ids)
         table = table.with_column("id", ids)
-    return with_marks_as_labels(table) if "label" in roles and options.label_columns else table
+    if "label" in roles and options.label_columns:
+        table = with_marks_as_labels(table, known)
+    return without_rejected_labels(table)
 
 
 def _in_split(table: Table, part: str, *, needs_labels: bool = True) -> Table:
@@ -141,15 +153,6 @@ def _in_split(table: Table, part: str, *, needs_labels: bool = True) -> Table:
     if needs_labels and not any(map(str.strip, pc.unique(pc.list_flatten(labels)).to_pylist())):
         raise InputError(f"{table.origin} has no labels, so it cannot give {part} rows.")
     return table.with_column("split", pa.repeat(part, len(table)))
-
-
-def with_marks_as_labels(table: Table) -> Table:
-    roles = [role for role in table.columns.column_names if role.startswith(MARK)]
-    marks = table.columns.select(roles).rename_columns([r.removeprefix(MARK) for r in roles])
-    try:
-        return table.with_column("label", cells.lists(marks.to_pylist()))
-    except cells.CellError as error:
-        raise InputError(f"{table.where(error.index)} {error}.") from None
 
 
 def links_of(

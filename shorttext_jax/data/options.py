@@ -12,6 +12,7 @@ from shorttext_jax.util.settings import check_settings, setting
 FORMATS: tuple[str, ...] = ("huffpost", "arxiv", "amazon_reviews", "amazon_meta", "rotten_tomatoes")
 FORMATS += ("label_studio",)
 LINE_PER_LABEL = ("rotten_tomatoes",)  # the formats that repeat an id to give it several labels
+NAMED_SIGNS = {"space": " ", "tab": "\t", r"\t": "\t", "newline": "\n"}  # that are hard to type
 
 
 def _flag(default: str | float, description: str) -> Any:
@@ -36,8 +37,8 @@ class DataOptions:
     split_column: str = _flag("split", "Column that says train, validation or test.")
     taxonomy_column: str = _flag("label_path", "Column of paths such as 'A > B > C'.")
     feature_columns: str = _flag("", "Columns that new rows will have too, such as brand,price.")
-    label_separator: str = _flag("", "Splits a label cell into several labels.")
-    label_columns: str = _flag("", "Labels as columns of 1 and 0, such as sport,politics.")
+    label_separator: str = _flag("", "Splits a label cell into several labels. `space` for spaces.")
+    label_columns: str = _flag("", "Several columns of labels, or one of 1 and 0 for each class.")
     multi_label: bool = _flag(False, "Rows may have several labels, or none of the classes.")
     exact_labels: bool = _flag(False, "Take labels as written: Sports and sports are two classes.")
     edge_columns: str = _flag("", "Columns of --edges, if not source,target[,weight].")
@@ -49,6 +50,8 @@ class DataOptions:
         True,
         "A _plus model, once scored, learns from drawn test rows. --test_share turns it off.",
     )
+    text_columns: str = _flag("", "Columns that are joined into the text, such as subject,body.")
+    path_columns: str = _flag("", "The label as a column for each depth, such as level1,level2.")
 
     def __post_init__(self) -> None:
         if self.format not in ("", *FORMATS):
@@ -75,7 +78,7 @@ class DataOptions:
                 "--label_columns must be two or more different column names, joined by commas. For"
                 " one column, use --label_column."
             )
-        self._check_features()
+        self._check_lists()
         if set(self.delimiter) & set('"\r\n'):
             raise InputError("--separator cannot hold a quote or a line break.")
         if self.split_seed < 0:
@@ -86,11 +89,21 @@ class DataOptions:
                 "--validation_share and --test_share must be at least 0 and add up to less than 1."
             )
 
-    def _check_features(self) -> None:
+    def _check_lists(self) -> None:
+        for flag in ("feature_columns", "text_columns", "path_columns"):
+            names = [*map(folded, self.listed(flag))]
+            if len(set(names) - {""}) < len(names):
+                raise InputError(f"--{flag} must be different column names, joined by commas.")
+        if self.path_columns and self.label_columns:
+            raise InputError("--path_columns and --label_columns both name the labels. Keep one.")
+        spread = self.listed("label_columns") + self.listed("path_columns")
+        texts = [*map(folded, self.listed("text_columns"))]
+        if leaking := [name for name in spread or [self.label_column] if folded(name) in texts]:
+            raise InputError(
+                f"--text_columns names {leaking[0]!r}, which holds the labels. Leave it out."
+            )
         names = [*map(folded, self.listed("feature_columns"))]
-        if len(set(names) - {""}) < len(names):
-            raise InputError("--feature_columns must be different column names, joined by commas.")
-        answers = self.label_column, self.taxonomy_column, *self.listed("label_columns")
+        answers = self.label_column, self.taxonomy_column, *spread
         if leaking := [name for name in answers if folded(name) in names]:
             raise InputError(
                 f"--feature_columns names {leaking[0]!r}, which holds the labels. New rows will not"
@@ -99,7 +112,11 @@ class DataOptions:
 
     @property
     def delimiter(self) -> str:
-        return {"space": " ", "tab": "\t", r"\t": "\t"}.get(self.separator, self.separator)
+        return NAMED_SIGNS.get(self.separator.lower(), self.separator)
+
+    @property
+    def label_sign(self) -> str:
+        return NAMED_SIGNS.get(self.label_separator.lower(), self.label_separator)
 
     def listed(self, flag: str) -> list[str]:
         names = getattr(self, flag)

@@ -6,6 +6,7 @@ import numpy as np
 
 from shorttext_jax.data.columns import counted, listing, shown
 from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.data.numbers import ColumnReading
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,12 +53,11 @@ def summarise(
     facts.append(f"Context: {', '.join(shares) or 'none'}")
     if none := int(np.sum(np.diff(dataset.labels.indptr)[training] == 0)):
         facts.append(f"Labels: none of the classes in {counted(none, 'training row')}")
-    if dataset.columns:
-        filled = (
-            f"{shown(name)} in {np.mean(list(map(bool, cells)) or 0):.1%}"
-            for name, cells in dataset.columns.items()
+    for name, cells in dataset.columns.items():
+        facts.append(
+            f"Column {shown(name)}: filled in {np.mean(list(map(bool, cells)) or 0):.1%} of the"
+            f" rows; read as {ColumnReading.of(cells).description(cells)}"
         )
-        facts.append(f"Columns: {', '.join(filled)} of the rows")
     if partly := len(dataset.partly_labelled()):
         facts.append(
             f"Labels: an inner node of the tree in {partly:,} of the unlabelled rows;"

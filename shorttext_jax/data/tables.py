@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from shorttext_jax.data import cells, sources
-from shorttext_jax.data.columns import FEATURE, Batch, Column, Kind, shown
+from shorttext_jax.data.columns import FEATURE, Batch, Column, Kind, folded, shown
 from shorttext_jax.data.dataset import Cells, LinkTables, Query
 from shorttext_jax.data.options import LINE_PER_LABEL, DataOptions
 from shorttext_jax.data.readers.files import read_file
@@ -36,7 +36,7 @@ class Table:
     left_out: list[str]
     published: bool = False  # someone else's data, which the user cannot be asked to correct
     line_per_label: bool = False  # an id with several labels is repeated, once for each
-    header: Sequence[str] = ()  # the names of all the source's columns
+    header: Sequence[str] = ()  # the names of the source's columns, with joined ones as one
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns.column_names
@@ -88,11 +88,12 @@ def gather(
 ) -> Table:
     """Applies the cell rules. A column that only some batches have is empty in the others."""
     parts, places, starts, header = [], [], [0], dict[str, None]()
+    joined_names = {folded(part): column.name for column in columns for part in column.parts}
     plain_texts = any(column.role == "text" and not column.convert for column in columns)
     for batch in map(_row_per_text, batches) if plain_texts else batches:
-        found = [column for column in columns if column.role in batch.cells]
+        found = [c for c in columns if c.role in batch.cells or c.part_roles(batch.cells)]
         parts.append({column.role: _checked(batch, column) for column in found})
-        header |= dict.fromkeys(batch.header)
+        header |= dict.fromkeys(joined_names.get(folded(name), name) for name in batch.header)
         places.append((batch.place, batch.numbers))
         starts.append(starts[-1] + len(batch.numbers))
     joined = {
@@ -139,8 +140,12 @@ def _empty(column: Column, rows: int) -> pa.Array:
 
 
 def _checked(batch: Batch, column: Column) -> pa.Array:
-    values = batch.cells[column.role]
     try:
+        if column.join and (roles := column.part_roles(batch.cells)):
+            # A part that every record of this batch lacks is empty.
+            roles = [*map(column.part_role, range(len(column.parts)))] or roles
+            return column.join([batch.cells.get(r, [None] * len(batch.numbers)) for r in roles])
+        values = batch.cells[column.role]
         if column.convert:
             values = _converted(values, column.convert)
         return _RULES[column.kind](values)

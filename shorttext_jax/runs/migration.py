@@ -32,6 +32,7 @@ _REDESIGNED_IN = {"pacs_plus": 2, "gr_gcn_plus": 2, "student": 3}  # formats
 _FULL_BATCH: dict[str, Any] = {"batch_size": 2**31, "whiten": "no"}
 _LATER = {"gr_gcn": _FULL_BATCH, "gr_gcn_inp": _FULL_BATCH}
 _LATER |= {name: {"encoder_bits": 32} for name in ("pacs_plus", "gr_gcn_plus")}
+_JOINED = {"text_columns": "", "path_columns": ""}  # the options that formats 1 to 3 lacked
 _WIDTHS = "embedding_size", "hidden_size"
 
 # Each array's name then and now, as the patterns' starts. The first that fits holds.
@@ -86,6 +87,7 @@ class _Format1Options(DataOptions):
 
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    manifest = manifest | {"options": _JOINED | manifest["options"]}
     if manifest["format"] < 3:
         manifest = manifest | {"config": _LATER.get(manifest["model"], {}) | manifest["config"]}
     if manifest["format"] > 1:
@@ -153,6 +155,7 @@ def _stack_parts(parts: Parts) -> Parts:
 
 def upgraded_record(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """A run's record. What it does not say cannot differ from the `new` one's."""
+    old = old | {"settings": _JOINED | old["settings"]}
     if old["format"] > 2:
         return old
     return new | old | {"settings": new["settings"] | old["settings"]}
@@ -225,7 +228,7 @@ def keyed_settings(config: ModelConfig, data: Dataset) -> dict[str, Any]:
 
 def keyed_options(options: DataOptions) -> dict[str, Any]:
     """Those that name a run in a study's store. The later ones show in the data's fingerprints."""
-    later = _OPTIONS | _FLAGS
+    later = _OPTIONS | _FLAGS | _JOINED
     return {name: value for name, value in dataclasses.asdict(options).items() if name not in later}
 
 

@@ -31,6 +31,7 @@ _ROWS_AT_ONCE, _BATCH_CELLS = 128, 1 << 16
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+")
 _ADVICE = " If it has no header, name its columns in order, as in --columns=label,text."
 _ADVICE_ON_SEPARATOR = " If its cells are parted by another sign, pass --separator=@ or the like."
+_OPEN_QUOTE = 'a quote is not closed. Close it, and write a quote inside quotes as ""'
 
 Rows = Iterator[list[str]]
 
@@ -52,6 +53,8 @@ def read_delimited(
     found = require(header.names, columns, str(path), advice if header.last_line else "")
     if header.title_rows:
         left_out.append(f"{counted(header.title_rows, 'line')} above the header of {path}")
+    if header.further_rows:
+        left_out.append(f"{counted(header.further_rows, 'further header row')} in {path}")
     # Many TSV files have no quoting, so a lone quote must not swallow the lines after it.
     may_be_unquoted = header.delimiter not in (",", ";", "|") and len(header.names) > 1
     as_lines = _first_fault(path, header, encoding, False) if may_be_unquoted else None
@@ -87,17 +90,23 @@ def _is_blank(row: list[str]) -> bool:
     return not "".join(row).strip().strip("\x1a")  # DOS ends a file with that character
 
 
-def _cell_runs(rows: Rows, width: int, counts: dict[str, int]) -> Iterator[list[str]]:
+def _cell_runs(rows: Rows, header: Header, counts: dict[str, int]) -> Iterator[list[str]]:
     """Many rows' cells, end to end. Rows kept as lists would keep the garbage collector busy."""
     cells: list[str] = []
+    # Without a header, only a whole row can show that --columns and --separator fit the file.
+    width, fits = len(header.names), bool(header.last_line)
     while batch := list(itertools.islice(rows, _ROWS_AT_ONCE)):
         if width == 1:  # an empty line is an empty text, and predictions must stay aligned
             batch = [row or [""] for row in batch]
-        if set(map(len, batch)) != {width}:
-            if not all(len(row) == width or _is_blank(row) for row in batch):
+        widths = set(map(len, batch))
+        fits = fits or width in widths
+        if widths != {width}:
+            kept = [row for row in batch if len(row) == width or not _is_blank(row)]
+            if any(len(row) > width or not fits for row in kept):
                 raise _RowError
-            counts["blank row"] += sum(len(row) != width for row in batch)
-            batch = [row for row in batch if len(row) == width]
+            counts["blank row"] += len(batch) - len(kept)
+            counts["short row"] += sum(len(row) < width for row in kept)
+            batch = [row + [""] * (width - len(row)) for row in kept]
         cells += itertools.chain.from_iterable(batch)
         if len(cells) >= _BATCH_CELLS:
             yield cells
@@ -110,9 +119,9 @@ def _tables(
 ) -> Iterator[pa.Table]:
     """The wanted columns, without blank rows and repeated headers."""
     width, names = len(header.names), {at: header.names[at].strip() for at in found.values()}
-    counts, spilled, last = {"blank row": 0, "repeated header": 0}, 0, max(names)
+    counts, spilled, last = {"blank row": 0, "repeated header": 0, "short row": 0}, 0, max(names)
     overflow = last + 1 < width and all(map(_UNNAMED.fullmatch, header.names[last + 1 :]))
-    for cells in _cell_runs(rows, width, counts):
+    for cells in _cell_runs(rows, header, counts):
         table = pa.table(
             {role: pa.array(cells[at::width], pa.string()) for role, at in found.items()}
         )
@@ -130,6 +139,8 @@ def _tables(
             spilled += not _is_blank(cells[end - width + last + 1 : end])
         if kept.any():
             yield table if kept.all() else table.filter(kept)
+    if short := counts.pop("short row"):
+        left_out.append(f"the last cells of {counted(short, 'short row')} in {path}, read as empty")
     left_out += [f"{counted(count, noun)} in {path}" for noun, count in counts.items() if count]
     if spilled:
         warn(
@@ -140,36 +151,36 @@ def _tables(
 
 
 def _first_fault(path: Path, header: Header, encoding: str, by_quotes: bool) -> _RowError | None:
-    width, line = len(header.names), 0
+    """Returns the first fault in the rows, when they are read by their quotes or a line each."""
+    width, line = len(header.names), header.last_line + 1
     if not by_quotes:  # counting delimiters clears most files, several times as fast
         with sources.open_text(path, encoding) as stream:
             lines = itertools.islice(stream, header.last_line, None)
             if set(map(operator.methodcaller("count", header.delimiter), lines)) == {width - 1}:
                 return None
+    expected = f"the header's {width}" if header.last_line else f"the {width} of --columns"
+    short_line, open_line, fits = 0, 0, bool(header.last_line)
     with _rows(path, header, encoding, by_quotes) as rows:
         try:
-            for row in rows:
-                if len(row) != width and not _is_blank(row):
-                    problem = _wrong_width(len(row), header)
+            for number, row in enumerate(rows, 1):
+                if len(row) > width and not _is_blank(row):
+                    advice = f"Put quotes around a text that holds {header.delimiter!r}"
+                    return _RowError(line, f"the row has more cells than {expected}. {advice}")
+                if len(row) < width and not _is_blank(row):
+                    short_line = short_line or line
+                if not by_quotes and any(c.startswith('"') and c.count('"') % 2 for c in row):
+                    open_line = open_line or line
+                fits = fits or len(row) == width
+                if short_line and not fits and number >= _ROWS_AT_ONCE:
                     break
-                line = rows.line_num
-            else:
-                return None
+                line = header.last_line + rows.line_num + 1
         except csv.Error:
-            problem = 'a quote is not closed. Close it, and write a quote inside quotes as ""'
-    return _RowError(header.last_line + line + 1, problem)
-
-
-def _wrong_width(cells: int, header: Header) -> str:
-    width = len(header.names)
-    expected = f"the header's {width}" if header.last_line else f"the {width} of --columns"
-    if cells < width:
-        advice = "Add the missing ones" if header.last_line else "Check that, and --separator"
-        return f"the row has fewer cells than {expected}. {advice}"
-    return (
-        f"the row has more cells than {expected}. Put quotes around a text that holds"
-        f" {header.delimiter!r}"
-    )
+            return _RowError(line, _OPEN_QUOTE)
+    if short_line and not fits:
+        advice = "Check that, and --separator"
+        return _RowError(short_line, f"the row has fewer cells than {expected}. {advice}")
+    # Short lines beside an open quote are pieces of a quoted cell, and not rows of their own.
+    return _RowError(open_line, _OPEN_QUOTE) if short_line and open_line else None
 
 
 def _with_decimal_points(tables: Iterable[pa.Table], role: str, path: Path) -> list[pa.Table]:

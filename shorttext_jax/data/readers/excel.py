@@ -17,6 +17,7 @@ from shorttext_jax.data.columns import (
     counted,
     find_header,
     folded,
+    further_header_rows,
     likeliest_header,
     listing,
     require,
@@ -53,7 +54,7 @@ def read_excel(
             f"{path} is not a whole Excel file ({error}). Check its extension, or save it again."
         ) from error
     starts = {
-        name: [[*map(str, row)] for row in rows[: MAX_TITLE_ROWS + 1]]
+        name: [[*map(str, row)] for row in rows[: MAX_TITLE_ROWS + 3]]
         for name, rows in sheets.items()
     }
     fitting = {name: best[1] for name in sheets if (best := find_header(starts[name], columns))}
@@ -69,6 +70,9 @@ def read_excel(
     filled = [i for i, row in enumerate(rows) if any(str(cell).strip() for cell in row)]
     if titles := sum(index < top for index in filled):
         left_out.append(f"{counted(titles, 'row')} above the header of {path}")
+    if fitting and (further := further_header_rows(header, starts[name][top + 1 :])):
+        left_out.append(f"{counted(further, 'further header row')} in {path}")
+        top += further
     below = range(top + 1, filled[-1] + 1)
     # In a single column an empty row is an empty text, and predictions must stay aligned.
     single = sum(bool(cell.strip()) for cell in header) == 1

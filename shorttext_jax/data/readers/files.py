@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shorttext_jax.data import sources
-from shorttext_jax.data.columns import Batch, Column, positions
+from shorttext_jax.data.columns import Batch, Column, folded, positions
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.readers.delimited import read_delimited
 from shorttext_jax.data.readers.excel import read_excel
@@ -72,7 +72,8 @@ def _batches(
     header = locate_header(start, columns, options, tabs_first=extension != ".csv")
     if extension == ".txt" and [column.role for column in columns if column.required] == ["text"]:
         titled_list = header.title_rows and len(header.names) == 1
-        if titled_list or "text" not in positions(header.names, columns, str(path)):
+        names = {*map(folded, header.names)}
+        if titled_list or not all(column.is_among(names) for column in columns if column.required):
             return read_lines(path, columns, encoding, labelled=False)
     # Amazon's own files have no quoting, but a copy that another program saved may have.
     as_shipped = options.format == "amazon_reviews" and header.delimiter == "\t"

@@ -12,6 +12,7 @@ from shorttext_jax.data.columns import (
     MAX_TITLE_ROWS,
     Column,
     find_header,
+    further_header_rows,
     likeliest_header,
     positions,
 )
@@ -26,6 +27,7 @@ class Header:
     last_line: int = 1  # 0 if the names are not in the file
     title_rows: int = 0
     spaced: bool = False  # a space follows each delimiter
+    further_rows: int = 0  # of the header, under the names; `last_line` is the end of those
     text_place: int = -1
 
     def reader(self, lines: Iterable[str], *, by_quotes: bool, strict: bool = True) -> Any:
@@ -77,7 +79,7 @@ def locate_header(
     for delimiter in [options.delimiter] if options.delimiter else usual:
         trial = Header([], delimiter, spaced=True)
         reader = trial.reader(io.StringIO(start), by_quotes=True, strict=False)
-        found = [(row, reader.line_num) for row in itertools.islice(reader, MAX_TITLE_ROWS + 1)]
+        found = [(row, reader.line_num) for row in itertools.islice(reader, MAX_TITLE_ROWS + 3)]
         rows = [row for row, _ in found]
         if best := find_header(rows[:1] if names and delimiter == " " else rows, columns):
             matches, index = best
@@ -85,19 +87,23 @@ def locate_header(
             line = start.split("\n", end)[end - 1]
             spaced = line.count(f"{delimiter} ") == line.count(delimiter) > 0
             if not names or matches > 1 or not titles:
-                fitting.append((matches, Header(rows[index], delimiter, end, titles, spaced)))
+                further = further_header_rows(rows[index], rows[index + 1 :])
+                end = found[index + further][1]
+                header = Header(rows[index], delimiter, end, titles, spaced, further)
+                fitting.append((matches, header))
         widths = [len(row) for row in rows if len(row) > 1]
-        width = max(widths, key=widths.count, default=1)
+        width = max(widths, key=lambda width: width * widths.count(width), default=1)
         # Rows that are all wider than --columns have columns that are not wanted.
         spare = width - len(names) if len(set(widths)) == 1 and delimiter != " " else 0
         named = names and names + [""] * spare
         width = len(named) or width
-        own = likeliest_header([row for row in rows if len(row) == width][:2])
+        first = likeliest_header([row for row in rows if len(row) == width])
+        share = widths.count(width) / max(sum(map(any, rows)), 1)
+        # A sign that happens to stand in every row cuts it into pieces full of the true one.
+        if not names and max(map("".join(first).count, usual)) >= width:
+            share /= 4
         likely.append(
-            (
-                (widths.count(width), -spare * bool(names)),
-                Header(named or own, delimiter, int(not names)),
-            )
+            ((share, -spare * bool(names)), Header(named or first, delimiter, int(not names)))
         )
     header = max(fitting or likely, key=operator.itemgetter(0))[1]
     if header.delimiter != " ":

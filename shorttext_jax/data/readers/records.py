@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from shorttext_jax.data import sources
 from shorttext_jax.data.cells import WrittenNumber
-from shorttext_jax.data.columns import Batch, Column, folded, positions, require
+from shorttext_jax.data.columns import Batch, Column, folded, listing, positions, require
 from shorttext_jax.data.dataset import SPLIT_NAMES
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.util.errors import InputError
@@ -62,7 +62,7 @@ def batches(
     keys_by_header: dict[tuple[str, ...], dict[str, str]] = {}
     records, first = iter(records), None
     needed = [column.name for column in columns if column.required]
-    nested = any("." in column.name for column in columns)
+    nested = any("." in name for column in columns for name in (column.name, *column.parts))
     while True:
         numbers, rows = [], []
         for number, record in itertools.islice(records, _BATCH_ROWS):
@@ -155,22 +155,15 @@ def _document_records(
         return (
             [_keyed(row, names) for row in document] if isinstance(document, list) else [document]
         )
+    if _too_deep({k: v for k, v in document.items() if isinstance(v, dict)}):
+        raise InputError(f"{origin} {_TOO_DEEP}")
     values = list(document.values())
-    if not positions(list(document), [column for column in columns if column.required], origin):
-        tables = {
-            key: [_keyed(row, names or document.get("columns") or []) for row in rows]
-            for key, rows in document.items()
-            if isinstance(rows, list) and rows and isinstance(rows[0], dict | list)
-        }
-        parts = [set(folded(key).split()) & SPLIT_NAMES.keys() for key in tables]
-        if tables and all(len(part) == 1 for part in parts):  # as in "train" and "oos_val"
-            key = next((column.name for column in columns if column.role == "split"), "")
-            return [
-                {key: part} | row if isinstance(row, dict) else row
-                for (part,), rows in zip(parts, tables.values(), strict=True)
-                for row in rows
-            ]
-        return next(iter(tables.values())) if len(tables) == 1 else [document]
+    required = [column for column in columns if column.required]
+    if not all(present := _has_columns([document], required)):
+        tables = dict(_tables(document, names))
+        whole = [key for key, rows in tables.items() if all(_has_columns(rows, required))]
+        if whole or not any(present):
+            return _chosen_records(tables, whole, columns, origin) or [document]
     if all(isinstance(value, list) for value in values):
         if len(set(map(len, values))) > 1:
             raise InputError(f"{origin} has columns of different lengths. Make them equal.")
@@ -179,6 +172,46 @@ def _document_records(
         index = dict.fromkeys(key for value in values for key in value)
         return [{name: cells.get(key) for name, cells in document.items()} for key in index]
     return [document]
+
+
+def _tables(document: dict[str, Any], names: list[str]) -> Iterator[tuple[str, list[Any]]]:
+    """Yields each list of rows in an object or in the objects inside it, with its key."""
+    for key, rows in _flattened(document).items():
+        if isinstance(rows, list) and rows and isinstance(rows[0], dict | list):
+            yield key, [_keyed(row, names or document.get("columns") or []) for row in rows]
+
+
+def _has_columns(rows: list[Any], columns: Sequence[Column]) -> list[bool]:
+    """Returns, for each column, whether any of the rows has it."""
+    nested = any("." in name for column in columns for name in (column.name, *column.parts))
+    records = (row for row in rows if isinstance(row, dict))
+    keys = {*map(folded, set().union(*(map(_flattened, records) if nested else records)))}
+    return [column.is_among(keys) for column in columns]
+
+
+def _chosen_records(
+    tables: dict[str, list[Any]], whole: list[str], columns: Sequence[Column], origin: str
+) -> list[Any]:
+    """Returns the rows of the lists that are named for splits, or of the one list that is `whole`.
+
+    A list is whole if it has every required column. If none is, the longest stands for the table,
+    so that the error names its columns.
+    """
+    words = {key: {*folded(key.replace(".", " ")).split()} & SPLIT_NAMES.keys() for key in tables}
+    splits = {key: min(found) for key, found in words.items() if len(found) == 1}  # as in "oos_val"
+    if splits and splits.keys() >= set(whole):
+        split_key = next((column.name for column in columns if column.role == "split"), "")
+        return [
+            {split_key: split} | row if isinstance(row, dict) else row
+            for key, split in splits.items()
+            for row in tables[key]
+        ]
+    if len(whole) > 1:
+        raise InputError(
+            f"{origin} has several lists of rows: {listing(whole)}. Keep one, or name them for"
+            " their splits, such as train and test."
+        )
+    return tables[whole[0]] if whole else max(tables.values(), key=len, default=[])
 
 
 def _too_deep(record: dict[str, Any]) -> bool:
