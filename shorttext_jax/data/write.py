@@ -1,5 +1,7 @@
 """Writing a table, whole or not at all, in the format that the extension names."""
 
+import codecs
+import contextlib
 import gzip
 import io
 import itertools
@@ -21,7 +23,8 @@ from shorttext_jax.util.files import replacing, writing
 Tables = Iterator[pa.Table]
 
 EXCEL_ROWS = 1_048_575  # under the header
-EXCEL_CELL_LENGTH = 32_767
+EXCEL_COLUMNS = 16_384
+EXCEL_CELL_LENGTH = 32_767  # in UTF-16 units, of which an emoji takes two
 _BATCH_ROWS = 8192
 _WIDEST_PIXELS, _WIDEST_CHARACTERS = 450, 70  # of a column
 
@@ -56,24 +59,32 @@ def write_table(table: pa.Table, output: str) -> None:
     write_tables(iter([table]), output)
 
 
-def write_tables(tables: Tables, output: str) -> None:
+def write_tables(tables: Tables, output: str, encoding: str = "utf-8") -> None:
     """Writes at least one table, all with the same columns, and holds one at a time."""
     path = sources.expanded(output)
     write = _writer(path)
-    with replacing(path) as scratch, scratch.open("wb") as raw:
+    with replacing(path) as scratch, contextlib.ExitStack() as opened:
+        stream: Any = opened.enter_context(scratch.open("wb"))
         if path.suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", fileobj=raw, mtime=0) as compressed:
-                write(tables, compressed, path)
-        else:
-            write(tables, raw, path)
+            stream = opened.enter_context(gzip.GzipFile("", "wb", fileobj=stream, mtime=0))
+        if encoding != "utf-8" and write in (_write_delimited, _write_json):
+            stream = codecs.EncodedFile(stream, "utf-8", encoding)
+        try:
+            write(tables, stream, path)
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"Cannot write {output} as {encoding}. Write .xlsx instead."
+            ) from error
 
 
-def write_choices(table: pa.Table, output: str, column: str, choices: list[str]) -> None:
-    """As `write_table`. In Excel, that column's cells offer the `choices` as a list."""
-    if (path := sources.expanded(output)).suffix.lower() != ".xlsx":
-        write_table(table, output)
-        return
+def write_choices(
+    table: pa.Table, output: str, column: str | None, choices: list[str], encoding: str = "utf-8"
+) -> None:
+    """Writes a table for a person to edit. In Excel, the cells of `column` list the `choices`."""
     check_length(output, len(table))
+    if (path := sources.expanded(output)).suffix.lower() != ".xlsx" or column is None:
+        write_tables(iter([table]), output, encoding)
+        return
 
     def offer(book: Any) -> None:
         sheet, place = book.worksheets()[0], table.column_names.index(column)
@@ -173,13 +184,19 @@ def _write_excel(
     with xlsxwriter.Workbook(content, {"in_memory": True, "nan_inf_to_errors": True}) as book:
         sheet = book.add_worksheet()
         for number, row in enumerate(_flat_rows(tables)):
+            if len(row) > EXCEL_COLUMNS:
+                raise InputError(
+                    f"{path}: Excel holds at most {EXCEL_COLUMNS:,} columns, not {len(row):,}."
+                    " Write .csv instead."
+                )
             for column, cell in enumerate(row):
                 if isinstance(cell, int | float):
                     sheet.write(number, column, cell)
-                elif len(str(cell)) > EXCEL_CELL_LENGTH:
+                elif len(str(cell).encode("utf-16-le")) > 2 * EXCEL_CELL_LENGTH:
                     raise InputError(
                         f"{path}, row {number + 1}: an Excel cell holds at most"
-                        f" {EXCEL_CELL_LENGTH:,} characters. Write .csv instead."
+                        f" {EXCEL_CELL_LENGTH:,} characters, and an emoji counts as two. Write .csv"
+                        " instead."
                     )
                 elif cell is not None:
                     sheet.write_string(number, column, str(cell))

@@ -83,10 +83,28 @@ def test_a_full_disk_leaves_the_earlier_output(tmp_path, monkeypatch):
     assert (list(tmp_path.iterdir()), output.read_text()) == ([output], "earlier")
 
 
-def test_excel_never_cuts_a_text_short(tmp_path):
+@pytest.mark.parametrize(
+    "text",
+    ["x" * EXCEL_CELL_LENGTH, "x" + "😀" * (EXCEL_CELL_LENGTH // 2)],
+    ids=["letters", "emoji"],
+)
+def test_excel_never_cuts_a_text_short(text, tmp_path):
     with pytest.raises(InputError, match="row 2: an Excel cell holds at most"):
-        write_table(pa.table({"text": ["x" * (EXCEL_CELL_LENGTH + 1)]}), str(tmp_path / "out.xlsx"))
+        write_table(pa.table({"text": [text + "x"]}), str(tmp_path / "out.xlsx"))
     assert not list(tmp_path.iterdir())
+    write_table(pa.table({"text": [text]}), str(tmp_path / "out.xlsx"))
+    sheet = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0)
+    assert sheet.to_python()[1] == [text]
+
+
+def test_excel_never_drops_a_column(tmp_path):
+    table = pa.table({f"c{number}": ["x"] for number in range(16_385)})
+    with pytest.raises(InputError, match="at most 16,384 columns"):
+        write_table(table, str(tmp_path / "out.xlsx"))
+    assert not list(tmp_path.iterdir())
+    write_table(table.drop("c0"), str(tmp_path / "out.xlsx"))
+    sheet = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0)
+    assert sheet.to_python()[0][-1] == "c16384"
 
 
 @pytest.mark.parametrize(
