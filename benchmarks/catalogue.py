@@ -104,6 +104,7 @@ def informative_run(bench: Bench, seed: int, folder: Path) -> Result:
         "random": rows[~first].sample(_MORE_LABELS, random_state=seed),
     }
     for kind, own in picks.items():
+        (folder / "kept_corrections.jsonl").unlink(missing_ok=True)  # the other pick's labels
         own.to_parquet(corrections := folder / "labelled.parquet")
         flags = f"--workdir={folder}", f"--data={data}", f"--corrections={corrections}"
         result[kind] = python(folder, "-m", "launch.train", *flags)

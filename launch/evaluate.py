@@ -15,6 +15,7 @@ def evaluate(given: Given) -> None:
     from shorttext_jax.data.load import load_labelled
     from shorttext_jax.inference.labeller import Choice
     from shorttext_jax.inference.outcome import Outcome
+    from shorttext_jax.runs.earlier_corrections import corrected_labels
     from shorttext_jax.runs.model_folder import with_trained_rows
     from shorttext_jax.runs.report.page import render_report
     from shorttext_jax.util.files import write_text
@@ -34,6 +35,7 @@ def evaluate(given: Given) -> None:
     links = inputs.graph_sources(given, model.config)
     query, labels, warnings = load_labelled(given["data"], options, model.classes, **links)
     warn(*warnings)
+    labels = corrected_labels(labels, given["data"], options, model.classes, Path(given["workdir"]))
     trained = model.trained_on(query) & [row is not None for row in labels]
     labels = [None if seen else row for row, seen in zip(labels, trained, strict=True)]
     left_out = {"trained_rows_left_out": count} if (count := int(trained.sum())) else {}

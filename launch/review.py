@@ -9,15 +9,22 @@ from launch import inputs
 from launch.cli import Command, Flag, Given
 from shorttext_jax.util.errors import InputError
 
+_NEXT_STEP = (
+    "Change the labels that are wrong or missing, and put an x in `checked` beside those that are"
+    " right. Then give the file to train as --corrections."
+)
+
 
 def review(given: Given) -> None:
     from shorttext_jax.data import write
     from shorttext_jax.data.columns import counted, folded
-    from shorttext_jax.data.corrections import REASONS, corrected, review_name
+    from shorttext_jax.data.corrections import corrected
     from shorttext_jax.data.load import links_of
+    from shorttext_jax.data.review_format import REASONS, review_name
+    from shorttext_jax.runs.earlier_corrections import earlier_corrections
     from shorttext_jax.runs.model_folder import load_model, with_trained_rows
-    from shorttext_jax.runs.review import Review, read_all_columns
-    from shorttext_jax.runs.run_files import corrections_of, run_of
+    from shorttext_jax.runs.review import Review, read_all_columns, require_no_new_answers
+    from shorttext_jax.runs.run_files import run_of
     from shorttext_jax.training.workspace import Workspace
 
     folder, output = Path(given["workdir"]), given["output"]
@@ -32,40 +39,39 @@ def review(given: Given) -> None:
     wanted = Review(model, given.get("rows", Review.rows), given.get("reason", ""))
     options = inputs.options_for(given, model, given["data"])
     sources = {"edges": "", "interactions": ""} | inputs.graph_sources(given, model.config)
-    table, checked = read_all_columns(given["data"], options), list[int]()
-    if corrections := given.get("corrections", corrections_of(run_of(folder), given["data"])):
-        write.check_output(output, [corrections])
-        table, checked, _ = corrected(table, corrections, options, model.classes)
-        print(f"Took {counted(len(checked), 'label')} from {corrections}.", file=sys.stderr)
+    write.check_output(output, [given.get("corrections", "")])
+    table = read_all_columns(given["data"], options)
+    earlier = earlier_corrections(given["data"], folder)
+    current = corrected(table, given.get("corrections") or None, options, model.classes, earlier)
+    if current.kept:
+        print(current.summary(), file=sys.stderr)
+    require_no_new_answers(Path(output), current)
     workspace = Workspace()
     workspace.take_vectors(run_of(folder))
-    found, _, classes = wanted.of(
-        table, options, links_of(table, options, **sources), workspace, checked
-    )
+    links = links_of(current.table, options, **sources)
+    found, _, classes = wanted.of(current.table, options, links, workspace, current)
 
     names = {folded(name): name for name in found.column_names}
-    if column := names.get(folded(review_name(options.label_column))):
-        write.write_choices(found, output, column, classes)
-    else:
-        write.write_table(found, output)
+    column = names.get(folded(review_name(options.label_column)))
+    write.write_choices(found, output, column, classes, options.encoding)
     counts = collections.Counter(found["reason"].to_pylist())
     kinds = ", ".join(f"{counts[reason]:,} {reason}" for reason in REASONS)
     print(f"Wrote {counted(len(found), 'row')} to {output}: {kinds}.", file=sys.stderr)
     if len(found):
-        print("Edit their labels, and give the file to train as --corrections.", file=sys.stderr)
+        print(_NEXT_STEP, file=sys.stderr)
 
 
 COMMAND = Command(
     "review",
     "Writes the labelled rows of --data that are likely wrong, and the unlabelled ones that would "
-    "teach the most. Edit their labels, and give the file to train as --corrections.",
+    f"teach the most. {_NEXT_STEP}",
     {
         "Files": [
             inputs.SAVED_MODEL,
             *inputs.SOURCES,
-            Flag("corrections", str, "Earlier reviews; by default, the run's.", is_path=True),
+            Flag("corrections", str, "Reviews that the run has not taken yet.", is_path=True),
             Flag("output", str, "The file to write. An xlsx lists the classes.", True, True),
-            Flag("overwrite", bool, "Replace that file, if there is one."),
+            Flag("overwrite", bool, "Replace that file, unless it holds new answers."),
         ],
         "What to write": [
             Flag("rows", int, "The most rows in all, half of each kind if there are enough. [100]"),

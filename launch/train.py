@@ -18,7 +18,9 @@ from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.util.errors import InputError, warn
 
 if TYPE_CHECKING:
+    from shorttext_jax.data.corrections import EarlierCorrections
     from shorttext_jax.data.dataset import Dataset, LinkTables
+    from shorttext_jax.data.kept_corrections import Correction
     from shorttext_jax.runs.origin import Origin
     from shorttext_jax.runs.run import Run
 
@@ -46,7 +48,7 @@ _MODEL = [
 RUN = [
     Flag("workdir", str, "The run's folder. The same command resumes it.", True, is_path=True),
     Flag("tensorboard", bool, "Write the learning curves to the folder's tensorboard/ too."),
-    Flag("overwrite", bool, "Replace the run that the folder holds."),
+    Flag("overwrite", bool, "Replace the run that the folder holds. Its corrections stay."),
     Flag("checkpoint_seconds", float, "The longest time between checkpoints. [30]"),
     Flag(
         "bfloat16", bool, "Multiply matrices in bfloat16 while training; on a CPU, only a BERT's."
@@ -116,8 +118,13 @@ def _origin(given: Given, folder: Path) -> "Origin | None":
 
 
 def read_dataset(
-    options: DataOptions, known: tuple[str, ...], graph_model: str, taught: bool, **sources: str
-) -> tuple["Dataset", "LinkTables | None"]:
+    options: DataOptions,
+    known: tuple[str, ...],
+    graph_model: str,
+    taught: bool,
+    earlier: "EarlierCorrections | None",
+    **sources: str,
+) -> tuple["Dataset", "LinkTables | None", "tuple[Correction, ...] | None"]:
     """Given an earlier model's `known` classes, the links are left to it, as it has more ids.
 
     Rows that a teacher is to label, or that come with a list of classes, need no labels.
@@ -129,16 +136,15 @@ def read_dataset(
 
     rows = {"data": ""} | sources
     listed = read_classes(rows.pop("classes"), options, known) if "classes" in rows else None
-    corrections = rows.pop("corrections", "")
-    needs_labels = not (listed or taught or corrections)
+    corrections = rows.pop("corrections", None)
+    needs_labels = not (listed or taught or corrections or earlier)
     table, links = read_training_files(options=options, needs_labels=needs_labels, **rows)
-    if corrections:
-        table, checked, changed = corrected(
-            table, corrections, options, [*known, *(listed.descriptions if listed else ())]
-        )
-        _log.info(
-            "Corrections: %d labels changed or added, %d confirmed", changed, len(checked) - changed
-        )
+    kept = None
+    if corrections or earlier:
+        classes = [*known, *(listed.descriptions if listed else ())]
+        result = corrected(table, corrections, options, classes, earlier)
+        table, kept = result.table, result.kept
+        _log.info(result.summary())
     listed = ClassList(dict.fromkeys(known, ""), {}) if taught else listed
     data, summary = assemble(table, options, None if known else links, known, listed)
     if graph_model and not known and data.links is None:
@@ -146,7 +152,7 @@ def read_dataset(
     files = ", ".join(f"{source} ({name.replace('_', ' ')})" for name, source in sources.items())
     _log.info("\n".join([f"Read: {files}", *summary.lines()]))
     warn(*summary.warnings)
-    return data, links
+    return data, links, kept
 
 
 def planned_run(
@@ -159,10 +165,6 @@ def planned_run(
     inputs.graph_sources(given, config)
     if given.get("classes"):
         config.require_class_names()
-    if origin and given.get("data"):  # or the labels that were corrected would come back
-        from shorttext_jax.runs.run_files import corrections_of, run_of
-
-        given = {"corrections": corrections_of(run_of(origin.folder), given["data"])} | given
     sources = {flag.name: given[flag.name] for flag in _DATA if given.get(flag.name)}
     options = inputs.data_options(given, DataOptions())
     if origin:
@@ -172,13 +174,16 @@ def planned_run(
     # Imported late, so that help and a mistyped flag are answered at once.
     from shorttext_jax.data.subset import take_subset
     from shorttext_jax.runs import migration
+    from shorttext_jax.runs.earlier_corrections import earlier_corrections
     from shorttext_jax.runs.run import Run
 
     graph_model = config.name if "graph" in config.uses else ""
-    resumed = Path(given["workdir"]) if "workdir" in given and not given.get("overwrite") else None
-    reading = migration.reading_options(options, resumed)
+    folder = Path(given["workdir"]) if "workdir" in given else None
+    reading = migration.reading_options(options, None if given.get("overwrite") else folder)
+    earlier = earlier_corrections(given.get("data", ""), folder, origin.folder if origin else None)
     known = tuple(origin.model.classes if origin else ())
-    data, links = read(reading, known, graph_model, bool(given.get("teacher")), **sources)
+    taught = bool(given.get("teacher"))
+    data, links, kept = read(reading, known, graph_model, taught, earlier, **sources)
     data = take_subset(data, subset, reading)
     if subset.flags():
         _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))
@@ -193,7 +198,8 @@ def planned_run(
     same = origin and data.classes == origin.model.classes  # a new class may be of any type
     label_type = origin.model.label_type if origin and same else "str"
     columns = origin.model.indicator_columns if origin and same else 0
-    return Run(config, data, options, sources | subset.flags(), label_type, origin, columns)
+    sources |= subset.flags()
+    return Run(config, data, options, sources, label_type, origin, columns, corrections=kept)
 
 
 def subset_of(given: Given) -> Subset:

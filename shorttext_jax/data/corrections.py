@@ -1,9 +1,15 @@
-"""`--corrections`: reviewed files, whose labels replace those of the data."""
+"""`--corrections`: joining reviewed files to the corrections that a run keeps, and applying them.
+
+A correction applies only while the data has the label that it was made against, so a label that is
+later fixed in the data prevails. The result never depends on the order of files or of rows.
+"""
 
 import collections
 import dataclasses
+import fnmatch
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,166 +17,253 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shorttext_jax.data import cells, sources
-from shorttext_jax.data.columns import Column, Kind, folded, listing, shown
+from shorttext_jax.data.columns import counted, folded, listing, shown
 from shorttext_jax.data.dataset import SPLIT_NAMES, Split
-from shorttext_jax.data.formats import feature_columns, wanted_columns
-from shorttext_jax.data.labels import label_key, parse_labels
-from shorttext_jax.data.load import with_marks_as_labels
+from shorttext_jax.data.kept_corrections import (
+    KEPT_FILE,
+    Action,
+    Correction,
+    RowLabels,
+    last_round,
+    read_kept,
+)
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.repeats import text_keys
-from shorttext_jax.data.tables import Table, feature_cells, read_table
-from shorttext_jax.data.tree import inner_nodes, own_path, path_key
+from shorttext_jax.data.review_format import INFORMATIVE, labels_digest
+from shorttext_jax.data.review_reader import ReviewReader
+from shorttext_jax.data.tables import Table
+from shorttext_jax.data.tree import inner_nodes
 from shorttext_jax.util.errors import InputError, warn
 
-LIKELY_WRONG, INFORMATIVE = REASONS = "likely wrong", "informative"
-ADDED = "reason", "suggested_label", "probability"  # the columns that a review adds
+_ANSWERS = Action.CHANGED, Action.CONFIRMED
 
-Labels = list[list[str] | None]
+
+class EarlierCorrections(NamedTuple):
+    """The corrections that runs have taken already."""
+
+    kept: tuple[Correction, ...] = ()
+    patterns: tuple[str, ...] = ()  # the `--corrections` of runs that kept no copy of them
 
 
 class Corrected(NamedTuple):
     table: Table
-    checked: list[int]  # the lines whose label a person has given or let stand
-    changed: int
+    checked: dict[int, Correction]  # by line, wherever a person has given or confirmed the label
+    changed: list[int]  # the lines whose label is no longer the data's
+    kept: tuple[Correction, ...]  # all that a run must keep, even those that match no row
+    unmatched: int  # how many of those match no row
+    reader: ReviewReader
 
-
-def review_name(name: str) -> str:
-    """What a column of the data is called in a review."""
-    return f"input_{name}" if folded(name) in map(folded, ADDED) else name
-
-
-def review_columns(options: DataOptions) -> list[Column]:
-    """Those that say which row it is and what its label is. A `--format` leaves the usual names."""
-    plain = dataclasses.replace(options, format="", feature_columns="")
-    columns = wanted_columns(plain, ("text", "label", "id")) + [
-        dataclasses.replace(column, required=False) for column in feature_columns(options)
-    ]
-    advice = "Keep the header that review wrote."
-    return [dataclasses.replace(c, name=review_name(c.name), advice=advice) for c in columns]
+    def summary(self) -> str:
+        changed, confirmed = len(self.changed), len(self.checked.keys() - self.changed)
+        absent = f"; {self.unmatched:,} more are for rows that are not here" * bool(self.unmatched)
+        return f"Corrections: {changed} labels changed or added, {confirmed} confirmed{absent}"
 
 
 def corrected(
-    table: Table, source: Any, options: DataOptions, classes: Sequence[str] = ()
+    table: Table,
+    source: Any,
+    options: DataOptions,
+    classes: Sequence[str] = (),
+    earlier: EarlierCorrections | None = None,
 ) -> Corrected:
-    """`source` is a table, a path or a glob. Of several files, the later in name order prevails."""
-    is_path = isinstance(source, str | os.PathLike)
-    given, several = _labels(table, options, classes)
-    labels, checked = given.copy(), set[int]()
-    known = sorted({*classes, *(name for row in given for name in row or ())})
-    options = dataclasses.replace(options, multi_label=options.multi_label or several)
-    columns = review_columns(options) + [Column(name, name, Kind.CELL) for name in ADDED[:2]]
-    reading, finder = DataOptions(encoding=options.encoding), _Finder(table)
-    for part in sources.in_natural_order(str(source)) if is_path else [source]:
-        review = read_table(part, columns, reading, "corrections")
-        review = with_marks_as_labels(review) if options.label_columns else review
-        for line, own in _changes(review, finder, labels, options, known).items():
-            labels[line] = own
-            checked.add(line)
-    new = sorted({name for row in labels for name in row or ()} - set(known))
-    if known and (new := [name for name in new if name not in inner_nodes(new, known)]):
+    """Applies the `earlier` corrections and those of `source`: a table, a path, a glob or None."""
+    reader, earlier = ReviewReader(table, options, classes), earlier or EarlierCorrections()
+    kept, reviews = earlier.kept, []
+    for given in (*earlier.patterns, source):
+        for part in _parts(given, kept):
+            if isinstance(part, Path) and part.name == KEPT_FILE:
+                kept = joined(kept, read_kept(part))
+            else:
+                reviews.append(reader.read(part, kept))
+    kept = _with_reviews(kept, reviews, reader)
+    standing, unmatched = _standing(kept, reader)
+
+    checked = {line: found for line, found in standing.items() if found.action in _ANSWERS}
+    changed = [line for line in sorted(checked) if checked[line].labels != reader.data_labels[line]]
+    labels = [checked[line].labels for line in changed]
+    new = sorted({name for row in labels for name in row or ()} - reader.classes)
+    if reader.classes and (new := sorted(set(new) - inner_nodes(new, [*reader.classes]).keys())):
         warn(f"Took {listing(new)}, from --corrections, for new classes. Check their spelling.")
-    changed = [line for line in checked if labels[line] != given[line]]
-    listed = options.multi_label
-    values = [row if listed or row is None else "".join(row) for row in labels]
+    table = _with_labels(table, changed, labels, reader.options.multi_label)
+    return Corrected(table, checked, changed, kept, unmatched, reader)
+
+
+def joined(first: Sequence[Correction], second: Sequence[Correction]) -> tuple[Correction, ...]:
+    """Returns both runs' corrections. Where both took one row of one file, the first prevails."""
+    present = {(correction.file, correction.question) for correction in first}
+    return *first, *(other for other in second if (other.file, other.question) not in present)
+
+
+def untaken_answers(path: Path, current: Corrected) -> int:
+    """Counts the rows that a person has changed or confirmed in a file, and that no run keeps."""
+    taken = {(correction.row, correction.labels) for correction in current.kept}
+    return sum(
+        correction.action in _ANSWERS and (correction.row, correction.labels) not in taken
+        for correction in current.reader.read(path, current.kept)
+    )
+
+
+def _parts(source: Any, kept: Sequence[Correction]) -> list[Any]:
+    """Returns the files or the table to read. A file may be gone once a run has taken it."""
+    if not isinstance(source, str | os.PathLike):
+        return [] if source is None else [source]
+    pattern = sources.expanded(str(source)).absolute()
+    if kept and not sources.matching(str(source)):
+        files = {correction.file for correction in kept}
+        if (
+            pattern.name == KEPT_FILE
+            or str(pattern) in files
+            or fnmatch.filter(files, str(pattern))
+        ):
+            warn(f"{source} is gone. Using the corrections that the run has kept.")
+            return []
+    return list(sources.in_natural_order(str(source)))
+
+
+def _with_reviews(
+    kept: Sequence[Correction], reviews: list[list[Correction]], reader: ReviewReader
+) -> tuple[Correction, ...]:
+    """Adds the rows that are new. A row that was edited again replaces its earlier answer."""
+    by_place = {(correction.file, correction.question): correction for correction in kept}
+    by_answer = {_answer(correction): correction for correction in kept}
+    open_rows = _open_rows(kept, reader)
+    amended, emptied, next_round = [], [], last_round(kept) + 1
+    for review in reviews:
+        rounds = [max(row.written_after, row.added_after) + 1 for row in review]
+        this_round = max([next_round, *rounds])
+        for row in _one_per_question(review):
+            row = _following(dataclasses.replace(row, round=this_round), open_rows.get(row.row))
+            before = by_place.get((row.file, row.question))
+            same = before if before and before.labels == row.labels else None
+            same = same if before else by_answer.get(_answer(row))
+            if same and (row.action != Action.CONFIRMED or same.action in _ANSWERS):
+                row = dataclasses.replace(same, file=row.file, place=row.place)
+            elif before and before.action in _ANSWERS:
+                if row.action == Action.UNTOUCHED:
+                    emptied.append(row.place)
+                    continue
+                amended.append(row.place)
+            # An untouched row with no key is kept, lest it pass for an edit once the data changes.
+            if row.action != Action.UNTOUCHED or not row.shown_digest:
+                by_place[row.file, row.question] = row
+        open_rows |= _open_rows(review, reader)
+    if amended:
+        warn(
+            f"Took a new answer for {counted(len(amended), 'row')} that the same file had answered"
+            f" before, such as {amended[0]}."
+        )
+    if emptied:
+        warn(
+            f"Kept the earlier answer for {counted(len(emptied), 'row')} that its file no longer"
+            f" answers, such as {emptied[0]}. To go back to the label there, mark it in `checked`."
+        )
+    return tuple(by_place.values())
+
+
+def _answer(correction: Correction) -> tuple[object, ...]:
+    """Identifies an answer, so that it is not taken for a new one in a copy of its file."""
+    added_after = 0 if correction.shown_digest else correction.added_after
+    return correction.question, correction.labels, correction.reason, added_after
+
+
+def _one_per_question(review: list[Correction]) -> list[Correction]:
+    """Keeps one of the rows that a sheet has twice, as when two people's copies are pasted in."""
+    chosen: dict[tuple[object, ...], Correction] = {}
+    for row in sorted(review, key=lambda row: list(Action).index(row.action)):
+        first = chosen.setdefault(row.question, row)
+        if row.action != Action.UNTOUCHED and row.labels != first.labels:
+            raise _conflict(first, row)
+    return list(chosen.values())
+
+
+def _open_rows(
+    corrections: Sequence[Correction], reader: ReviewReader
+) -> dict[tuple[object, ...], Correction]:
+    """Returns the corrections that leave a row without a class, so that a review asks again."""
+    changed = [found for found in corrections if found.action == Action.CHANGED and found.reason]
+    incomplete = set(filter(reader.is_incomplete, {found.labels for found in changed}))
+    return {
+        found.row: found
+        for found in changed
+        if found.labels in incomplete and not found.shown_digest
+    }
+
+
+def _following(row: Correction, opened_by: Correction | None) -> Correction:
+    """Dates an informative row that has no key after the correction that left it unlabelled."""
+    if not opened_by or opened_by.file == row.file or row.shown_digest or row.reason != INFORMATIVE:
+        return row
+    return dataclasses.replace(
+        row,
+        data_digests=opened_by.data_digests,
+        shown_digest=labels_digest(opened_by.labels),
+        written_after=opened_by.written_after + 1,
+    )
+
+
+def _standing(
+    corrections: Sequence[Correction], reader: ReviewReader
+) -> tuple[dict[int, Correction], int]:
+    """Returns the correction that holds for each line, and how many answers match no line."""
+    by_line, outdated, unmatched = collections.defaultdict(list), {}, set()
+    for found in corrections:
+        if found.action == Action.UNTOUCHED:
+            continue
+        lines = reader.finder.of_kept(found.id, found.text, found.cells)
+        expected = *found.data_digests, found.shown_digest, labels_digest(found.labels or None)
+        fitting = [line for line in lines if reader.data_digest(line) in expected]
+        for line in fitting:
+            by_line[line].append(found)
+        if found.action in _ANSWERS and not lines:
+            unmatched.add(found.row)
+        elif found.action in _ANSWERS and not fitting:
+            outdated[lines[0]] = found.place
+    if places := [place for line, place in outdated.items() if line not in by_line]:
+        warn(
+            f"Kept the data's label for {counted(len(places), 'reviewed row')}, such as"
+            f" {places[0]}: it was changed in the data after the review."
+        )
+    return {line: _prevailing(rivals) for line, rivals in by_line.items()}, len(unmatched)
+
+
+def _prevailing(rivals: list[Correction]) -> Correction:
+    """Returns the latest of one row's corrections. Those that none supersedes must agree."""
+    latest = [one for one in rivals if not any(_supersedes(other, one) for other in rivals)]
+    first, *others = sorted(latest or rivals, key=lambda one: list(Action).index(one.action))
+    for other in others:
+        if labels_digest(other.labels) != labels_digest(first.labels):
+            raise _conflict(first, other)
+    return first
+
+
+def _supersedes(later: Correction, earlier: Correction) -> bool:
+    """Tells whether `later` is from a review that was written after `earlier` was applied."""
+    showed_it = later.shown_digest == labels_digest(earlier.labels)
+    if showed_it and later.written_after > earlier.written_after:
+        return True
+    return earlier.round <= later.added_after
+
+
+def _conflict(one: Correction, other: Correction) -> InputError:
+    first, second = (listing(found.labels or ()) or "no label" for found in (one, other))
+    return InputError(
+        f"Two answers differ for the row {shown(one.text)}: {first} in {one.place}, but {second} in"
+        f" {other.place}. Make them agree. If a run has taken one from a file that is gone, delete"
+        f" its line in that run's {KEPT_FILE}."
+    )
+
+
+def _with_labels(
+    table: Table, lines: list[int], labels: list[RowLabels], multi_label: bool
+) -> Table:
+    values = [row[0] if row and len(row) == 1 and not multi_label else row for row in labels]
     places = np.arange(len(table))
-    places[changed] += len(table)
-    both = pa.chunked_array([*table.columns["label"].chunks, cells.lists(values)])
-    table = table.with_column("label", both.take(places))
-    return Corrected(_without_stale_cells(table, changed), sorted(checked), len(changed))
-
-
-def _labels(table: Table, options: DataOptions, known: Sequence[str]) -> tuple[Labels, bool]:
-    """Each line's labels, and whether any line has several."""
-    parsed = parse_labels(table, options, known)
-    rows = zip(parsed.matrix.tolil().rows, parsed.form, strict=True)
-    labels = [[parsed.names[n] for n in row] if row or form else None for row, form in rows]
-    several = bool(options.label_separator or options.label_columns or table.line_per_label)
-    return labels, several or any(len(row or ()) > 1 for row in labels)
-
-
-def _changes(
-    review: Table, finder: "_Finder", labels: Labels, options: DataOptions, known: list[str]
-) -> dict[int, list[str] | None]:
-    """The labels that one reviewed file gives, by the data's line."""
-    (given, several), nothing = _labels(review, options, known), [""] * len(review)
-    if several and not options.multi_label:
-        raise InputError(f"{review.origin} gives a row several labels. Pass --multi_label.")
-    reasons, suggestions = (review.strings(role) or nothing for role in ADDED[:2])
-    if not options.exact_labels:
-        paths = _whole_paths({name for own in given for name in own or ()}, known, review.origin)
-        given = [own and [paths.get(name, name) for name in own] for own in given]
-    read: list[tuple[int, list[int]]] = []
-    unedited = []
-    for row, lines in enumerate(finder.lines(review)):
-        own, was_labelled = given[row], folded(reasons[row]) == LIKELY_WRONG
-        took_suggestion = [label_key(suggestions[row])] == [*map(label_key, own or ())]
-        # Copies of a text may disagree. The one that was left as it stood must not change the rest.
-        alike = [line for line in lines if labels[line] == own]
-        if was_labelled and alike and not took_suggestion:
-            unedited.append((row, alike))
-        elif was_labelled:  # an edit further down shows that those were read
-            read += [*unedited, (row, lines)]
-            unedited = []
-        elif own is not None:
-            read.append((row, lines))
-    found: dict[int, list[str] | None] = {}
-    for row, lines in read:
-        if any(found.setdefault(line, given[row]) != given[row] for line in lines):
-            raise InputError(
-                f"{review.where(row)} gives a row another label than a line above does. Keep one"
-                " of the two."
-            )
-    return found
-
-
-def _whole_paths(names: set[str], known: list[str], origin: str) -> dict[str, str]:
-    """People type `Green Tea` for `Drinks > Tea > Green Tea`."""
-    found, keys = {}, {name: path_key(own_path(name)) for name in known}
-    for name in sorted(names - set(known) - inner_nodes(list(names), known).keys()):
-        end = path_key(own_path(name))
-        whole = [own for own, key in keys.items() if key[-len(end) :] == end]
-        if len(whole) > 1:
-            raise InputError(f"In {origin}, {shown(name)} may be {listing(whole)}. Write which.")
-        found[name] = whole[0] if whole else name
-    return found
-
-
-class _Finder:
-    """Finds a reviewed row in the data: by its id, or else by its text and its other columns."""
-
-    def __init__(self, table: Table) -> None:
-        self._origin, self._cells = table.origin, feature_cells(table.columns)
-        self._keys = text_keys(table.strings("text") or []).tolist()
-        self._by_id, self._by_text = collections.defaultdict(list), collections.defaultdict(list)
-        for line, name in enumerate(table.strings("id") or ()):
-            self._by_id[name].append(line)
-        for line, key in enumerate(self._keys):
-            self._by_text[key].append(line)
-
-    def lines(self, review: Table) -> list[list[int]]:
-        texts, found = review.strings("text") or [], []
-        ids, columns = review.strings("id") or [""] * len(texts), feature_cells(review.columns)
-        for row, (name, key) in enumerate(zip(ids, text_keys(texts).tolist(), strict=True)):
-            by_id, by_text = self._by_id[name] * bool(name), self._by_text[key] * bool(key)
-            if by_id and by_text and not set(by_id) & set(by_text):
-                raise InputError(
-                    f"{review.where(row)} has the id {shown(name)} of one row of {self._origin},"
-                    " and the text of another. Correct the id, or empty it."
-                )
-            for column, own in columns.items():
-                same = [line for line in by_text if self._cells[column][line] == own[row]]
-                by_text = same or by_text
-            if not (by_id or by_text):
-                raise InputError(
-                    f"{review.where(row)} matches no row of {self._origin}, by its id or by its"
-                    f" text, {shown(texts[row])}. Restore its text, or delete the row."
-                )
-            found.append(by_id or by_text)
-        return found
+    places[lines] = len(table) + np.arange(len(lines))
+    both = pa.chunked_array([*table.columns["label"].chunks, cells.lists([*values, None])])
+    return _without_stale_cells(table.with_column("label", both.take(places)), lines)
 
 
 def _without_stale_cells(table: Table, changed: list[int]) -> Table:
-    """A changed line's path is its old label's, and the split `unlabelled` hides any label."""
+    """Clears a changed line's old path, and a split `unlabelled` that would hide its new label."""
     marked = np.isin(np.arange(len(table)), changed)
     if "path" in table:
         paths = pa.chunked_array([*table.columns["path"].chunks, cells.lists([None])])

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.models import MODELS
-from shorttext_jax.runs import migration
+from shorttext_jax.runs import migration, run_files
 from shorttext_jax.runs.run_files import ARRAYS, MANIFEST, require_replaceable_model
 from shorttext_jax.util.digest import file_digest
 from shorttext_jax.util.errors import InputError, warn
@@ -40,11 +41,15 @@ _ARRAY_FIELDS = (
 )
 
 
-def save_model(classifier: Classifier, folder: Path) -> None:
-    """Writes `folder/model`. An earlier model there stays until the new one is whole."""
+def save_model(classifier: Classifier, folder: Path, outdated: Iterable[Path] = ()) -> None:
+    """Writes `folder/model`. An earlier model there stays until the new one is whole.
+
+    The `outdated` files describe the earlier model, and are deleted as it is replaced.
+    """
     target = (folder / "model").resolve()  # where it is a link, the link stays
-    new, old = target.with_name(".partial-model"), target.with_name(".replaced-model")
+    new, old = target.with_name(".partial-model"), run_files.set_aside(target)
     with writing(target):
+        _finish_replacing(target)
         require_replaceable_model(folder / "model")
         try:
             manifest, parts = taken_apart(classifier)
@@ -52,14 +57,24 @@ def save_model(classifier: Classifier, folder: Path) -> None:
             manifest["arrays_sha256"] = file_digest(new / ARRAYS)
             write_text(new / MANIFEST, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
             if target.exists():
-                shutil.rmtree(old, ignore_errors=True)
                 target.rename(old)
+            for path in outdated:
+                path.unlink(missing_ok=True)
             new.rename(target)
-            for hidden in old.glob(".*"):  # such as .git, which is the user's
-                hidden.rename(target / hidden.name)
-            shutil.rmtree(old, ignore_errors=True)
         finally:
             shutil.rmtree(new, ignore_errors=True)
+            _finish_replacing(target)
+
+
+def _finish_replacing(target: Path) -> None:
+    """Deletes the model that was set aside, or puts it back if no other has taken its place."""
+    old = run_files.set_aside(target)
+    if old.is_dir() and not target.exists():
+        old.rename(target)
+    for hidden in old.glob(".*"):  # such as .git, which is the user's
+        if not (target / hidden.name).exists():
+            hidden.rename(target / hidden.name)
+    shutil.rmtree(old, ignore_errors=True)
 
 
 def load_model(folder: Path) -> Classifier:
@@ -88,7 +103,10 @@ def with_trained_rows(model: Classifier, folder: Path) -> Classifier:
     """For a caller that must recognise the rows that the model in `folder` trained on."""
     if model.trained is not None:
         return model
-    if (trained := migration.trained_keys(folder, model.options)) is None:
+    # A later format's record is that of a new run, which has yet to replace this model.
+    record = run_files.read_record(run_files.run_of(folder))
+    its_run = record and record["format"] == 1
+    if (trained := migration.trained_keys(folder, model.options) if its_run else None) is None:
         warn(
             f"{folder} was saved before models recorded their rows, and its training file has "
             "changed or gone. Any of those rows among these will flatter the scores."
@@ -164,10 +182,10 @@ def _fields(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _model_folder(folder: Path) -> Path:
-    if not folder.is_dir():
+    if not (folder := run_files.saved_model(folder)).is_dir():
         raise InputError(f"There is no folder {folder}.")
-    if (folder / "model").is_dir():
-        return folder / "model"
+    if (model := run_files.saved_model(folder / "model")).is_dir():
+        return model
     if not (folder / MANIFEST).exists():
         raise InputError(f"{folder} holds no model. If its training was cut short, run it again.")
     return folder

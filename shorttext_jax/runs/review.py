@@ -1,29 +1,34 @@
 """A review: the rows most worth a person's time, as a table that `--corrections` reads back."""
 
 import dataclasses
-from collections.abc import Collection
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from shorttext_jax.data.assemble import assemble
 from shorttext_jax.data.class_list import ClassList
-from shorttext_jax.data.columns import Column, Kind, folded
-from shorttext_jax.data.corrections import (
-    ADDED,
+from shorttext_jax.data.columns import Column, Kind, counted, folded
+from shorttext_jax.data.corrections import Corrected, corrected, untaken_answers
+from shorttext_jax.data.dataset import LinkTables, Query
+from shorttext_jax.data.formats import MARK, NEW_ROWS
+from shorttext_jax.data.kept_corrections import last_round
+from shorttext_jax.data.load import read_data
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.review_format import (
+    ADDED_COLUMNS,
     INFORMATIVE,
     LIKELY_WRONG,
     REASONS,
+    ReviewKey,
+    labels_digest,
     review_columns,
     review_name,
+    text_digest,
 )
-from shorttext_jax.data.dataset import LinkTables, Query
-from shorttext_jax.data.formats import MARK, NEW_ROWS
-from shorttext_jax.data.load import read_data
-from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import Rows, merge_rows
 from shorttext_jax.data.stream import KEPT
-from shorttext_jax.data.tables import Table
+from shorttext_jax.data.tables import Table, read_table
 from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.informative import informative
@@ -57,17 +62,18 @@ class Review:
         options: DataOptions,
         links: LinkTables | None,
         workspace: Workspace,
-        checked: Collection[int] = (),
+        corrections: Corrected | None = None,
     ) -> tuple[pa.Table, np.ndarray, list[str]]:
-        """The review, each of its rows' line in `table`, and the classes to choose from.
+        """Returns the review, the line in `table` of each of its rows, and the classes to offer.
 
-        A person has confirmed the labels of the `checked` lines.
+        If `table` has been corrected, `corrections` is the result that it came from.
         """
         model = self.model
         multi_label = options.multi_label or model.multi_label
         options = dataclasses.replace(
             options, multi_label=multi_label, validation_share=0, test_share=0
         )
+        corrections = corrections or corrected(table, None, options, model.classes)
         paths = dict(zip(model.classes, model.taxonomy or (), strict=False))
         listed = ClassList(dict.fromkeys(model.classes, ""), paths)
         data, _ = assemble(table, options, None, model.classes, listed)
@@ -78,7 +84,7 @@ class Review:
 
         wrong, new = [], []
         if folded(self.reason) != INFORMATIVE:
-            confirmed = set(rows.row_of_line[list(checked)].tolist())
+            confirmed = set(rows.row_of_line[list(corrections.checked)].tolist())
             wrong = [
                 s for s in likely_wrong(model, data, query, workspace) if s.row not in confirmed
             ]
@@ -88,17 +94,51 @@ class Review:
             )
         wrong = wrong[: self.rows - len(new)]
 
-        found = wrong + new
-        chosen, suggested = np.array([own.row for own in found], int), [own.labels for own in found]
+        found, reasons = wrong + new, [LIKELY_WRONG] * len(wrong) + [INFORMATIVE] * len(new)
+        chosen = np.array([suggestion.row for suggestion in found], int)
+        labels, written_after = rows.label_lists(multi_label), last_round(corrections.kept)
+        keys = [
+            ReviewKey(
+                written_after,
+                reason,
+                suggestion_shown=True,
+                text_digest=text_digest(rows.texts[row]),
+                shown_digest=labels_digest(labels[row]),
+                data_digest=corrections.reader.data_digest(rows.first_line[row]),
+            )
+            for row, reason in zip(chosen, reasons, strict=True)
+        ]
         added = (
-            pa.array([LIKELY_WRONG] * len(wrong) + [INFORMATIVE] * len(new), pa.string()),
-            _label_cells(suggested, multi_label),
-            pa.array([round(own.probability, 3) for own in found], pa.float64()),
+            pa.array(reasons, pa.string()),
+            _label_cells([suggestion.labels for suggestion in found], multi_label),
+            pa.array([round(suggestion.probability, 3) for suggestion in found], pa.float64()),
+            pa.array([""] * len(found), pa.string()),
+            pa.array(map(str, keys), pa.string()),
         )
-        columns = _input_columns(table, options, rows, chosen) | dict(
-            zip(ADDED, added, strict=True)
-        )
+        columns = _input_columns(table, options, rows, chosen)
+        columns |= dict(zip(ADDED_COLUMNS, added, strict=True))
         return pa.table(columns), rows.first_line[chosen], data.classes
+
+
+def require_no_new_answers(output: Path, current: Corrected) -> None:
+    """Refuses to replace a review that holds answers which no run has taken."""
+    if not output.is_file():
+        return
+    added = Column("added", "review_key", Kind.CELL, required=True, aliases=ADDED_COLUMNS[:2])
+    try:
+        read_table(output, [added], DataOptions(encoding=current.reader.options.encoding), "")
+    except InputError:
+        return  # it is no review
+    try:
+        if not (answers := untaken_answers(output, current)):
+            return
+        problem = f"It holds {counted(answers, 'answer')} that the run has not taken."
+    except InputError as error:
+        problem = f"It may hold answers that the run has not taken: {error}"
+    raise InputError(
+        f"{output} was not replaced. {problem} Give it to train as --corrections, delete it, or"
+        " choose another --output."
+    )
 
 
 def read_all_columns(source: str, options: DataOptions) -> Table:

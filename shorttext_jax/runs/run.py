@@ -5,13 +5,12 @@ import json
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from shorttext_jax.data.carry_over import with_classes
 from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import Dataset, LinkTables, Split
+from shorttext_jax.data.kept_corrections import KEPT_FILE, Correction, write_kept
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.write import write_table
 from shorttext_jax.encoders import hub
 from shorttext_jax.encoders.choice import CHOICES, choose_encoder
 from shorttext_jax.experts.expert import has_few_labels
@@ -19,9 +18,9 @@ from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.models import MODELS
 from shorttext_jax.runs import migration, run_files, run_folder
-from shorttext_jax.runs.model_folder import load_model, save_model, with_earlier_state
+from shorttext_jax.runs.model_folder import load_model, with_earlier_state
 from shorttext_jax.runs.origin import Origin
-from shorttext_jax.runs.report.page import render_report
+from shorttext_jax.runs.results import save_with_results
 from shorttext_jax.training import cluster
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.workspace import Workspace
@@ -47,6 +46,7 @@ class Run:
     indicator_columns: int = 0
     later_links: LinkTables | None = None
     plain_hold_out: bool = False  # no model learns from held-out rows, as a study needs
+    corrections: tuple[Correction, ...] | None = None  # for the folder to keep; `data` has them
 
     def execute(
         self, workspace: Workspace, overwrite: bool = False
@@ -73,29 +73,30 @@ class Run:
             **dataclasses.asdict(self.config),
             **dataclasses.asdict(self.options),
         }
-        flags = format_flags(self.sources | settings)
+        corrected = self.corrections is not None
+        # The reviewed files may be lost or replaced, so `config.flags` names the run's copy.
+        kept = {"corrections": str(folder.absolute() / KEPT_FILE)} if corrected else {}
+        flags = format_flags(self.sources | kept | settings)
         with run_folder.locked(folder):
             started_from: dict[str, str | None] = {"init_from": None, "teacher": None}
             if self.origin:
                 started_from[self.origin.flag] = f"model {self.origin.checksum[:12]}"
             inputs = {k: v for k, v in self.sources.items() if k in run_files.FILE_FLAGS}
             workspace.take_vectors(folder)  # before its stages may be deleted
-            run_folder.claim(folder, settings | started_from, self.data, encoder, inputs, overwrite)
-            if not (folder / "config.flags").exists():
+            afresh = run_folder.claim(
+                folder, settings | started_from, self.data, encoder, inputs, overwrite, corrected
+            )
+            if self.corrections is not None:
+                write_kept(self.corrections, folder / KEPT_FILE)
+            if afresh or not (folder / "config.flags").exists():
                 write_text(folder / "config.flags", flags)
             cluster.wait_for_all()
             if migration.stays_as_it_is(folder, self.config):
                 return load_model(folder), json.loads((folder / "metrics.json").read_bytes())
             classifier, outcomes = self._train(pinned, workspace)
             metrics = self._metrics(classifier, outcomes, workspace)
-            save_model(classifier, folder)
-            predictions = pa.concat_tables(outcome.table() for outcome in outcomes)
-            write_table(predictions, str(folder / "predictions.parquet"))
-            report = render_report(classifier, [o for o in outcomes if len(o)], workspace.history)
-            write_text(folder / "report.html", report)
-            (folder / "history.jsonl").touch()  # a model without a network has no epochs
+            save_with_results(classifier, outcomes, metrics, workspace.history, folder)
             write_text(folder / "config.flags", flags)  # --epochs may have grown
-            write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
         return classifier, metrics
 
     def _chosen_encoder(self, record: dict[str, Any] | None) -> str:

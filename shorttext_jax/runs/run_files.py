@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from shorttext_jax.data import sources
+from shorttext_jax.data.kept_corrections import KEPT_FILE, read_kept
 from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.flagfile import read_flags
 
 RECORD, FLAGS, MANIFEST, ARRAYS = "run.json", "config.flags", "model.json", "arrays.npz"
 
-_OUTPUTS = ("metrics.json", "predictions.parquet", "history.jsonl", FLAGS, "report.html")
+RESULTS = ("metrics.json", "predictions.parquet", "report.html")  # these describe `model/`
+_OUTPUTS = (*RESULTS, "history.jsonl", FLAGS)
 _SCRATCH = r"\.partial-[0-9a-f]{8}-"
 # What a run writes in each of its folders: a glob to list it, and a pattern for its name.
 _CONTENTS = {
@@ -21,7 +23,7 @@ _CONTENTS = {
     "stages": ("*", rf"({_SCRATCH})?\w+\.npz"),
     "model": ("*", r"model\.json|arrays\.npz"),
 }
-NAMES = (*_OUTPUTS, *_CONTENTS, RECORD)
+NAMES = (*_OUTPUTS, *_CONTENTS, KEPT_FILE, RECORD)
 
 FILE_FLAGS = (
     "data",
@@ -48,9 +50,20 @@ def holds_model(folder: Path) -> bool:
     return _object_with(folder / MANIFEST, format=int, model=str, arrays_sha256=str) is not None
 
 
+def set_aside(model: Path) -> Path:
+    """Returns where the folder `model` waits while a new model takes its place."""
+    return model.resolve().with_name(".replaced-model")
+
+
+def saved_model(model: Path) -> Path:
+    """Returns the folder `model` or, if a kill left that set aside, the place where it waits."""
+    waiting = model.name == "model" and not model.exists() and set_aside(model).is_dir()
+    return set_aside(model) if waiting else model
+
+
 def run_of(folder: Path) -> Path:
     """The run's folder, given it or the `model` folder inside it."""
-    return folder.resolve().parent if holds_model(folder) else folder
+    return folder.resolve().parent if holds_model(saved_model(folder)) else folder
 
 
 def recorded_flags(folder: Path) -> dict[str, str]:
@@ -60,15 +73,8 @@ def recorded_flags(folder: Path) -> dict[str, str]:
     return {name: value for name, _, value in flags}
 
 
-def corrections_of(run: Path, data: str) -> str:
-    """Those that the run was trained with, if it was on this `data`."""
-    flags = recorded_flags(run)
-    same = "data" in flags and Path(flags["data"]).resolve() == Path(data).resolve()
-    return flags.get("corrections", "") if same else ""
-
-
 def written(folder: Path) -> list[Path]:
-    """Of a folder that has a record. The record is last, so that it is the last to be deleted."""
+    """Returns the files that a new run may replace, in a folder that has a record."""
     found = [folder / name for name in _OUTPUTS if (folder / name).is_file()]
     for name in _CONTENTS:
         found += written_in(folder / name)
@@ -118,6 +124,9 @@ def require_unprotected(output: Path, model_folder: Path) -> None:
 def _inputs(run: Path, seen: set[Path]) -> Iterator[tuple[str, Path, str]]:
     """Those of the runs that it started from, too."""
     seen.add(run.resolve())
+    if (run / KEPT_FILE).is_file():
+        for file in {correction.file for correction in read_kept(run / KEPT_FILE)}:
+            yield "corrections", run, file
     for flag, value in recorded_flags(run).items():
         if value and flag in FILE_FLAGS:
             yield flag, run, value

@@ -17,6 +17,7 @@ import filelock
 
 from shorttext_jax.data import sources
 from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.data.kept_corrections import KEPT_FILE
 from shorttext_jax.runs import migration, run_files
 from shorttext_jax.util.digest import digest
 from shorttext_jax.util.errors import InputError, warn
@@ -56,8 +57,12 @@ def claim(
     encoder: Mapping[str, str],
     inputs: Mapping[str, str],
     overwrite: bool,
-) -> None:
-    """Starts a run in a locked folder, or checks that it is the one that the folder holds."""
+    corrected: bool,
+) -> bool:
+    """Starts a run in a locked folder, or checks that it is the one that the folder holds.
+
+    Returns whether the run starts afresh. An earlier model, its results and its corrections stay.
+    """
     record = {
         "format": FORMAT,
         "settings": {name: value for name, value in settings.items() if name != "epochs"},
@@ -75,36 +80,29 @@ def claim(
         if sources.includes(pattern, path):
             raise InputError(f"{path} is an input, and this run would replace it. Copy it first.")
     # A run that was refused before its first stage holds nothing to protect.
-    afresh = overwrite or set(present) <= {run_files.RECORD, run_files.FLAGS}
-    if earlier and not afresh and _relabelled(folder, earlier, record, inputs.get("corrections")):
+    afresh = overwrite or set(present) <= {run_files.RECORD, run_files.FLAGS, KEPT_FILE}
+    if earlier and not afresh and corrected and _relabelled(earlier, record):
         _log.info("Training again in %s, with the corrected labels", folder)
-        # The earlier model serves until the new one is whole.
-        afresh, written = True, [path for path in written if path.parent != folder / "model"]
+        afresh = True
     if earlier and not afresh:
         _check_same(folder, earlier, record)
         afresh = migration.starts_again(folder)
         _log.info("Resuming the run in %s", folder)
+    staying = "model", *run_files.RESULTS, run_files.FLAGS, run_files.RECORD
+    progress = [path for path in written if path.relative_to(folder).parts[0] not in staying]
     with writing(folder):
-        # The record goes last, so that a kill cannot leave old stages for new settings to use.
-        for path in run_files.unfinished(folder) + (written[:-1] if afresh else []):
+        # The record changes last, so that a kill cannot leave old stages for new settings to use.
+        for path in run_files.unfinished(folder) + (progress if afresh else []):
             _delete(path, folder)
     if afresh:
         write_text(folder / run_files.RECORD, json.dumps(record, indent=2) + "\n")
+    return afresh
 
 
-def _relabelled(
-    folder: Path, earlier: dict[str, Any], record: dict[str, Any], corrections: str | None
-) -> bool:
-    """Whether `corrections` are all that tells this run from the folder's."""
-    if not corrections or earlier["data"] == record["data"] or not 2 <= earlier["format"] <= FORMAT:
+def _relabelled(earlier: dict[str, Any], record: dict[str, Any]) -> bool:
+    """Tells whether the labels are all that differs between two runs."""
+    if earlier["data"] == record["data"] or not 2 <= earlier["format"] <= FORMAT:
         return False
-    before = run_files.recorded_flags(folder).get("corrections")
-    for path in sources.matching(before) if before else ():
-        if not sources.includes(corrections, path):
-            raise InputError(
-                f"{folder} was trained with the corrections in {path} too. Name all the files with "
-                "a glob, as in --corrections='review*.xlsx', or pass --overwrite to drop those."
-            )
     rest = [
         {k: v for k, v in own["data"].items() if k not in _BY_LABELS} for own in (earlier, record)
     ]

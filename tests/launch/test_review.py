@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_a_review_goes_to_a_spreadsheet_and_back(graph, run, rows, noisy, tmp_pa
         pd.read_excel("review.xlsx", dtype=str, engine="openpyxl"),
         rows.set_index("id").label,
     )
-    added = ["reason", "suggested_label", "probability"]
+    added = ["reason", "suggested_label", "probability", "checked", "review_key"]
     assert list(found) == ["id", "text", "label", "note", "input_reason", *added]
     assert found.reason.tolist() == ["likely wrong"] * 3 + ["informative"] * 7
     assert sorted(found.id[:3]) == WRONG
@@ -74,8 +75,9 @@ def test_a_review_goes_to_a_spreadsheet_and_back(graph, run, rows, noisy, tmp_pa
     assert set(again.reason) == {"informative"}
     assert not set(again.id) & set(found.id[:7])
     again.assign(label=truth[again.id].to_numpy()).to_csv("review2.csv", index=False)
-    assert "review.xlsx too" in run("train", *graph, "--corrections=review2.csv", status=2)
-    assert f"{7 + len(again)} labels changed" in run("train", *graph, "--corrections=review*")
+    assert "has not taken" in run("review", "--output=review2.csv", "--overwrite", status=2)
+    (tmp_path / "review.xlsx").unlink()
+    assert f"{7 + len(again)} labels changed" in run("train", *graph, "--corrections=review2.csv")
 
 
 def test_an_unedited_review_confirms_nothing_and_is_never_replaced(run, tmp_path):
@@ -84,6 +86,54 @@ def test_an_unedited_review_confirms_nothing_and_is_never_replaced(run, tmp_path
     assert "may hold someone's labels" in run("review", "--output=review.csv", status=2)
     assert "0 labels changed or added, 0 confirmed" in run("train", "--corrections=review.csv")
     assert "3 likely wrong" in run("review", "--output=second.csv", "--reason=likely_wrong")
+    pd.read_csv("second.csv").assign(checked=["", "x", ""]).to_csv("review.csv", index=False)
+    assert "0 labels changed or added, 1 confirmed" in run("train", "--corrections=review.csv")
+    assert "2 likely wrong" in run("review", "--output=second.csv", "--overwrite")
+
+
+def test_corrections_outlive_their_file_in_every_command(run, launch, rows, tmp_path):
+    rows[rows.id.isin(WRONG)][["id", "label"]].to_csv("review.csv", index=False)
+    run("train", "--corrections=review.csv")
+    (tmp_path / "review.csv").unlink()
+    shutil.move("rows.csv", "moved.csv")
+    shutil.copy("moved.csv", "rows.csv")
+    assert "no such file" in run("train", "--corrections=reveiw.csv", status=2)
+    for flags in (
+        ["--corrections=review.csv"],
+        ["--overwrite", "--seed=1"],
+        ["--flagfile=run/config.flags", "--workdir=repeated"],
+        ["--init_from=run", "--workdir=next"],
+    ):
+        assert "3 labels changed" in run("train", *flags)
+    assert "0 likely wrong" in run("review", "--output=again.csv", "--workdir=next")
+    flags = "--teacher=run", "--data=moved.csv", "--workdir=small", "--epochs=1"
+    assert "3 labels changed" in launch("distill", *flags)[2]
+
+
+def test_evaluate_scores_against_the_corrected_labels(run, launch, rows):
+    wrong = rows.label.where(rows.index < 147, rows.label.shift())
+    rows.drop(columns="context").assign(label=wrong).to_csv("rows.csv", index=False)
+    rows[147:][["id", "label"]].to_csv("review.csv", index=False)
+    run("train", "--corrections=review.csv")
+    _, output, _ = launch("evaluate", "--workdir=run", "--data=rows.csv")
+    assert json.loads(output)["accuracy"] == 1
+
+
+def test_a_run_that_kept_only_its_files_names_loses_no_correction(run, rows, tmp_path):
+    rows[3:4][["id", "label"]].to_csv("review.csv", index=False)
+    run("train", "--corrections=review.csv")
+    flags = tmp_path / "run/config.flags"
+    flags.write_text(flags.read_text().replace("run/kept_corrections.jsonl", "review.csv"))
+    (tmp_path / "run/kept_corrections.jsonl").unlink()
+    rows[40:41][["id", "label"]].to_csv("second.csv", index=False)
+    assert "2 labels changed" in run("train", "--corrections=second.csv")
+
+
+def test_a_review_has_the_encoding_of_its_data(run, noisy):
+    noisy.assign(label=noisy.label + "é").to_csv("rows.csv", index=False, encoding="utf-16")
+    run("train", "--encoding=utf-16")
+    run("review", "--output=review.csv")
+    assert "0 labels changed" in run("train", "--encoding=utf-16", "--corrections=review.csv")
 
 
 def test_a_student_learns_the_corrected_labels(run, launch, tmp_path):

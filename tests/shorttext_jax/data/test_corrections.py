@@ -37,8 +37,8 @@ def test_a_row_is_matched_by_its_id_or_else_by_its_text():
     ("review", "message"),
     [
         ({"id": ["x"], "text": ["five"], "label": ["a"]}, "row 1 matches no row"),
-        ({"id": ["7"], "text": ["one"], "label": ["b"]}, "the text of another"),
-        ({"text": ["one", "One"], "label": ["a", "b"]}, "another label than a line above"),
+        ({"id": ["c"], "text": ["one"], "label": ["b"]}, "the text of another"),
+        ({"text": ["one", "One"], "label": ["a", "b"]}, "Two answers differ.*row 2.*row 1"),
         ({"text": ["one"], "label": [["a", "b"]]}, "several labels"),
         ({"text": ["one"], "suggested_label": ["b"]}, "no column 'label'"),
     ],
@@ -68,10 +68,14 @@ def test_other_columns_tell_copies_of_a_text_apart():
     assert labels_after(review, rows, feature_columns="brand") == ["a", "b", "b"]
 
 
-def test_a_later_file_prevails(tmp_path):
-    for name, label in (("review", "a"), ("review2", "a"), ("review10", "b")):
-        (tmp_path / f"{name}.csv").write_text(f"text,label\nthree,{label}\n")
-    assert labels_after(tmp_path / "review*.csv")[2] == "b"
+@pytest.mark.parametrize("text", ["one", "three"])
+def test_two_tables_that_differ_are_an_error_that_names_both(text, tmp_path):
+    for name, label in (("first", "a"), ("second", "b")):
+        (tmp_path / f"{name}.csv").write_text(f"text,label\n{text},{label}\n")
+    with pytest.raises(
+        InputError, match=r"(?=.*first\.csv, data row 1)(?=.*second\.csv, data row 1)"
+    ):
+        labels_after(tmp_path / "*.csv")
 
 
 def test_a_new_spelling_is_pointed_out():
@@ -87,12 +91,12 @@ def test_several_labels_a_row():
     assert labels_after({"text": ["two"], "label": ["a|b"]}, rows) == ["a|b", "a|b", "-", "-"]
 
 
-def test_doubted_labels_below_the_last_edit_are_not_confirmed():
+def test_a_review_with_no_keys_confirms_nothing_that_was_left_alone():
     reasons = ["likely wrong"] * 3 + ["informative"]
     review = {"text": ["one", "two", "four", "three"], "label": list("aaab"), "reason": reasons}
     options = DataOptions()
     found = corrected(read_data(ROWS, options, ROLES), pd.DataFrame(review), options)
-    assert (found.checked, found.changed) == ([0, 1, 2], 2)
+    assert sorted(found.checked) == found.changed == [1, 2]
 
 
 def test_the_end_of_a_path_names_its_class_unless_several_end_so():

@@ -1,0 +1,297 @@
+"""Reading a reviewed file: which of its rows a person changed or confirmed, and which not."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from shorttext_jax.data.columns import Column, Kind, counted, folded, listing, shown
+from shorttext_jax.data.kept_corrections import Action, Correction, RowLabels
+from shorttext_jax.data.labels import label_key, parse_labels
+from shorttext_jax.data.load import with_marks_as_labels
+from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.review_format import (
+    ADDED_COLUMNS,
+    INFORMATIVE,
+    LIKELY_WRONG,
+    REASONS,
+    ReviewKey,
+    labels_digest,
+    review_columns,
+    text_digest,
+)
+from shorttext_jax.data.row_finder import RowFinder
+from shorttext_jax.data.tables import Table, feature_cells, read_table
+from shorttext_jax.data.tree import Path, own_path, path_key
+from shorttext_jax.util.errors import InputError, warn
+
+# A spreadsheet saves a tick box as TRUE or FALSE, in its user's language.
+_MARKS = "x 1 yes y true t ok checked done ja oui si sí sim wahr vrai verdadero vero ✓ ✔ ☑ ☒ ✅ √"
+_NO_MARKS = "0 no n false f - nein nee non não falsch faux falso ☐"
+_IS_MARK = dict.fromkeys(_MARKS.split(), True) | dict.fromkeys(["", *_NO_MARKS.split()], False)
+
+
+class _Row(NamedTuple):
+    """One row of a reviewed file, as it stands there."""
+
+    place: str
+    id: str
+    text: str
+    cells: list[tuple[str, str]]
+    labels: RowLabels
+    marked: bool
+    reason: str
+    suggestion: RowLabels
+    key: ReviewKey | None
+
+
+class ReviewReader:
+    """Reads reviewed files against one table of data."""
+
+    def __init__(self, table: Table, options: DataOptions, classes: Sequence[str]) -> None:
+        self.finder, self._table = RowFinder(table), table
+        self.data_labels = _line_labels(table, options, classes)
+        for line, row_id in enumerate(table.strings("id") or ()):
+            if len(lines := self.finder.with_id(row_id)) > 1 and line == lines[0]:
+                self._pool_labels(lines)
+        several = any(len(labels or ()) > 1 for labels in self.data_labels)
+        several |= bool(options.label_separator or options.label_columns or table.line_per_label)
+        self.options = dataclasses.replace(options, multi_label=options.multi_label or several)
+        self.classes = {*classes, *(name for row in self.data_labels for name in row or ())}
+        self._paths = {name: path_key(own_path(name)) for name in sorted(self.classes)}
+        self._class_of_key = {label_key(name): name for name in self._paths}
+        self._inner_nodes = {
+            path[:depth] for path in self._paths.values() for depth in range(1, len(path))
+        }
+
+    def data_digest(self, line: int) -> str:
+        return labels_digest(self.data_labels[line] or None)
+
+    def is_incomplete(self, labels: RowLabels) -> bool:
+        """Tells whether a row has no label, or only a node above the classes."""
+        return not labels or path_key(own_path(labels[0])) in self._inner_nodes
+
+    def read(self, source: Any, kept: Sequence[Correction]) -> list[Correction]:
+        """Returns what one file or table says about each of its rows.
+
+        An answer that matches no row of the data is an error, unless it is among the `kept` ones.
+        """
+        is_path = isinstance(source, os.PathLike)
+        file = str(source.absolute()) if is_path else "corrections"
+        review = self._read_table(source)
+        rows = list(self._rows(review))
+        keys = [row.key for row in rows if row.key]
+        written_after = max((key.written_after for key in keys), default=0)
+        lost_its_keys = not keys and ("suggested_label" in review or "checked" in review)
+        corrections, marked_blanks = [], []
+        for row in rows:
+            if not (lines := self.finder.of_reviewed(row.id, row.text, row.cells)):
+                self._require_no_answer(row, kept)
+                continue
+            identity = self.finder.identity(lines)
+            if row.key and row.key.text_digest not in map(text_digest, (row.text, identity[1])):
+                row = row._replace(key=None, reason="", suggestion=None)  # typed over another row
+            if row.key:
+                verdict = self._judge_by_key(row, row.key, lines)
+            else:
+                verdict = self._judge_by_data(row, lines, lost_its_keys or bool(row.reason))
+            if verdict["labels"] is None and verdict["action"] != Action.CHANGED:
+                marked_blanks += [row.place] * row.marked
+                continue
+            if verdict.get("written_after") != written_after:
+                verdict["added_after"] = written_after
+            corrections.append(Correction(*identity, file=file, place=row.place, **verdict))
+        if marked_blanks:
+            warn(
+                f"Passed over {counted(len(marked_blanks), 'row')} with a mark and no label, such"
+                f" as {marked_blanks[0]}. To accept a suggestion, copy it into the label's cell."
+            )
+        return corrections
+
+    def _judge_by_key(self, row: _Row, key: ReviewKey, lines: list[int]) -> dict[str, Any]:
+        """Compares the row with what `review` wrote, and returns the fields of its correction."""
+        labels = row.labels if key.showed(row.labels) else self._as_classes(row)
+        edited = not key.showed(labels)
+        if self.options.exact_labels and key.shown_digest == self.data_digest(lines[0]):
+            edited |= (labels or None) != (self.data_labels[lines[0]] or None)  # only its case
+        if not edited and key.shown_digest == labels_digest(()):
+            labels = ()
+        left_alone = Action.CONFIRMED if row.marked else Action.UNTOUCHED
+        return {
+            "labels": labels,
+            "action": Action.CHANGED if edited else left_alone,
+            "reason": key.reason,
+            "suggestion_shown": key.suggestion_shown,
+            "data_digests": (key.data_digest,),
+            "shown_digest": key.shown_digest,
+            "written_after": key.written_after,
+        }
+
+    def _judge_by_data(self, row: _Row, lines: list[int], from_review: bool) -> dict[str, Any]:
+        """Compares a row that has no key with the data, and returns its correction's fields."""
+        labels, in_data = self._as_classes(row), {self.data_labels[line] for line in lines}
+        if labels is None and row.reason == LIKELY_WRONG and () in in_data:
+            labels = ()
+        # A review writes a row as informative only if it has no class, and never suggests the
+        # label that a row has. Where the data says otherwise, it has been changed since.
+        if row.reason == INFORMATIVE:
+            replaceable = set(filter(self.is_incomplete, in_data))
+        else:
+            replaceable = in_data - {row.suggestion} if row.suggestion else in_data
+        # Copies of a text may disagree, and the one that was left must not change the others.
+        unchanged = labels in in_data and (
+            len(in_data) == 1 or (from_review and labels != row.suggestion)
+        )
+        if unchanged or (labels is None and row.reason != LIKELY_WRONG):
+            left_alone = Action.UNTOUCHED if from_review else Action.REPEATED
+            action, replaceable = Action.CONFIRMED if row.marked else left_alone, {labels}
+        else:
+            action = Action.CHANGED
+        return {
+            "labels": labels,
+            "action": action,
+            "reason": row.reason,
+            "suggestion_shown": bool(row.reason or row.suggestion),
+            "data_digests": tuple(sorted(labels_digest(found or None) for found in replaceable)),
+        }
+
+    def _require_no_answer(self, row: _Row, kept: Sequence[Correction]) -> None:
+        """Refuses a row that matches nothing in the data, if passing it over would lose work."""
+        if row.key:
+            untouched = row.key.showed(row.labels)
+        else:
+            untouched = row.labels is None and row.reason != LIKELY_WRONG
+        if untouched and not row.marked:
+            return
+        labels = self._as_classes(row)
+        for correction in kept:
+            same_id = row.id and correction.id == row.id
+            if correction.labels == labels and (same_id or correction.text == row.text):
+                return
+        if self.finder.with_id(row.id):
+            raise InputError(
+                f"{row.place} has the id {shown(row.id)} of one row of {self._table.origin}, and"
+                " the text of another. Correct the id, or empty it."
+            )
+        raise InputError(
+            f"{row.place} matches no row of {self._table.origin}, by its id or by its text,"
+            f" {shown(row.text)}. Restore its text, or delete the row."
+        )
+
+    def _read_table(self, source: Any) -> Table:
+        columns = [
+            dataclasses.replace(column, required=False)
+            if column.role == "text" and self.finder.has_ids
+            else column
+            for column in review_columns(self.options)
+        ]
+        columns += [Column(name, name, Kind.CELL) for name in ADDED_COLUMNS]
+        reading = DataOptions(encoding=self.options.encoding)
+        review = read_table(source, columns, reading, "corrections")
+        warn(*(f"Left out {what}." for what in review.left_out))
+        # In a file that has no keys, a column `checked` that the data has too is the data's.
+        copied = "checked" in map(folded, self._table.header) and "review_key" not in review
+        if copied and "checked" in review and "input checked" not in map(folded, review.header):
+            review = dataclasses.replace(review, columns=review.columns.drop("checked"))
+        return with_marks_as_labels(review) if self.options.label_columns else review
+
+    def _rows(self, review: Table) -> Iterator[_Row]:
+        def column(role: str) -> list[str]:
+            return review.strings(role) or [""] * len(review)
+
+        cells, roles = feature_cells(review.columns), ("id", "text", "checked", "reason")
+        rows = zip(
+            *map(column, (*roles, "suggested_label", "review_key")),
+            _line_labels(review, self.options, list(self._paths)),
+            strict=True,
+        )
+        for number, (row_id, text, mark, reason, suggestion, key, labels) in enumerate(rows):
+            place = review.where(number)
+            if labels and len(labels) > 1 and not self.options.multi_label:
+                raise InputError(f"{place} gives a row several labels. Pass --multi_label.")
+            yield _Row(
+                place,
+                row_id,
+                text,
+                [(name, values[number]) for name, values in cells.items()],
+                self._split(labels) if self.options.multi_label else labels or None,
+                _is_mark(mark, place),
+                folded(reason) if folded(reason) in REASONS else "",
+                self._split((suggestion,)) if suggestion else None,
+                ReviewKey.parse(key),
+            )
+
+    def _split(self, labels: RowLabels) -> RowLabels:
+        """Spells the labels as the classes are spelled, and splits a cell that joins several.
+
+        A review joins them with a bar whatever the data's separator is, and people type commas.
+        """
+        if labels is None:
+            return None
+        names = set()
+        for label in labels:
+            parts = [label]
+            if self.options.multi_label and self._spelled(label) not in self.classes:
+                parts = re.split("[|;,]", label)
+                if not all(self._spelled(part) in self.classes for part in parts):
+                    parts = label.split("|")
+            names |= {self._spelled(part) for part in parts}
+        return tuple(sorted(names - {""}))
+
+    def _spelled(self, label: str) -> str:
+        label = label.strip()
+        if self.options.exact_labels or label in self.classes:
+            return label
+        return self._class_of_key.get(label_key(label), label)
+
+    def _as_classes(self, row: _Row) -> RowLabels:
+        """Reads `Tea` as `Drinks > Tea`, and `7` as the `007` that a spreadsheet has shortened."""
+        if row.labels is None or self.options.exact_labels:
+            return row.labels
+        names = set()
+        for name in row.labels:
+            meant = []
+            if name not in self.classes and not self.is_incomplete((name,)):
+                end = path_key(own_path(name))
+                meant = [known for known, path in self._paths.items() if _is_short_for(end, path)]
+            if len(meant) > 1:
+                raise InputError(
+                    f"{row.place}: {shown(name)} may be {listing(meant)}. Write which."
+                )
+            names.add(meant[0] if meant else name)
+        return tuple(sorted(names))
+
+    def _pool_labels(self, lines: list[int]) -> None:
+        """Gives each line of one id the labels of them all, since those lines make one row."""
+        given = [labels for line in lines if (labels := self.data_labels[line]) is not None]
+        pooled = tuple(sorted({name for labels in given for name in labels})) if given else None
+        for line in lines:
+            self.data_labels[line] = pooled
+
+
+def _line_labels(table: Table, options: DataOptions, classes: Sequence[str]) -> list[RowLabels]:
+    parsed = parse_labels(table, options, classes)
+    lines = zip(parsed.matrix.tolil().rows, parsed.form, strict=True)
+    return [
+        tuple(parsed.names[label] for label in labels) if labels or is_list else None
+        for labels, is_list in lines
+    ]
+
+
+def _is_mark(cell: str, place: str) -> bool:
+    # A tick may be followed by the sign that asks for its emoji, and 1 may be saved as 1.0.
+    mark = re.sub(r"\ufe0f|(?<=\d)[.,]0+$", "", cell).casefold()
+    if mark not in _IS_MARK:
+        raise InputError(
+            f"{place} has {shown(cell)} in `checked`. Write x to confirm the row's label, or leave"
+            " the cell empty."
+        )
+    return _IS_MARK[mark]
+
+
+def _is_short_for(typed: Path, whole: Path) -> bool:
+    steps = *typed, *whole
+    if len(steps) == 2 and all(re.fullmatch(r"\d+(\.\d+)?", step) for step in steps):
+        return len(typed[0]) < len(whole[0]) and float(typed[0]) == float(whole[0])
+    return whole[-len(typed) :] == typed
