@@ -40,7 +40,7 @@ def review(given: Given) -> None:
     options = inputs.options_for(given, model, given["data"])
     sources = {"edges": "", "interactions": ""} | inputs.graph_sources(given, model.config)
     write.check_output(output, [given.get("corrections", "")])
-    table = read_all_columns(given["data"], options)
+    table = read_all_columns(given["data"], options, model.classes)
     earlier = earlier_corrections(given["data"], folder)
     current = corrected(table, given.get("corrections") or None, options, model.classes, earlier)
     if current.kept:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from shorttext_jax.data.columns import Column, Kind, counted, folded, listing, shown
 from shorttext_jax.data.kept_corrections import Action, Correction, RowLabels
+from shorttext_jax.data.label_columns import with_marks_as_labels
 from shorttext_jax.data.labels import label_key, parse_labels
-from shorttext_jax.data.load import with_marks_as_labels
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.review_format import (
     ADDED_COLUMNS,
@@ -194,7 +194,9 @@ class ReviewReader:
         copied = "checked" in map(folded, self._table.header) and "review_key" not in review
         if copied and "checked" in review and "input checked" not in map(folded, review.header):
             review = dataclasses.replace(review, columns=review.columns.drop("checked"))
-        return with_marks_as_labels(review) if self.options.label_columns else review
+        if self.options.label_columns:
+            return with_marks_as_labels(review, list(self._paths))
+        return review
 
     def _rows(self, review: Table) -> Iterator[_Row]:
         def column(role: str) -> list[str]:
@@ -223,21 +225,17 @@ class ReviewReader:
             )
 
     def _split(self, labels: RowLabels) -> RowLabels:
-        """Spells the labels as the classes are spelled, and splits a cell that joins several.
-
-        A review joins them with a bar whatever the data's separator is, and people type commas.
-        """
+        """Spells the labels as the classes are spelled, and splits a cell that lists classes."""
         if labels is None:
             return None
         names = set()
         for label in labels:
-            parts = [label]
-            if self.options.multi_label and self._spelled(label) not in self.classes:
-                parts = re.split("[|;,]", label)
-                if not all(self._spelled(part) in self.classes for part in parts):
-                    parts = label.split("|")
-            names |= {self._spelled(part) for part in parts}
-        return tuple(sorted(names - {""}))
+            whole, parts = self._spelled(label), set(map(self._spelled, re.split("[|;,]", label)))
+            is_list = (
+                self.options.multi_label and whole not in self.classes and parts <= self.classes
+            )
+            names |= parts if is_list else {whole}
+        return tuple(sorted(names))
 
     def _spelled(self, label: str) -> str:
         label = label.strip()

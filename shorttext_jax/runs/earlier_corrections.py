@@ -44,7 +44,7 @@ def corrected_labels(
     """Applies a run's corrections to the `labels` that `load_labelled` has read from `data`."""
     if not (earlier := earlier_corrections(data, run)):
         return labels
-    table = read_data(data, options, (*NEW_ROWS, "label"))
+    table = read_data(data, options, (*NEW_ROWS, "label"), known=classes)
     result, labels = corrected(table, None, options, classes, earlier), labels.copy()
     row_of_line = merge_rows(table, options, [], classes).row_of_line
     for line in result.changed:

@@ -115,7 +115,7 @@ class Review:
             pa.array([""] * len(found), pa.string()),
             pa.array(map(str, keys), pa.string()),
         )
-        columns = _input_columns(table, options, rows, chosen)
+        columns = _input_columns(table, options, rows, chosen, data.classes)
         columns |= dict(zip(ADDED_COLUMNS, added, strict=True))
         return pa.table(columns), rows.first_line[chosen], data.classes
 
@@ -141,36 +141,35 @@ def require_no_new_answers(output: Path, current: Corrected) -> None:
     )
 
 
-def read_all_columns(source: str, options: DataOptions) -> Table:
-    """With every column that has a name of its own, beside those that a model reads."""
+def read_all_columns(source: str, options: DataOptions, classes: list[str]) -> Table:
+    """Reads the columns that a model needs, and every other one whose name is unique."""
     roles = *NEW_ROWS, "label"
-    table = read_data(source, options, roles, needs_labels=False)
+    table = read_data(source, options, roles, needs_labels=False, known=classes)
     keys = [folded(name) for name in table.header]
-    taken = {"", *(folded(own.name) for own in review_columns(options) if own.role in table)}
-    kept = [
+    present = [column for column in review_columns(options) if column.role in table]
+    taken = {"", *(folded(column.name) for column in present)}
+    others = [
         Column(KEPT + name, name, Kind.CELL)
         for name, key in zip(table.header, keys, strict=True)
         if keys.count(key) == 1 and not {key, folded(review_name(name))} & taken
     ]
-    if options.format or not kept:
+    if options.format or not others:
         return table
-    return read_data(source, options, roles, kept, needs_labels=False)
+    return read_data(source, options, roles, others, needs_labels=False, known=classes)
 
 
 def _input_columns(
-    table: Table, options: DataOptions, rows: Rows, chosen: np.ndarray
+    table: Table, options: DataOptions, rows: Rows, chosen: np.ndarray, classes: list[str]
 ) -> dict[str, pa.Array]:
-    """In the file's order and spelling, with the labels as they now stand."""
-    labels, lines = rows.label_lists(options.multi_label), rows.first_line[chosen]
-    labels, found = [labels[row] for row in chosen], {}
+    """Returns the chosen rows' columns in the file's order, with the labels as they now stand."""
+    every_label, lines = rows.label_lists(options.multi_label), rows.first_line[chosen]
+    labels, found = [every_label[row] for row in chosen], {}
+    spread = _spread_labels(labels, options.listed("label_columns"), classes)
     for column in review_columns(options):
         if column.role == "label":
             found[column.name] = _label_cells(labels, options.multi_label)
         elif column.role.startswith(MARK):
-            marks = [
-                own if own is None else int(column.role.removeprefix(MARK) in own) for own in labels
-            ]
-            found[column.name] = pa.array(marks, pa.int8())
+            found[column.name] = spread[column.role.removeprefix(MARK)]
         elif column.role == "text":
             found[column.name] = pa.array([rows.texts[row] for row in chosen], pa.string())
         elif column.role in table:
@@ -179,11 +178,28 @@ def _input_columns(
         if role.startswith(KEPT):
             found[review_name(role.removeprefix(KEPT))] = table.columns[role].take(lines)
     spellings = {folded(name): name for name in map(review_name, table.header)}
-    by_key = {folded(name): (spellings.get(folded(name), name), own) for name, own in found.items()}
+    by_key = {
+        folded(name): (spellings.get(folded(name), name), cells) for name, cells in found.items()
+    }
     return dict(by_key[key] for key in spellings | by_key if key in by_key)
+
+
+def _spread_labels(labels: list, columns: list[str], classes: list[str]) -> dict[str, pa.Array]:
+    """Returns the cells of `--label_columns`: 1 or 0 if they are classes, or else a label each."""
+    if not set(columns).isdisjoint(classes):
+        return {
+            name: pa.array([None if row is None else int(name in row) for row in labels], pa.int8())
+            for name in columns
+        }
+    return {
+        name: pa.array(
+            ["|".join((row or [])[place :: len(columns)]) for row in labels], pa.string()
+        )
+        for place, name in enumerate(columns)
+    }
 
 
 def _label_cells(labels: list, multi_label: bool) -> pa.Array:
     if multi_label:
         return pa.array(labels, pa.list_(pa.string()))
-    return pa.array([own and own[0] for own in labels], pa.string())
+    return pa.array([row[0] if row else None for row in labels], pa.string())

@@ -187,15 +187,25 @@ def test_in_python(name, several, noisy, edges, rows):
     assert not len(model.fit(noisy, labels, corrections=found, **side).review(rows, rows.label))
 
 
-def test_columns_of_one_and_zero(run, noisy):
+@pytest.mark.parametrize("layout", ["marks", "codes", "joined"])
+def test_labels_and_texts_that_are_spread_over_columns(layout, run, noisy):
     marks = pd.get_dummies(noisy.label, dtype="Int64").where(noisy.label.notna())
-    pd.concat([noisy[["text"]], marks], axis=1).to_csv("rows.csv", index=False)
-    flag = f"--label_columns={','.join(TOPICS)}"
-    run("train", flag)
+    topic, top = min(TOPICS), noisy.label.where(noisy.label.isna(), "All")
+    columns, flags, edit = {
+        "marks": (marks, [f"--label_columns={','.join(TOPICS)}"], {topic: "x"}),
+        "codes": ({"a": noisy.label, "b": top}, ["--label_columns=a,b"], {"b": topic}),
+        "joined": (
+            {"a": top, "b": noisy.label, "more": "and"},
+            ["--path_columns=a,b", "--text_columns=text,more"],
+            {"label": topic},
+        ),
+    }[layout]
+    noisy[["text"]].assign(**columns).to_csv("rows.csv", index=False)
+    run("train", *flags)
     run("review", "--output=review.xlsx", "--rows=8")
-    assert "0 labels changed or added, 0 confirmed" in run(
-        "train", flag, "--corrections=review.xlsx"
-    )
+    found = pd.read_excel("review.xlsx", dtype=str, engine="openpyxl")
+    found[-1:].assign(**edit).to_csv("review.csv", index=False)
+    assert "1 labels changed or added, 0 confirmed" in run("train", *flags, "--corrections=review*")
 
 
 def test_rows_are_picked_from_every_cluster_and_never_twice():
