@@ -1,16 +1,23 @@
 """Finding an encoder's files, in a folder or on the Hugging Face hub.
 
-A source is a folder, a name on the hub, or `NAME@REVISION`.
+A source is a folder, a name on the hub, or `NAME@REVISION`. Once a model is in the hub client's
+cache, using it makes no request.
 """
 
 import contextlib
-from collections.abc import Iterator
+import functools
+import logging
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from shorttext_jax.util.digest import digest, file_digest
 from shorttext_jax.util.errors import EncoderError, InputError
 
+_log = logging.getLogger(__name__)
+
+_NOTES = ".shorttext-jax"
+_WEIGHT_FILES = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"
 _MODEL_FILES = (".json", ".txt", ".model", ".safetensors", ".bin")
 
 
@@ -49,11 +56,22 @@ def identity(pinned: str) -> dict[str, str]:
         }
 
 
-def pretrained_arguments(source: str) -> dict[str, Any]:
-    """For transformers' `from_pretrained`."""
-    name, _, revision = source.partition("@")
-    place = {"pretrained_model_name_or_path": _folder(source) or name, "trust_remote_code": False}
-    return place | ({} if _folder(source) or not revision else {"revision": revision})
+def load_with_library(source: str, what: str, load: Callable[..., Any], **settings: Any) -> Any:
+    """Calls a library's `from_pretrained` or the like, which may use the network only once.
+
+    `what` names the thing loaded, since a tokenizer and a model need different files.
+    """
+    if folder := _folder(source):
+        return load(str(folder), trust_remote_code=False, local_files_only=True, **settings)
+    repository, _, revision = source.partition("@")
+    cached = _is_offline() or _has_note(source, f"loaded/{what}")
+    if not cached:
+        _announce_download(repository)
+    settings |= {"revision": revision or None, "local_files_only": cached}
+    loaded = load(repository, trust_remote_code=False, **settings)
+    if not cached:
+        _write_note(source, f"loaded/{what}")
+    return loaded
 
 
 @contextlib.contextmanager
@@ -75,19 +93,38 @@ def reading_encoder(source: str) -> Iterator[None]:
 
 
 def find(source: str, name: str) -> Path | None:
-    """None only if the encoder is known not to have that file."""
+    """Returns the path of one of the encoder's files, or None if it has no such file.
+
+    The hub is asked only about a file that the cache knows nothing of.
+    """
     if folder := _folder(source):
         return folder / name if (folder / name).is_file() else None
+    if known := _in_cache(source, name):
+        return Path(known) if isinstance(known, str) else None
+    if _has_note(source, f"absent/{name}") or (_is_offline() and _has_weights(source)):
+        return None
+    if (path := _download(source, name)) is None:
+        _write_note(source, f"absent/{name}")
+    return path
 
+
+def require(source: str, name: str) -> Path:
+    if path := find(source, name):
+        return path
+    raise InputError(f"it has no {name}" + ("" if _folder(source) else ", so check the name"))
+
+
+def _download(source: str, name: str) -> Path | None:
     import huggingface_hub as hub
 
     repository, _, revision = source.partition("@")
+    if not _is_offline():
+        _announce_download(repository)
     try:
         return Path(hub.hf_hub_download(repository, name, revision=revision or None))
     except hub.errors.LocalEntryNotFoundError as error:
         # It is raised for a fault of the network, but also for a mirror's plain 404.
-        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
-        if status == 404 or hub.try_to_load_from_cache(repository, name, revision=revision or None):
+        if getattr(getattr(error.__cause__, "response", None), "status_code", None) == 404:
             return None
         raise InputError(
             f"its {name} could not be downloaded, so check the name and the network"
@@ -96,10 +133,41 @@ def find(source: str, name: str) -> Path | None:
         return None
 
 
-def require(source: str, name: str) -> Path:
-    if path := find(source, name):
-        return path
-    raise InputError(f"it has no {name}" + ("" if _folder(source) else ", so check the name"))
+@functools.cache
+def _announce_download(repository: str) -> None:
+    _log.info("Downloading %s from the Hugging Face hub", repository)
+
+
+def _is_offline() -> bool:
+    import huggingface_hub as hub
+
+    return hub.is_offline_mode()
+
+
+def _in_cache(source: str, name: str) -> object:
+    """Returns the file's path as a string, another true value if it is absent, or else None."""
+    import huggingface_hub as hub
+
+    repository, _, revision = source.partition("@")
+    return hub.try_to_load_from_cache(repository, name, revision=revision or None)
+
+
+def _has_weights(source: str) -> bool:
+    """Offline, a model whose weights are cached is taken to be whole, as transformers takes it."""
+    return any(isinstance(_in_cache(source, name), str) for name in _WEIGHT_FILES)
+
+
+def _has_note(source: str, note: str) -> bool:
+    return isinstance(_in_cache(source, f"{_NOTES}/{note}"), str)
+
+
+def _write_note(source: str, note: str) -> None:
+    """Records what a request has shown, in an empty file beside the cached files of that commit."""
+    if isinstance(config := _in_cache(source, "config.json"), str):
+        path = Path(config).parent / _NOTES / note
+        with contextlib.suppress(OSError):  # the cache may be read-only
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
 
 
 def _folder(source: str) -> Path | None:

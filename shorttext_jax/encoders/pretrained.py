@@ -15,7 +15,7 @@ from shorttext_jax.encoders.families import Family, read_architecture
 from shorttext_jax.encoders.hub import (
     Unsupported,
     find,
-    pretrained_arguments,
+    load_with_library,
     reading_encoder,
     require,
 )
@@ -30,7 +30,12 @@ Weights = dict[str, np.ndarray]
 # By their names in sentence-transformers' older configs, in the order in which it joins them.
 _POOLINGS = {"cls_token": "cls", "max_tokens": "max", "mean_tokens": "mean"}
 _MODULE_ORDER = re.compile("Transformer Pooling( Dense)*( Normalize)?")
+# sentence-transformers reads the first `sentence_NAME_config.json` that it finds.
+_SETTINGS_FILES = "bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet"
+_UNDERSTOOD_SETTINGS = "max_seq_length", "do_lower_case", "unpad_inputs"
+# Any other setting in that file must be empty, or have the value given here.
 _PLAIN_SETTINGS = {
+    "modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
     "transformer_task": "feature-extraction",
     "module_output_name": "token_embeddings",
 }
@@ -48,7 +53,10 @@ def read_pretrained(source: str, prompt: str = "") -> tuple[EncoderConfig, str, 
             raise Unsupported(f"its modules, {', '.join(kinds)}, do not run in Flax")
         settings = read_settings(source)
         family, bert = read_architecture(settings)
-        limit = _read_json(find(source, "tokenizer_config.json")).get("model_max_length")
+        tokenizer_settings = _read_json(find(source, "tokenizer_config.json"))
+        if _truncation_side(source, tokenizer_settings) != "right":
+            raise Unsupported("it cuts long texts on the left, which does not run in Flax")
+        limit = tokenizer_settings.get("model_max_length")
         config = EncoderConfig(
             bert, int(min(limit or bert.positions, bert.positions)), prompt=prompt
         )
@@ -72,8 +80,24 @@ def _read_json(path: Path | None) -> Any:
     return {} if path is None else json.loads(path.read_text(encoding="utf-8"))
 
 
+def _truncation_side(source: str, tokenizer_settings: dict[str, Any]) -> str:
+    """Returns the side on which transformers cuts a long text. Either of two files may say."""
+    truncation = _read_json(find(source, "tokenizer.json")).get("truncation") or {}
+    return tokenizer_settings.get("truncation_side", truncation.get("direction", "right")).lower()
+
+
+def _read_sentence_settings(source: str) -> dict[str, Any]:
+    """Returns the settings of the Transformer module, unless one of them needs the library."""
+    files = (_read_json(find(source, f"sentence_{name}_config.json")) for name in _SETTINGS_FILES)
+    settings: dict[str, Any] = next(filter(None, files), {})
+    for name, value in settings.items():
+        if value and name not in _UNDERSTOOD_SETTINGS and value != _PLAIN_SETTINGS.get(name):
+            raise Unsupported(f"its setting {name} does not run in Flax")
+    return settings
+
+
 def _with_sentence_settings(config: EncoderConfig, source: str, folder: str) -> EncoderConfig:
-    own = _read_json(find(source, "sentence_bert_config.json"))
+    settings = _read_sentence_settings(source)
     whole = _read_json(find(source, "config_sentence_transformers.json"))
     pooling = _read_json(require(source, f"{folder}/config.json"))
     prompt = config.prompt or whole.get("prompts", {}).get(whole.get("default_prompt_name")) or ""
@@ -87,13 +111,13 @@ def _with_sentence_settings(config: EncoderConfig, source: str, folder: str) -> 
         raise Unsupported(f"its pooling, {'+'.join(modes)!r}, does not run in Flax")
     if prompt and not pooling.get("include_prompt", True):
         raise Unsupported("it pools without its prompt, which does not run in Flax")
-    if whole.get("truncate_dim") or any(own.get(k, v) != v for k, v in _PLAIN_SETTINGS.items()):
-        raise Unsupported("its sentence settings do not run in Flax")
+    if whole.get("truncate_dim"):
+        raise Unsupported("its setting truncate_dim does not run in Flax")
     return dataclasses.replace(
         config,
-        max_tokens=min(own.get("max_seq_length") or config.max_tokens, config.bert.positions),
+        max_tokens=min(settings.get("max_seq_length") or config.max_tokens, config.bert.positions),
         pooling="+".join(modes),
-        lower_case=own.get("do_lower_case", False),
+        lower_case=settings.get("do_lower_case", False),
         prompt=prompt,
     )
 
@@ -124,7 +148,7 @@ def read_tokenizer(source: str, vocabulary: int) -> str:
     if not (tokenizer and (uncased_bert or kind == "PreTrainedTokenizerFast")):
         import transformers
 
-        built: Any = transformers.AutoTokenizer.from_pretrained(**pretrained_arguments(source))
+        built = load_with_library(source, "tokenizer", transformers.AutoTokenizer.from_pretrained)
         # Given no vocabulary file, it builds a tokenizer that knows no word.
         if len(built) <= len(built.all_special_ids):
             raise InputError("it has no tokenizer.json or vocab.txt")

@@ -1,5 +1,6 @@
 """Any model that sentence-transformers loads, frozen, in PyTorch."""
 
+import gc
 import importlib.util
 import json
 import tempfile
@@ -10,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float
 
-from shorttext_jax.encoders.hub import pretrained_arguments, reading_encoder
+from shorttext_jax.encoders.hub import load_with_library, reading_encoder
 from shorttext_jax.encoders.subwords import Subwords, build_tokenizer, subword_texts, valid_text
 from shorttext_jax.text.coverage import by_pieces
 from shorttext_jax.util.errors import EncoderError, InputError
@@ -27,12 +28,10 @@ class SentenceEncoder:
     @classmethod
     def fetch(cls, source: str, prompt: str, reason: str) -> Self:
         """`reason` is why Flax cannot run it."""
-        library, place = _library(reason), pretrained_arguments(source)
+        load = _library(reason).SentenceTransformer
         with reading_encoder(source):
-            name = str(place.pop("pretrained_model_name_or_path"))
-            model = library.SentenceTransformer(
-                name, device="cpu", model_kwargs={"dtype": "float32"}, **place
-            )
+            settings = {"device": "cpu", "model_kwargs": {"dtype": "float32"}}
+            model = load_with_library(source, "sentence_model", load, **settings)
             if hasattr(model[0], "auto_model"):
                 model.max_seq_length = min(model.max_seq_length, _MAX_TOKENS)
                 if model.tokenizer.pad_token is None:  # as in GPT-2
@@ -59,6 +58,10 @@ class SentenceEncoder:
             model = library.SentenceTransformer(
                 folder, device="cpu", trust_remote_code=False, local_files_only=True
             )
+            # The weights are mapped from their file, which Windows could then not delete.
+            for tensor in (*model.parameters(), *model.buffers()):
+                tensor.data = tensor.data.clone()
+            gc.collect()
         return cls(model, parts["prompt"][0])
 
     def parts(self) -> Parts:

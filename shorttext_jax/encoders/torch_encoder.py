@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float
 
-from shorttext_jax.encoders.hub import pretrained_arguments, reading_encoder
+from shorttext_jax.encoders.hub import load_with_library, reading_encoder
 from shorttext_jax.encoders.pretrained import read_tokenizer
 from shorttext_jax.encoders.subwords import build_tokenizer, subword_tokens
 from shorttext_jax.text.coverage import by_pieces
@@ -35,8 +35,12 @@ class TorchEncoder:
         import transformers
 
         with reading_encoder(source):
-            model, found = transformers.AutoModel.from_pretrained(
-                **pretrained_arguments(source), dtype=torch.float32, output_loading_info=True
+            model, found = load_with_library(
+                source,
+                "model",
+                transformers.AutoModel.from_pretrained,
+                dtype=torch.float32,
+                output_loading_info=True,
             )
             if missing := found["missing_keys"]:  # transformers would fill them in at random
                 raise InputError(f"its weights lack {min(missing)}")

@@ -120,6 +120,28 @@ def test_what_a_model_says_of_itself_is_honoured(settings, prompt, kind, tmp_pat
     assert_matches(with_modules(tmp_path, **settings), kind, prompt)
 
 
+@pytest.mark.parametrize(
+    ("file", "change", "kind"),
+    [
+        ("sentence_roberta_config.json", {"max_seq_length": 5}, BertEncoder),
+        (
+            "sentence_bert_config.json",
+            {"processing_kwargs": {"text": {"max_length": 4}}},
+            SentenceEncoder,
+        ),
+        ("tokenizer_config.json", {"truncation_side": "left"}, SentenceEncoder),
+    ],
+)
+def test_settings_that_cut_a_text_are_honoured(file, change, kind, tmp_path):
+    source = with_modules(tmp_path, "mean")
+    before, path = fetch_encoder(source).embed(TEXTS), tmp_path / "model" / file
+    if not path.exists():
+        path.with_name("sentence_bert_config.json").rename(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    assert abs(fetch_encoder(source).embed(TEXTS) - before).max() > 0.01
+    assert_matches(source, kind)
+
+
 def test_another_architecture_trains_frozen_and_is_saved_whole(fit, rows, tmp_path):
     source = write_family(tmp_path / "modern", "modernbert")
     with pytest.raises(InputError, match="Only the BERT family is fine-tuned"):
