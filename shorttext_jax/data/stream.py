@@ -5,7 +5,7 @@ import dataclasses
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -28,14 +28,15 @@ _PART_ROWS = 32_768
 class Spool:
     """Rows that have been read and checked, and wait on disk."""
 
-    path: Path
+    file: pa.NativeFile
     roles: list[str]
     rows: int
 
     def parts(self) -> Iterator[pa.Table]:
-        with pa.OSFile(str(self.path)) as file:
-            for batch in pa.ipc.open_stream(file):
-                yield pa.table(batch).select(self.roles)
+        """Yields all the rows, a part at a time."""
+        reader = pa.ipc.open_file(self.file)
+        for number in range(reader.num_record_batches):
+            yield pa.table(reader.get_batch(number)).select(self.roles)
 
     def share(self, shard: int, shards: int) -> range:
         """The rows of one of several equal runs, which count from 1."""
@@ -69,18 +70,17 @@ def kept_cells(names: Sequence[str], rows: pa.Table) -> dict[str, pa.ChunkedArra
 @contextlib.contextmanager
 def spooled(data: str, options: DataOptions, kept: Sequence[Column]) -> Iterator[Spool]:
     """Reads all of `data` first, so that a fault in its last row is found before any work."""
-    columns = [*wanted_columns(options, NEW_ROWS), *kept]
     others = (column.role for column in (*feature_columns(options), *kept))
     schema = pa.schema({role: pa.string() for role in ("text", "id", *others)})
-    whole = data.startswith("tfds:") or options.format
-    tables = (
-        [read_data(data, options, NEW_ROWS, kept).columns]
-        if whole
-        else (part.columns for part in read_parts(data, columns, options))
-    )
+    # Windows cannot delete an open file, so every file is closed first, after an error too.
     with _scratch() as folder:
         path, seen, rows = folder / "rows.arrow", set[str](), 0
-        with writing(path), pa.ipc.new_stream(str(path), schema) as spool:
+        with (
+            contextlib.closing(_tables(data, options, kept)) as tables,
+            writing(path),
+            pa.OSFile(str(path), "wb") as file,
+            pa.ipc.new_file(file, schema) as spool,
+        ):
             for table in tables:
                 seen, rows = seen | set(table.column_names), rows + len(table)
                 cells = [
@@ -88,7 +88,18 @@ def spooled(data: str, options: DataOptions, kept: Sequence[Column]) -> Iterator
                     for role in schema.names
                 ]
                 spool.write_table(pa.table(cells, schema=schema), _PART_ROWS)
-        yield Spool(path, [role for role in schema.names if role in seen], rows)
+        with pa.OSFile(str(path)) as file:
+            yield Spool(file, [role for role in schema.names if role in seen], rows)
+
+
+def _tables(
+    data: str, options: DataOptions, kept: Sequence[Column]
+) -> Generator[pa.Table, None, None]:
+    if data.startswith("tfds:") or options.format:  # these can only be read whole
+        yield read_data(data, options, NEW_ROWS, kept).columns
+        return
+    for part in read_parts(data, [*wanted_columns(options, NEW_ROWS), *kept], options):
+        yield part.columns
 
 
 @contextlib.contextmanager
