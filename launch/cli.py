@@ -16,7 +16,7 @@ from typing import Any
 
 from absl import flags
 
-from launch.compilation_cache import keep_compilations
+from launch import compilation_cache
 from shorttext_jax.util.errors import InputError, InputWarning
 from shorttext_jax.util.flagfile import read_flags
 
@@ -97,7 +97,7 @@ class Command:
             return 0
         # Transformers would report that PyTorch is missing, which nothing here needs.
         os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-        keep_compilations()
+        cache = compilation_cache.keep_compilations()
         if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
             sys.stdout.reconfigure(errors="backslashreplace")
         handler = logging.StreamHandler()
@@ -108,9 +108,7 @@ class Command:
             logger.propagate = False
         try:
             with warnings.catch_warnings(action="always", category=InputWarning):
-                # Once each, though a study reads the same data for many runs.
-                show = functools.cache(lambda text: print("warning:", text, file=sys.stderr))
-                warnings.showwarning = lambda message, *_: show(str(message))
+                _print_warnings(cache)
                 return self.action(self.parse(arguments)) or 0
         except InputError as error:
             print("error:", error, file=sys.stderr)
@@ -124,6 +122,8 @@ class Command:
         finally:
             for logger in loggers:
                 logger.removeHandler(handler)
+            if cache:
+                compilation_cache.trim(cache)
 
     def parse(self, arguments: list[str]) -> Given:
         known = {flag.name: flag for group in self.groups.values() for flag in group}
@@ -164,6 +164,18 @@ class Command:
                     flag.help, 100, initial_indent=name, subsequent_indent=" " * 26
                 )
         return "\n".join(lines)
+
+
+def _print_warnings(cache: Path | None) -> None:
+    """Prints each warning once, on one line. One about the compilation cache mends it instead."""
+    print_once = functools.cache(lambda text: print("warning:", text, file=sys.stderr))
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if not (cache and compilation_cache.delete_damaged(cache, str(message))):
+            print_once(str(message))
+
+    warnings.showwarning = show
+    warnings.filterwarnings("always", compilation_cache.CACHE_WARNING)
 
 
 def expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> list[str]:
