@@ -23,6 +23,7 @@ from shorttext_jax.training.scorer import Earlier, Noise
 from shorttext_jax.training.word_stages import fasttext_stage
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.blocks import ScoreBlocks
+from shorttext_jax.util.forks import require_working_jax
 from shorttext_jax.util.storage import UNSAVED, Tree
 
 Size = tuple[int, int]  # nodes and edges
@@ -67,6 +68,7 @@ class GRGCNScorer(GraphScorer):
 
     def embeddings(self, query: Query) -> Float[np.ndarray, "rows hidden"]:
         """Runs the network on the nodes within two hops of the query, which are all that count."""
+        require_working_jax()
         overlay = self.placed(query).overlay
         nodes = np.unique(overlay.nodes)
         for _ in range(2):

@@ -89,7 +89,7 @@ def _here(given: Given, choice: "Choice", names: list[str]) -> tuple["Labeller",
     labeller, counts = inputs.labeller(given, choice), Counts()
     model, kept = labeller.model, stream.kept_columns(names)
     # An encoder or a network takes every core by itself. More threads would wait for Python's lock.
-    alone = model.config.name == "student" and not model.scorer.pretrained()
+    alone = model.config.predicts_on_cpu and not model.scorer.pretrained()
     threads = min(usable_cores(), 4) if alone else 1
     with (
         stream.as_file(given["data"], input_format) as data,
@@ -137,7 +137,7 @@ def _on_ray(given: Given, choice: "Choice", names: list[str]) -> tuple["Labeller
     if inputs.graph_sources(given, labeller.model.config) or (in_graph and options.format):
         raise InputError(f"--ray takes no edges or interactions. {NEEDS_NEIGHBOURS}")
     job = ray_job.Job(given["workdir"], choice, options, names)
-    on_gpu = labeller.model.config.name != "student"
+    on_gpu = not labeller.model.config.predicts_on_cpu
     files = given["data"], given["output"]
     return labeller, job.run(*files, given["ray"], given.get("ray_workers"), on_gpu)
 

@@ -6,6 +6,8 @@ import ipaddress
 import signal
 import socket
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 
 from launch import inputs
 from launch.cli import Command, Flag, Given, flags_of
@@ -22,46 +24,57 @@ def serve(given: Given) -> None:
 
     from shorttext_jax.inference.labeller import Choice
     from shorttext_jax.serving.app import app_of
+    from shorttext_jax.serving.guard import host_names
 
     choice, host = Choice.among(given), given.get("host") or "127.0.0.1"
     limits = Limits(**{flag.name: given[flag.name] for flag in _LIMITS if flag.name in given})
-    with _bound(host, given.get("port", 8000)) as own:
-        address, port = own.getsockname()[:2]
-        hosts = {name.strip().lower() for name in given.get("allowed_hosts", "").split(",")} - {""}
+    hosts = host_names(given.get("allowed_hosts", ""), "--allowed_hosts")
+    # The port is taken first, so that a busy one is reported before the model loads.
+    with _bound(host, given.get("port", 8000)) as listener:
+        address, port = listener.getsockname()[:2]
         # Otherwise any site could reach a loopback server, by pointing its own name at it.
         checked = hosts or ipaddress.ip_address(address).is_loopback
-        hosts |= {"localhost", "127.0.0.1", "::1", address, host.lower()}
-        app = app_of(
-            inputs.labeller(given, choice).model, choice, limits, hosts if checked else None
-        )
+        hosts |= host_names(["localhost", "127.0.0.1", "::1", address, host], "--host")
+        model = inputs.labeller(given, choice).model
+        app = app_of(Path(given["workdir"]), model, choice, limits, hosts if checked else None)
         # An access log would hold any text that a client put into a URL.
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
         # uvicorn raises the signal again once it has finished, which would look like a failure.
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
-        own.listen()
+        with _explaining_failure(host, port):  # another server may have bound the port too
+            listener.listen()
         shown = f"[{address}]" if ":" in address else address
         print(f"Serving {given['workdir']} at http://{shown}:{port}/", flush=True)
         # After each small product, BLAS's threads would spin on the cores that the encoder needs.
         with contextlib.suppress(KeyboardInterrupt), threadpoolctl.threadpool_limits(1, "blas"):
-            server.run([own])
+            server.run([listener])
 
 
-def _bound(host: str, port: int) -> socket.socket:
-    """Before the model loads, so that a taken port is reported at once. It does not yet listen."""
+@contextlib.contextmanager
+def _bound(host: str, port: int) -> Iterator[socket.socket]:
+    """Yields a socket that holds the address, and does not listen yet."""
     if not 0 <= port < 2**16:
         raise InputError(f"--port must be from 0 to 65535, not {port}.")
+    with contextlib.ExitStack() as stack:
+        with _explaining_failure(host, port):
+            *kind, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            listener = stack.enter_context(socket.socket(*kind))
+            # SO_REUSEADDR lets a restarted server have its port at once. On Windows, which alone
+            # has the other option, it would let two servers share a port.
+            option = getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR)
+            listener.setsockopt(socket.SOL_SOCKET, option, 1)
+            listener.bind(address)
+        yield listener
+
+
+@contextlib.contextmanager
+def _explaining_failure(host: str, port: int) -> Iterator[None]:
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(
-            host, port, type=socket.SOCK_STREAM
-        )[0]
-        own = socket.socket(family, kind, protocol)
-        own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        own.bind(address)
+        yield
     except (OSError, UnicodeError) as error:
         raise InputError(
             f"Cannot listen on {host}:{port} ({error}). Check --host and --port."
         ) from None
-    return own
 
 
 COMMAND = Command(

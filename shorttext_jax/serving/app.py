@@ -5,9 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import importlib.resources
-import itertools
 import os
-import warnings
 from collections.abc import Collection, Hashable
 from pathlib import Path
 from typing import Any
@@ -20,42 +18,52 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.estimators.messages import naming_arguments, reworded
 from shorttext_jax.inference.classifier import Classifier
-from shorttext_jax.inference.explanation import explain
-from shorttext_jax.inference.labeller import Choice, Labeller
+from shorttext_jax.inference.labeller import Choice
 from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.serving import messages
+from shorttext_jax.serving.answers import Answer, Answers, AnswersInNewProcess
 from shorttext_jax.serving.batcher import Batcher, Overloaded, Work
-from shorttext_jax.serving.guard import Figures, Guard, Refusal, overloaded
+from shorttext_jax.serving.guard import Figures, Guard, Refusal, host_names, overloaded
 from shorttext_jax.serving.limits import Limits
-from shorttext_jax.util.errors import InputError, InputWarning
+from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.forks import inherited_jax
 
 _BATCH_TEXTS = 256
 _TEXTS_PER_EXPLANATION = 16  # about what one costs
-_SHOWN_CLASSES, _SHOWN_PROBLEMS = 5, 3
-_BYTES_PER_EDGE = 24  # at least
-# A network is compiled for few texts and for many, at lengths that double.
-_WARM_TEXTS, _WARM_WORDS = (1, 9), (1, 12, 24, 48, 96, 192, 384, 768)
+_SHOWN_PROBLEMS = 3
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"model": messages.Problem} for status in (413, 415, 422, 503)
 }
 
 
 def create_app(
-    folder: str | os.PathLike[str], *, hosts: Collection[str] | None = None, **settings: Any
+    folder: str | os.PathLike[str], *, hosts: str | Collection[str] | None = None, **settings: Any
 ) -> fastapi.FastAPI:
-    """The warm ASGI application of a saved model. `settings` are `serve`'s options and limits."""
+    """Returns the ASGI application of a saved model, which is loaded and compiled by then.
+
+    `hosts` are the names that it answers to; by default, any. `settings` are the options and
+    limits of `serve`.
+    """
     limits = {name: settings.pop(name) for name in Limits.__dataclass_fields__ if name in settings}
     with naming_arguments():
-        choice, model = Choice(**settings), load_model(Path(folder).expanduser())
-        return app_of(model, choice, Limits(**limits), hosts)
+        choice, path = Choice(**settings), Path(folder).expanduser()
+        names = None if hosts is None else host_names(hosts, "hosts")
+        return app_of(path, load_model(path), choice, Limits(**limits), names)
 
 
 def app_of(
-    model: Classifier, choice: Choice, limits: Limits, hosts: Collection[str] | None
+    folder: Path, model: Classifier, choice: Choice, limits: Limits, hosts: set[str] | None
 ) -> fastapi.FastAPI:
-    service = _Service(model, choice, limits)
-    # FastAPI's own pages would load scripts from other sites.
-    app = fastapi.FastAPI(title="shorttext-jax", docs_url=None, redoc_url=None)
+    """Returns the application of `model`, which has been loaded from `folder`."""
+    service = _Service(folder, model, choice, limits)
+    app = fastapi.FastAPI(
+        title="shorttext-jax",
+        # FastAPI's documentation pages would load scripts from other sites.
+        docs_url=None,
+        redoc_url=None,
+        # It would hand requests and their errors to any OpenTelemetry exporter in the process.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.add_middleware(Guard, limits=limits, figures=service.figures, hosts=hosts)
     app.add_exception_handler(RequestValidationError, _invalid)
     app.post("/predict", response_model=messages.PredictAnswer, responses=_PROBLEMS)(
@@ -71,16 +79,14 @@ def app_of(
 
 
 class _Service:
-    def __init__(self, model: Classifier, choice: Choice, limits: Limits) -> None:
+    """The routes' handlers, and the model and the queue that they share."""
+
+    def __init__(self, folder: Path, model: Classifier, choice: Choice, limits: Limits) -> None:
         self._model, self._choice, self._limits = model, choice, limits
-        self._labeller = functools.lru_cache(64)(functools.partial(Labeller.of, model))
+        self._in_this_process = None if inherited_jax() else Answers(model, choice, limits)
+        self._in_new_process = AnswersInNewProcess(folder, choice, limits)
         self._batcher, self.figures = Batcher(_BATCH_TEXTS, limits.max_waiting_texts), Figures()
         self.figures.waiting.set_function(lambda: self._batcher.rows)
-        word = next(filter(str.isalpha, model.scorer.known_words().words), "a")
-        for texts, words in itertools.product(_WARM_TEXTS, _WARM_WORDS):
-            self._labeller(choice).table(Query([" ".join([word] * words)] * texts))
-        model.scorer.warm_up(limits.max_texts, limits.max_bytes // _BYTES_PER_EDGE)
-        self._explained([Query([f"{word} qzxv"])])
 
     async def predict(self, request: messages.PredictRequest) -> Response:
         """A label and its probability for each text, in order."""
@@ -92,12 +98,12 @@ class _Service:
         choice = dataclasses.replace(self._choice, **asked)
         # A graph's rows affect each other, and one client's must not reach another's.
         key = None if request.ids and "graph" in self._model.config.uses else choice
-        work = functools.partial(self._labelled, choice)
+        work = functools.partial(self._predictions, choice)
         return await self._answer(work, key, request, len(request.texts))
 
     async def explain(self, request: messages.ExplainRequest) -> Response:
         """Why one text gets its label."""
-        return await self._answer(self._explained, None, request, _TEXTS_PER_EXPLANATION)
+        return await self._answer(self._explanations, None, request, _TEXTS_PER_EXPLANATION)
 
     async def health(self) -> dict[str, Any]:
         """The server listens only once the model is warm."""
@@ -119,46 +125,18 @@ class _Service:
         except Overloaded:
             raise overloaded() from None
 
-    def _labelled(self, choice: Choice, queries: list[Query]) -> list[dict[str, Any]]:
-        joined = queries[0] if len(queries) == 1 else functools.reduce(Query.followed_by, queries)
-        try:
-            labeller = self._labeller(choice)
-        except InputError as error:
-            field = "back_off" if choice.back_off else "target_precision"
-            raise InputError(f"{field}: " * (field not in str(error)) + str(error)) from None
-        # Warnings may quote the request, so they go to its sender and not to the log.
-        with warnings.catch_warnings(record=True, action="always", category=InputWarning) as caught:
-            table, _ = labeller.table(joined)
-        self.figures.batches.observe(len(table))
-        rows = iter(table.drop_columns({"id", "text"} & set(table.column_names)).to_pylist())
-        notes = [str(own.message) for own in caught if own.category is InputWarning]
-        return [
-            {
-                "predictions": [
-                    ({"id": name} if query.ids else {}) | next(rows)
-                    for name in query.ids or query.texts
-                ],
-                **({"warnings": notes} if notes else {}),
-            }
-            for query in queries
-        ]
+    def _answers(self) -> Answers | AnswersInNewProcess:
+        if self._in_this_process is None or inherited_jax():
+            return self._in_new_process
+        return self._in_this_process
 
-    def _explained(self, queries: list[Query]) -> list[dict[str, Any]]:
-        model = self._model
-        query = model.scorer.placed(queries[0], quiet=True)
-        found, ranking = explain(model, query), model.rank(query, _SHOWN_CLASSES)
-        ranked = zip(ranking.classes[0, :_SHOWN_CLASSES], ranking.probabilities[0], strict=False)
-        lists = {name: getattr(found, name) for name in ("words", "columns", "neighbours")}
-        return [
-            {
-                **{
-                    name: getattr(found, name)
-                    for name in ("label", "probability", "given", "context")
-                },
-                "classes": [{"label": model.classes[c], "probability": p} for c, p in ranked],
-                **{name: [own._asdict() for own in items] for name, items in lists.items()},
-            }
-        ]
+    def _predictions(self, choice: Choice, queries: list[Query]) -> list[Answer]:
+        answers = self._answers().predictions(choice, queries)
+        self.figures.batches.observe(sum(len(query.texts) for query in queries))
+        return answers
+
+    def _explanations(self, queries: list[Query]) -> list[Answer]:
+        return list(map(self._answers().explanation, queries))
 
 
 async def _invalid(_: fastapi.Request, error: Any) -> Response:

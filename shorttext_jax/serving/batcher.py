@@ -3,8 +3,9 @@
 import asyncio
 import collections
 import dataclasses
+import os
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 Work = Callable[[list[Any]], list[Any]]
@@ -31,7 +32,10 @@ class Batcher:
         self.rows = 0  # that wait or run
         self._batch_rows, self._most_rows = batch_rows, most_rows
         self._waiting = collections.deque[_Request]()
-        self._thread = ThreadPoolExecutor(1, "model")
+        # By process id, since a forked process does not have its parent's thread.
+        self._threads = collections.defaultdict[int, Executor](
+            lambda: ThreadPoolExecutor(1, "model")
+        )
         self._running: asyncio.Task[None] | None = None
 
     async def submit(self, work: Work, key: Hashable, value: Any, rows: int) -> Any:
@@ -48,7 +52,9 @@ class Batcher:
     async def _run_all(self) -> None:
         while self._waiting:
             batch = self._next_batch()
-            outcomes = await asyncio.wrap_future(self._thread.submit(_outcomes, batch))
+            outcomes = await asyncio.wrap_future(
+                self._threads[os.getpid()].submit(_outcomes, batch)
+            )
             for request, outcome in zip(batch, outcomes, strict=True):
                 self.rows -= request.rows
                 if not request.result.cancelled():

@@ -1,7 +1,9 @@
 """What a request must pass before it is parsed, and the server's figures for Prometheus."""
 
 import asyncio
+import contextlib
 import dataclasses
+import ipaddress
 import json
 import logging
 import time
@@ -16,6 +18,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from shorttext_jax.serving.limits import Limits
+from shorttext_jax.util.errors import InputError
 
 _log = logging.getLogger(__name__)
 
@@ -64,13 +67,13 @@ class Guard:
     app: ASGIApp
     limits: Limits
     figures: Figures
-    hosts: Collection[str] | None
+    hosts: set[str] | None
     _open: int = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        started, status = time.perf_counter(), 0
+        started, status, path = time.perf_counter(), 0, _route(scope)
 
         async def noting(message: Message) -> None:
             nonlocal status
@@ -89,14 +92,16 @@ class Guard:
             _log.error("%s while answering a request:\n%s", type(error).__name__, frames)
             if not status:
                 await Refusal(500, "The server failed.").response()(scope, receive, noting)
-        path = scope["path"] if scope["path"] in _PATHS else "other"
         self.figures.requests.labels(path, status).inc()
         self.figures.seconds.labels(path).observe(time.perf_counter() - started)
         return None
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        if self.hosts is not None and _name(headers.get("host", "localhost")) not in self.hosts:
+        if (
+            self.hosts is not None
+            and _host_name(headers.get("host", "localhost")) not in self.hosts
+        ):
             raise Refusal(
                 400, "Host: the server does not answer to this name. See --allowed_hosts."
             )
@@ -137,8 +142,28 @@ def overloaded() -> Refusal:
     return Refusal(503, "The server is busy. Try again shortly.")
 
 
-def _name(host: str) -> str | None:
+def host_names(hosts: str | Collection[str], setting: str) -> set[str]:
+    """Returns the names as `Guard` compares them. A string may list several, between commas."""
+    listed = hosts.split(",") if isinstance(hosts, str) else hosts
+    names = set()
+    for host in filter(None, map(str.strip, listed)):
+        with contextlib.suppress(ValueError):
+            host = f"[{ipaddress.IPv6Address(host)}]"  # as a Host header writes it
+        if not (name := _host_name(host)) or set("/* ") & set(host):
+            raise InputError(f"{setting} takes names such as api.example.com, not {host!r}.")
+        names.add(name)
+    return names
+
+
+def _host_name(host: str) -> str:
+    """Returns the name in lower case, without its port or a final dot. An invalid one is empty."""
     try:
-        return urllib.parse.urlsplit(f"//{host}").hostname
+        return (urllib.parse.urlsplit(f"//{host}").hostname or "").removesuffix(".")
     except ValueError:
-        return None
+        return ""
+
+
+def _route(scope: Scope) -> str:
+    """Returns the request's path within the application, which may be mounted under a prefix."""
+    paths = scope["path"].removeprefix(scope.get("root_path", "")), scope["path"]
+    return next((path for path in paths if path in _PATHS), "other")

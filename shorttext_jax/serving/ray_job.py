@@ -164,7 +164,9 @@ def _connected(address: str) -> Iterator[Any]:
     local = address == "local"
     # Ray logs as an error that a restarted worker needs arguments, which Ray Data does keep.
     quiet = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
-    with mock.patch.dict(os.environ, quiet | (_LOCAL if local else {})), warnings.catch_warnings():
+    # Under `uv run`, Ray would pack the whole current folder, and send it to every node.
+    environment = quiet | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"} | (_LOCAL if local else {})
+    with mock.patch.dict(os.environ, environment), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "os.fork")  # JAX's; each child starts a new program
         import ray.data
 

@@ -10,6 +10,7 @@ from shorttext_jax.util.settings import setting
 @dataclasses.dataclass(frozen=True)
 class StudentConfig(ModelConfig):
     name: ClassVar[str] = "student"
+    predicts_on_cpu: ClassVar[bool] = True
     instead_of_continuing: ClassVar[str] = (
         "Start from the model that taught it, and distil the result."
     )

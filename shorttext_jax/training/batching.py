@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.training.task import Batch, Plan
 from shorttext_jax.util.blocks import ScoreBlocks, blocks
+from shorttext_jax.util.forks import require_working_jax
 
 _LENGTHS = (8, 12, 16, 24, 32, 64, 128, 256)
 # A shape takes seconds to compile, which fewer batches than this do not pay back.
@@ -81,6 +82,7 @@ def repeated(plan: Plan, least_steps: int) -> Plan:
 
 def in_fixed_batches(forward: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
     """`forward(*arrays)`, row by row, through one of two batch sizes."""
+    require_working_jax()
     rows = np.arange(len(arrays[0]))
     size = _FEW_ROWS if len(rows) <= _FEW_ROWS else _MANY_ROWS
     padded = (np.resize(batch, size) for batch in blocks(rows, size))
@@ -95,6 +97,7 @@ def score_tokens(
     max_length: int,
 ) -> ScoreBlocks:
     """Applies `forward` to rows sorted by length, and yields the results in the given order."""
+    require_working_jax()
     for block in blocks(rows):
         order = np.argsort(tokens.lengths[block], kind="stable")
         results = []

@@ -24,6 +24,7 @@ class ModelConfig:
 
     name: ClassVar[str]
     instead_of_continuing: ClassVar[str] = ""  # what to do, if --init_from may not name this model
+    predicts_on_cpu: ClassVar[bool] = False  # even where there is a GPU
     takes_noise: ClassVar[bool] = False  # whether its scorer has `with_noise`
     ignores: ClassVar[tuple[str, ...]] = ()  # inherited settings that have no effect
     learns_from_held_out: ClassVar[bool] = False  # once it has scored those rows

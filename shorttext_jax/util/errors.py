@@ -1,10 +1,12 @@
 """What users are told about their input."""
 
+import contextlib
 import contextvars
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 REWORDING = contextvars.ContextVar[Callable[[str], str]]("rewording", default=str)
+_COLLECTED = contextvars.ContextVar[list[str] | None]("collected", default=None)
 
 
 class InputError(ValueError):
@@ -27,8 +29,26 @@ def no_words() -> InputError:
 
 
 def warn(*messages: str) -> None:
-    for message in messages:
-        warnings.warn(REWORDING.get()(message), InputWarning, stacklevel=2)
+    """Issues each message as an `InputWarning`, unless `collected_warnings` is gathering them."""
+    for message in map(REWORDING.get(), messages):
+        if (collected := _COLLECTED.get()) is None:
+            warnings.warn(message, InputWarning, stacklevel=2)
+        else:
+            collected.append(message)
+
+
+@contextlib.contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Yields a list that receives the messages that this thread passes to `warn` in the block.
+
+    Unlike `warnings.catch_warnings`, it neither sees nor hides another thread's warnings.
+    """
+    messages: list[str] = []
+    before = _COLLECTED.set(messages)
+    try:
+        yield messages
+    finally:
+        _COLLECTED.reset(before)
 
 
 def require_share(**flags: float | None) -> None:

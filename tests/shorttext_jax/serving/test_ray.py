@@ -103,3 +103,19 @@ def test_a_gpu_goes_to_each_worker_unless_the_model_has_no_use_for_one():
     cluster = {"CPU": 16.0, "GPU": 2.0}
     assert _workers(cluster, None, True) == (2, {"num_cpus": 8, "num_gpus": 1})
     assert _workers(cluster, None, False) == (16, {"num_cpus": 1, "num_gpus": 0})
+
+
+def test_ray_is_started_with_its_packing_for_uv_turned_off(spawn):
+    script = """
+import sys
+from shorttext_jax.serving.ray_job import _connected
+
+def stop_before_starting(frame, event, _):
+    if event == "call" and frame.f_code.co_name == "init":
+        if frame.f_globals["__name__"] == "ray._private.worker":
+            sys.exit(f"packs: {frame.f_globals['ray_constants'].RAY_ENABLE_UV_RUN_RUNTIME_ENV}")
+
+sys.settrace(stop_before_starting)
+_connected("local").__enter__()
+"""
+    assert spawn("-c", script).communicate()[0].splitlines()[-1] == "packs: False"

@@ -106,6 +106,8 @@ def test_columns_and_backing_off(small, serve, launch, page, tmp_path):
 def test_a_bad_request_names_its_field_and_nothing_is_logged(trained, serve, caplog, capfd):
     client = serve(trained("student"), max_texts=3, hosts={"127.0.0.1"})
     caplog.set_level(logging.WARNING)
+    caplog.clear()  # of the training, if this test was the first to ask for the model
+    capfd.readouterr()
     cases = {
         '{"text": "secret"}': "text",
         '{"texts": "secret"}': "texts:",
