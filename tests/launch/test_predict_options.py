@@ -57,7 +57,7 @@ def test_standard_input_and_output(predict, pipe):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("text,n\nsoup,1\nrocket\n", "error: standard input, line 3: the row has fewer"),
+        ("text,n\nsoup,1\nrocket,1,2\n", "error: standard input, line 3: the row has more"),
         ('{"text": "soup"}\n', "--input_format=jsonl"),
         ("", "standard input is empty"),
     ],
