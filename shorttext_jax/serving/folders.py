@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import filelock
+
 from shorttext_jax.data import sources
 from shorttext_jax.runs import run_files
 from shorttext_jax.util.errors import InputError
@@ -34,11 +36,15 @@ def replacing_folder(
             if any(sources.includes(pattern, path) for path in present):
                 raise InputError(f"{output} is also an input ({pattern}). Choose another output.")
         # Inside a folder that exists, since that may be a mount whose parent is closed.
-        scratch = (
-            folder if folder.exists() else folder.parent
-        ) / f".partial-{secrets.token_hex(4)}"
-        scratch.mkdir(parents=True)
-    try:
+        place = folder if folder.exists() else folder.parent
+    _remove_abandoned(folder)
+    _remove_abandoned(folder.parent)
+    with contextlib.ExitStack() as stack:
+        scratch = place / f".partial-{secrets.token_hex(4)}"
+        with writing(folder):
+            place.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(_owning(scratch))
+            scratch.mkdir()
         yield scratch
         with writing(folder):
             if not folder.exists():
@@ -48,5 +54,29 @@ def replacing_folder(
                 path.unlink()
             for path in sorted(scratch.iterdir(), reverse=True):
                 path.replace(folder / path.name)
+
+
+@contextlib.contextmanager
+def _owning(scratch: Path) -> Iterator[None]:
+    """Locks a scratch folder for the block, and then removes it.
+
+    The operating system frees the lock of a killed process, which tells its folder from a live one.
+    """
+    lock_file = scratch.with_suffix(".lock")
+    lock = filelock.FileLock(lock_file, timeout=0)
+    lock.acquire()
+    try:
+        yield
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+        lock.release()
+        lock_file.unlink(missing_ok=True)
+
+
+def _remove_abandoned(place: Path) -> None:
+    """Removes the scratch folders and locks that killed commands have left in `place`."""
+    pattern = ".partial-" + "[0-9a-f]" * 8
+    for path in [*place.glob(pattern), *place.glob(f"{pattern}.lock")]:
+        # A lock that is held raises filelock.Timeout, which is an OSError.
+        with contextlib.suppress(OSError), _owning(path.with_suffix("")):
+            pass
