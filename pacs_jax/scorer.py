@@ -19,8 +19,10 @@ from pacs_jax.objective import forward
 from pacs_jax.training import Stages, outputs
 from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.encoders.token_vectors import fetch_any
-from shorttext_jax.text.corpus import has_training_context
-from shorttext_jax.text.vocabulary import PADDING, Vocabulary
+from shorttext_jax.text.corpus import has_training_context, storable_words
+from shorttext_jax.text.rare_words import hide_rare
+from shorttext_jax.text.tokens import tokenize
+from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training import loop
 from shorttext_jax.training.scorer import Earlier, Scorer
 from shorttext_jax.training.task import Params
@@ -61,7 +63,12 @@ class PACSScorer(Scorer):
             params |= loop.train(stages.task(params, generate=True, classify=False), workspace)
         task = stages.task(params, generate=not config.pipeline, classify=True)
         params |= loop.train(task, workspace)
-        return cls(config, embedding, contexts.vocabulary, params)
+        common = storable_words(data) | (earlier.scorer._common_words() if earlier else set())
+        words, context_words = (
+            Vocabulary(hide_rare(vocabulary.words, common))
+            for vocabulary in (embedding.vocabulary, contexts.vocabulary)
+        )
+        return cls(config, dataclasses.replace(embedding, vocabulary=words), context_words, params)
 
     def known_words(self) -> Vocabulary:
         return self.embedding.vocabulary
@@ -83,7 +90,7 @@ class PACSScorer(Scorer):
             return []
         (own,) = special.log_softmax(next(self._run("context", [text])), axis=1)
         gain = np.exp(own / 4) * (own - self._usual_context)
-        return [self.context_vocabulary.words[word] for word in np.argsort(-gain)[:count]]
+        return self.context_vocabulary.shown(np.argsort(-gain))[:count]
 
     def attention(
         self, texts: list[str]
@@ -96,9 +103,15 @@ class PACSScorer(Scorer):
         )
         output = forward(self._network, self.params, {"tokens": tokens})
         weights = np.stack([part.attention for part in (output.text, output.context) if part], 1)
-        for row, found in zip(tokens, weights, strict=True):
-            words = [vocabulary.words[token] for token in row[row != PADDING]]
+        for text, found in zip(texts, weights, strict=True):
+            words = [word for word in tokenize(text) if word in vocabulary.index][: tokens.shape[1]]
             yield words, found[:, : len(words), : len(words)]
+
+    def _common_words(self) -> set[str]:
+        """Returns the words that were common in training. Formats 1 to 3 do not say which were."""
+        if self.known_words().ignores_accents is None:
+            return set()
+        return {*self.known_words().words, *self.context_vocabulary.words}
 
     @functools.cached_property
     def _on_device(self) -> Params:

@@ -11,11 +11,12 @@ from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.layers.convolution import windows
 from shorttext_jax.layers.dropout import RowKeys
 from shorttext_jax.layers.embedding import Embedding
+from shorttext_jax.text.rare_words import hide_rare, in_enough_rows
 from shorttext_jax.text.vocabulary import PADDING, Ragged, Vocabulary
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
-from shorttext_jax.util.characters import normalize
+from shorttext_jax.util.characters import normalize_visible
 from shorttext_jax.util.storage import Parts
 
 _LAYERS = ((7, 3), (7, 3), (3, 1), (3, 1), (3, 1), (3, 3))  # the kernel, and the pooling after it
@@ -50,8 +51,9 @@ class CharCNNScorer(NetworkScorer):
     def prepare(
         cls, config: CharCNNConfig, data: Dataset, workspace: Workspace
     ) -> tuple[Parts, Params]:
-        texts = data.query(data.rows(Split.TRAIN)).texts
-        alphabet = sorted(set(normalize("".join(texts))))
+        texts = list(map(normalize_visible, data.query(data.rows(Split.TRAIN)).texts))
+        # In Chinese, one character may be a word.
+        alphabet = hide_rare(sorted(set("".join(texts))), in_enough_rows(texts))
         return {"words": training_words(data), "alphabet": alphabet}, {}
 
     def network(self) -> CharCNN:
@@ -63,4 +65,5 @@ class CharCNNScorer(NetworkScorer):
     def read(self, texts: list[str]) -> Inputs:
         """An unknown character is a zero vector, as in the paper."""
         alphabet, length = Vocabulary(self.features["alphabet"]), self.config.max_length
-        return Inputs(Ragged.of(alphabet.numbers(list(normalize(t)[:length])) for t in texts))
+        rows = (list(normalize_visible(text)[:length]) for text in texts)
+        return Inputs(Ragged.of(map(alphabet.numbers, rows)))

@@ -14,8 +14,10 @@ from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.layers.attention import masked_mean
 from shorttext_jax.layers.dropout import RowKeys
 from shorttext_jax.layers.embedding import Embedding
+from shorttext_jax.text.corpus import storable_words
+from shorttext_jax.text.rare_words import hide_rare
 from shorttext_jax.text.tokens import tokenize
-from shorttext_jax.text.vocabulary import Ragged, Vocabulary
+from shorttext_jax.text.vocabulary import PADDING, Ragged, Vocabulary
 from shorttext_jax.training.batching import Inputs
 from shorttext_jax.training.task import Params
 from shorttext_jax.training.workspace import Workspace
@@ -45,18 +47,20 @@ class FastTextScorer(NetworkScorer):
         texts = data.query(data.rows(Split.TRAIN)).texts
         counts = collections.Counter(pair for text in texts for pair in _pairs(tokenize(text)))
         pairs = [pair for pair, count in counts.most_common(_MAX_PAIRS) if count > 1]
-        return {"words": training_words(data), "pairs": pairs}, {}
+        words = storable_words(data)
+        common = {pair for pair in pairs if words.issuperset(pair.split())}
+        return {"words": training_words(data), "pairs": hide_rare(pairs, common)}, {}
 
     @functools.cached_property
-    def _ngrams(self) -> dict[str, int]:
-        return Vocabulary(self.features["words"] + self.features["pairs"]).index
+    def _ngrams(self) -> Vocabulary:
+        return Vocabulary(self.features["words"] + self.features["pairs"])
 
     def network(self) -> FastText:
-        return FastText(self.config, len(self._ngrams), self.class_count)
+        return FastText(self.config, len(self._ngrams.words), self.class_count)
 
     def read(self, texts: list[str]) -> Inputs:
-        known, rows = self._ngrams, (words + _pairs(words) for words in map(tokenize, texts))
-        return Inputs(Ragged.of([known[gram] for gram in row if gram in known] for row in rows))
+        rows = (self._ngrams.numbers(words + _pairs(words)) for words in map(tokenize, texts))
+        return Inputs(Ragged.of(row[row != PADDING].tolist() for row in rows))
 
 
 def _pairs(words: list[str]) -> list[str]:

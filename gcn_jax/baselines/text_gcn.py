@@ -17,9 +17,10 @@ from gcn_jax.message_passing import propagate
 from gcn_jax.objective import graph_loss
 from shorttext_jax.baselines.scorer import training_words
 from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.text.corpus import corpus
+from shorttext_jax.text.corpus import corpus, storable_words
+from shorttext_jax.text.rare_words import hide_rare
 from shorttext_jax.text.tokens import tokenize
-from shorttext_jax.text.vocabulary import Ragged, Vocabulary, inverse_frequency
+from shorttext_jax.text.vocabulary import PADDING, Ragged, Vocabulary, inverse_frequency
 from shorttext_jax.training import loop
 from shorttext_jax.training.labels import Targets, validator
 from shorttext_jax.training.scorer import Earlier, Scorer
@@ -55,13 +56,13 @@ class TextGCN(nn.Module):
 
 def positive_pmi(vocabulary: Vocabulary, texts: list[str]) -> sparse.csr_array:
     """Between different words, from the share of sliding windows that hold both."""
-    index = vocabulary.index
-    rows = ([index[w] for w in tokenize(text)[:_MAX_TOKENS] if w in index] for text in texts)
+    numbered = (vocabulary.numbers(tokenize(text)[:_MAX_TOKENS]) for text in texts)
+    rows = (row[row != PADDING].tolist() for row in numbered)
     windows = Ragged.of(
         set(row[start : start + _WINDOW])
         for row in rows
         for start in range(max(len(row) - _WINDOW, 0) + 1)
-    ).counts(len(index))
+    ).counts(len(vocabulary.words))
     both, alone = sparse.coo_array(windows.T @ windows), windows.sum(axis=0)
     pmi = np.log(both.data * windows.shape[0] / (alone[both.row] * alone[both.col]))
     kept = (pmi > 0) & (both.row != both.col)
@@ -117,7 +118,8 @@ class TextGCNScorer(Scorer):
             gather=lambda nodes, _: targets.gather(rows[nodes]),
             validate=validator(data, lambda params, rows: scorer(params).scores(data.query(rows))),
         )
-        return scorer(loop.train(task, workspace))
+        fitted = scorer(loop.train(task, workspace))
+        return dataclasses.replace(fitted, words=hide_rare(fitted.words, storable_words(data)))
 
     @functools.cached_property
     def _vocabulary(self) -> Vocabulary:

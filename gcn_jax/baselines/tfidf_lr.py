@@ -15,6 +15,8 @@ from sklearn.preprocessing import normalize
 from gcn_jax.baselines.config import TfidfLRConfig
 from shorttext_jax.baselines.scorer import training_words
 from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.text.corpus import storable_words
+from shorttext_jax.text.rare_words import hide_rare
 from shorttext_jax.text.vocabulary import Vocabulary, inverse_frequency
 from shorttext_jax.training.labels import Targets
 from shorttext_jax.training.scorer import Earlier, Noise, Scorer
@@ -95,4 +97,5 @@ def _fit(config: TfidfLRConfig, data: Dataset) -> Parts:
         found = regress(labels.indices)
         found = np.vstack([0 * found, found]) if len(found) == 1 else found  # two classes
     found = found.T.astype(np.float32)
+    words = hide_rare(words, storable_words(data))
     return {"words": words, "idf": idf, "kernel": found[:-1], "bias": found[-1]}

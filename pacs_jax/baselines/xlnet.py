@@ -15,6 +15,8 @@ from shorttext_jax.encoders.hub import reading_encoder
 from shorttext_jax.encoders.pretrained import read_settings
 from shorttext_jax.encoders.subwords import build_tokenizer, subword_tokens
 from shorttext_jax.encoders.torch_encoder import TorchEncoder
+from shorttext_jax.text.corpus import storable_words
+from shorttext_jax.text.rare_words import hide_rare
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary
 from shorttext_jax.training.scorer import Earlier, Scorer
 from shorttext_jax.training.workspace import Workspace
@@ -45,7 +47,7 @@ class XLNetScorer(Scorer):
         workspace: Workspace,
         earlier: Earlier | None = None,
     ) -> Self:
-        words = Vocabulary(training_words(data))
+        words = Vocabulary(hide_rare(training_words(data), storable_words(data)))
         scorer = cls(config, words, cls.fetch(config), len(data.classes))
         Trainer(scorer, data).train(workspace)
         return scorer

@@ -13,6 +13,8 @@ from jaxtyping import Array, Float
 from shorttext_jax.baselines.networks import Output
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.layers.dropout import row_keys
+from shorttext_jax.text.corpus import storable_words
+from shorttext_jax.text.rare_words import hide_rare
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training import loop
 from shorttext_jax.training.batching import Buckets, Inputs, repeated, score_tokens
@@ -80,7 +82,8 @@ class NetworkScorer(Scorer):
             validate=validator(data, score),
         )
         params = loop.train(start.adjusted(task, data), workspace)
-        return dataclasses.replace(start, params=params)
+        words = hide_rare(start.features["words"], storable_words(data))
+        return dataclasses.replace(start, features=start.features | {"words": words}, params=params)
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:

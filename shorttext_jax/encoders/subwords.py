@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.util.blocks import blocks
+from shorttext_jax.util.characters import plain_letters
 
 START = "▁"  # before a piece that begins a word
 
@@ -67,5 +68,5 @@ def subword_tokens(
 
 
 def valid_text(text: str) -> str:
-    """The tokenizer rejects a string with a lone surrogate."""
-    return text.encode(errors="replace").decode()
+    """Returns the text with plain letters, and no lone surrogate, which a tokenizer rejects."""
+    return plain_letters(text).encode(errors="replace").decode()

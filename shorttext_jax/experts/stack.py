@@ -267,7 +267,7 @@ class Stack(Scorer):
         if not (self.has_context and mean.any()):
             return []
         nearness = unit_length(words.vectors[:_SHOWN_WORDS]) @ mean
-        return [words.words[word] for word in np.argsort(-nearness)[:count]]
+        return words.vocabulary.shown(np.argsort(-nearness))[:count]
 
 
 def _encoder(

@@ -22,9 +22,12 @@ from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.runs import run_files
 from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.serving.folders import replacing_folder
+from shorttext_jax.serving.onnx_older_student import without_rare_words
 from shorttext_jax.serving.onnx_student import student_model
 from shorttext_jax.student.scorer import StudentScorer
+from shorttext_jax.student.tokenizer_file import normalizers, replace_step
 from shorttext_jax.util.blocks import blocks
+from shorttext_jax.util.characters import plain_letter_rules
 from shorttext_jax.util.cores import usable_cores
 from shorttext_jax.util.errors import InputError, warn
 from shorttext_jax.util.files import writing
@@ -36,7 +39,15 @@ _FILES = "model.onnx", "tokenizer.json", "tokenizer_config.json", "config.json"
 _MODEL_TYPE = "shorttext-jax-student"
 _MAX_BYTES = 2**31 - 2**20  # of a protocol buffer
 _CHECKED_ROWS, _SCORED_ROWS, _MADE_UP_ROWS, _BATCH_ROWS = 500, 5000, 100, 32
-_ODD_TEXTS = ["", " ", "?!", "qzxv", "Ünïcode’s ＴＥＸＴ… 😀 文字\n1,5 €", "word " * 600]
+_ODD_TEXTS = [
+    "",
+    " ",
+    "?!",
+    "qzxv",
+    "Ünïcode’s ＴＥＸＴ… 😀 文字\n1,5 €",
+    "ｓｏ！ 𝐬𝐨\u00adft",
+    "word " * 600,
+]
 _LEAST_AGREEMENT = 0.95
 
 Labels = list[list[str] | None]
@@ -63,6 +74,8 @@ def export(
         raise InputError(_distil_first(folder, model))
     options = dataclasses.replace(model.options, multi_label=model.multi_label, **reading)
     texts, labels = _labelled(model, str(data), options) if data else _held_out(model, folder)
+    student = without_rare_words(model, student, folder, str(data or ""), options)
+    model = dataclasses.replace(model, scorer=student)
     checked = [*texts[:_CHECKED_ROWS], *_made_up(student), *_ODD_TEXTS]
     with replacing_folder(str(output), folder, _own_files) as scratch, writing(Path(output)):
         _write(model, student, scratch, int8=False)
@@ -99,6 +112,9 @@ def _write(model: Classifier, student: StudentScorer, folder: Path, *, int8: boo
     if student.table.nbytes + sum(own.nbytes for own in weights) > _MAX_BYTES:
         raise InputError("An ONNX file holds at most 2 GB. Distil with a smaller --encoder.")
     tokenizer = json.loads(student.tokenizer.library.to_str())
+    if student.encoder:  # `predict` applies these rules before its tokenizer sees a text
+        steps = [replace_step(*rule) for rule in plain_letter_rules()]
+        tokenizer["normalizer"] = normalizers(*steps, tokenizer["normalizer"])
     padding = student.tokenizer.library.id_to_token(0)  # the graph goes by the mask alone
     tokenizer["padding"] = {
         "strategy": "BatchLongest",

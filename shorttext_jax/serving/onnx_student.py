@@ -34,6 +34,8 @@ def _summed(
 ) -> tuple[Value, Value]:
     """`Features.read` times the table, and `Features.readable`."""
     features, present = student.features, mask.floats()
+    readable = _readable(features, tokens, present)
+    tokens = tokens.rows_of(features.read_as.astype(np.int64))
     keys = tokens * len(features.pieces) + _following(tokens)
     numbers = keys.op("Mod", len(features.slots)).rows_of(features.slots)
     found = numbers.rows_of(features.slot_keys).op("Equal", keys).floats() * _following(present)
@@ -41,7 +43,7 @@ def _summed(
     rows = looked_up(tokens.op("Concat", pairs, axis=1), student.table, int8=int8)
     shares = present.op("Concat", found, axis=1) / _total(present).op("Max", 1.0).op("Sqrt")
     vectors = (rows * shares.column()).op("ReduceSum", [1], keepdims=0)
-    return vectors, _readable(features, tokens, present)
+    return vectors, readable
 
 
 def _readable(features: Features, tokens: Value, present: Value) -> Value:

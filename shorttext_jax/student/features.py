@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import itertools
 import unicodedata
 from typing import Self
 
@@ -12,10 +13,11 @@ from jaxtyping import Bool, Int
 from scipy import sparse
 
 from shorttext_jax.encoders.subwords import START, subword_tokens
-from shorttext_jax.student import pieces as own_pieces
+from shorttext_jax.student.pieces import is_unspaced
+from shorttext_jax.student.tokenizer_file import MAX_TOKENS, UNKNOWN, tokenizer_json
 from shorttext_jax.text.coverage import is_wordlike
 from shorttext_jax.text.tokens import plain, tokenize_all
-from shorttext_jax.text.vocabulary import Ragged, Vocabulary
+from shorttext_jax.text.vocabulary import PADDING, Ragged, Vocabulary
 
 _MAX_PAIRS, _SLOTS_PER_PAIR = 150_000, 8
 _TELLING_LETTERS = 4
@@ -39,14 +41,23 @@ class Features:
     pieces: list[str]  # each token's text, after `START` if it begins a word
     kinds: Int[np.ndarray, " pieces"]
     pairs: Int[np.ndarray, " pairs"]  # first × pieces + second, commonest first
+    # As in `Pieces`. It is None with a transformer, and in a student of format 3.
+    originals: Int[np.ndarray, " respellings"] | None = None
 
     @classmethod
-    def of(cls, pieces: list[str]) -> Self:
-        return cls(pieces, np.array(list(map(_kind, pieces)), np.int8), np.zeros(0, np.int64))
+    def of(cls, pieces: list[str], originals: np.ndarray | None = None) -> Self:
+        kinds = np.array(list(map(_kind, pieces)), np.int8)
+        return cls(pieces, kinds, np.zeros(0, np.int64), originals)
+
+    @functools.cached_property
+    def read_as(self) -> Int[np.ndarray, " pieces"]:
+        """Holds each piece's own number or, for a word that lacks accents, the known word's."""
+        originals = np.zeros(0, np.int32) if self.originals is None else self.originals
+        return np.append(np.arange(len(self.pieces) - len(originals), dtype=np.int32), originals)
 
     def with_pairs(self, tokens: Ragged) -> Self:
         """Those that come twice. Of two that share a slot, the commoner is kept."""
-        keys = self._keys(tokens)
+        keys = self._keys(Ragged(self.read_as[tokens.values], tokens.offsets))
         keys, counts = np.unique(keys[keys >= 0], return_counts=True)
         keys = keys[np.argsort(-counts, kind="stable")[: min(_MAX_PAIRS, np.sum(counts > 1))]]
         kept = np.unique(keys % _slot_count(len(keys)), return_index=True)[1]
@@ -59,6 +70,7 @@ class Features:
 
     def read(self, tokens: Ragged) -> sparse.csr_array:
         """Texts × features, each occurrence at 1 / √tokens."""
+        tokens = Ragged(self.read_as[tokens.values], tokens.offsets)
         keys = self._keys(tokens)
         numbers = self.slots[keys % len(self.slots)]
         found = (self.slot_keys[numbers] == keys) & (keys >= 0)
@@ -96,7 +108,7 @@ class Features:
         pairs = (divmod(key, len(self.pieces)) for key in self.pairs[self.pairs >= 0].tolist())
         joined = (self.pieces[first] + self.pieces[second] for first, second in pairs)
         spaced = (piece[1:] for piece in self.pieces if piece[1:] and piece[0] == START)
-        others = (own for own in (*self.pieces, *joined) if own_pieces.is_unspaced(own))
+        others = (own for own in (*self.pieces, *joined) if is_unspaced(own))
         return Vocabulary(list(dict.fromkeys([*spaced, *others])))
 
     def _keys(self, tokens: Ragged) -> Int[np.ndarray, " tokens"]:
@@ -109,15 +121,17 @@ class Features:
 class PieceTokenizer:
     """The same tokens as its `json` gives, and faster on ASCII, where most words are one piece."""
 
-    def __init__(self, pieces: list[str]) -> None:
+    def __init__(self, features: Features) -> None:
+        pieces = features.pieces
         self._words = {own[1:]: number for number, own in enumerate(pieces) if own[0] == START}
-        self.library = tokenizers.Tokenizer.from_str(own_pieces.tokenizer_json(pieces))
+        settings = tokenizer_json(pieces, drops_accents=features.originals is not None)
+        self.library = tokenizers.Tokenizer.from_str(settings)
 
     def tokenize(self, texts: list[str]) -> Ragged:
         if len(texts) < _FEW_TEXTS:
             return subword_tokens(self.library, texts)
         # A character gives at most two tokens, so a text of this length is not cut short.
-        longest, simple, others = own_pieces.MAX_TOKENS // 2, list(texts), []
+        longest, simple, others = MAX_TOKENS // 2, list(texts), []
         doubtful = ~np.fromiter(map(str.isascii, texts), bool, len(texts))
         doubtful |= np.fromiter(map(len, texts), int, len(texts)) > longest
         for row in np.flatnonzero(doubtful).tolist():
@@ -126,7 +140,7 @@ class PieceTokenizer:
                 simple[row] = "0"  # one word, whose tokens will be the whole text's
                 others.append(row)
         distinct, places, rows = tokenize_all(simple)
-        numbers = Vocabulary.numbers_in(self._words, distinct)
+        numbers = np.fromiter(map(self._words.get, distinct, itertools.repeat(PADDING)), np.int32)
         (unknown,) = np.nonzero(numbers < 0)
         asked = [distinct[place] for place in unknown] + [texts[row] for row in others]
         cut = subword_tokens(self.library, asked)
@@ -157,9 +171,9 @@ def _slot_count(pairs: int) -> int:
 
 def _kind(piece: str) -> Kind:
     word = piece.removeprefix(START)
-    if not (word and is_wordlike(word)) or word == own_pieces.UNKNOWN:
+    if not (word and is_wordlike(word)) or word == UNKNOWN:
         return Kind.NOTHING
-    if own_pieces.is_unspaced(word):
+    if is_unspaced(word):
         return Kind.TELLING
     # A Korean syllable is two or three letters.
     telling = len(unicodedata.normalize("NFD", word)) >= _TELLING_LETTERS

@@ -12,6 +12,7 @@ from shorttext_jax.encoders.hub import NeedsTorch
 from shorttext_jax.encoders.stored_bert import StoredBert
 from shorttext_jax.encoders.subwords import START, Subwords, subword_tokens
 from shorttext_jax.student.config import StudentConfig
+from shorttext_jax.student.tokenizer_file import normalizers
 from shorttext_jax.util.errors import InputError
 
 _ADVICE = (
@@ -44,10 +45,8 @@ def kept_transformer(config: StudentConfig, teacher: Any, fetched: Any) -> Store
     steps = [{"type": "Prepend", "prepend": own.prompt}] * bool(own.prompt)
     if steps := steps + [{"type": "Lowercase"}] * own.lower_case:
         settings = json.loads(tokenizer)
-        steps += filter(None, [settings["normalizer"]])
-        tokenizer = json.dumps(
-            settings | {"normalizer": {"type": "Sequence", "normalizers": steps}}
-        )
+        settings["normalizer"] = normalizers(*steps, settings["normalizer"])
+        tokenizer = json.dumps(settings)
     own = dataclasses.replace(own, prompt="", lower_case=False, int8=False)
     return type(encoder)(own, tokenizer, encoder.weights)
 

@@ -1,76 +1,108 @@
-"""The tokenizer of a student with no transformer: whole words, and pieces for unknown ones.
-
-It is a Unigram model that takes the fewest pieces, in the format of Hugging Face's `tokenizers`.
-"""
+"""Choosing the tokens of a student with no transformer: words, and pieces for unknown ones."""
 
 import collections
-import json
+import functools
+import itertools
+import string
 import unicodedata
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import regex
-import tokenizers
+from jaxtyping import Int
 from scipy import sparse
 
-from shorttext_jax.encoders.subwords import START, Subwords, truncation, valid_text
+from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.encoders.subwords import START, Subwords, valid_text
+from shorttext_jax.student.tokenizer_file import UNKNOWN, UNSPACED, WORD, lower_case
+from shorttext_jax.text.corpus import corpus
+from shorttext_jax.text.rare_words import LEAST_ROWS, in_enough_rows
 from shorttext_jax.text.vocabulary import Ragged
+from shorttext_jax.util.characters import without_accents
 from shorttext_jax.util.errors import no_words
-
-MAX_TOKENS = 512
-UNKNOWN = "<unk>"  # piece 0
 
 # At a width of 64, these keep the saved table under 30 MB.
 _MAX_WORDS, _MAX_AFFIXES, _MAX_PRETRAINED = 100_000, 50_000, 50_000
 _LONGEST_PIECE = 40
-# Thai to Myanmar, Khmer, kana and Han, as ranges: JavaScript and Rust name scripts differently.
-_UNSPACED = "[\u0e01-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff]"
-# On ASCII, this is the rule of `text.tokens`, which `features` relies on.
-_WORD = rf"{_UNSPACED}+|(?:(?!{_UNSPACED})[\p{{L}}\p{{M}}\p{{N}}])+|[\p{{S}}?!#%&@]"
-_FIND_WORDS, _CHARACTERS = regex.compile(_WORD).findall, regex.compile(r"\X").findall
-is_unspaced = regex.compile(_UNSPACED).match
+_MAX_RESPELLINGS = 8  # of one word
+_ASCII_LETTERS = string.ascii_lowercase + string.digits
+_FIND_WORDS, _CHARACTERS = regex.compile(WORD).findall, regex.compile(r"\X").findall
+is_unspaced = regex.compile(UNSPACED).match
 
 
-def fit_pieces(texts: list[str], pretrained: Subwords | None) -> list[str]:
-    """The texts' words, commonest first; then an encoder's pieces, affixes and characters."""
-    normalize = tokenizers.Tokenizer.from_str(tokenizer_json([UNKNOWN])).normalizer.normalize_str
-    counts = collections.Counter[str]()
-    for run, count in collections.Counter(" ".join(map(valid_text, texts)).split()).items():
-        for word in _FIND_WORDS(normalize(run)):
-            for piece in _CHARACTERS(word) if is_unspaced(word) else [START + word]:
-                counts[piece] += count
+class Pieces(NamedTuple):
+    """A tokenizer's vocabulary. Its last pieces are known words that lack some accents."""
+
+    texts: list[str]
+    originals: Int[np.ndarray, " respellings"]  # the known word that each of those stands for
+
+
+def fit_pieces(texts: list[str], rows: list[str], pretrained: Subwords | None) -> Pieces:
+    """Chooses the words of `texts`, commonest first, then an encoder's pieces, affixes and letters.
+
+    The pieces are stored readably. So one is kept only if the encoder has it, or enough of the
+    `rows` do. Those are the user's own, whereas `texts` repeat them in made-up ways.
+    """
+    normalize = lower_case()
+
+    @functools.cache
+    def words_of(run: str) -> list[str]:
+        words = _FIND_WORDS(normalize(run))
+        return [piece for word in words for piece in _whole_pieces(word)]
+
+    def row_words(row: str) -> list[str]:
+        return [word for run in valid_text(row).split() for word in words_of(run)]
+
+    counts = collections.Counter(word for text in texts for word in row_words(text))
     if not counts:
         raise no_words()
-    words = [word for word, _ in counts.most_common(_MAX_WORDS) if len(word) <= _LONGEST_PIECE]
-    shared = collections.Counter(affix for word in words for affix in _parts(word))
-    affixes = [affix for affix, count in shared.most_common(_MAX_AFFIXES) if count > 1]
     alphabet = sorted(set("".join(counts)))
-    taken = usable_pieces(map(normalize, pretrained.pieces), alphabet) if pretrained else []
-    return list(dict.fromkeys([UNKNOWN, START, *words, *taken, *affixes, *alphabet]))
+    borrowed = usable_pieces(map(normalize, pretrained.pieces), alphabet) if pretrained else []
+    allowed = {*_storable(list(map(row_words, rows))), *borrowed, *_ASCII_LETTERS}
+
+    seen = [word for word, _ in counts.most_common() if len(word) <= _LONGEST_PIECE]
+    words = [word for word in seen if word in allowed][:_MAX_WORDS]
+    shared = collections.Counter(affix for word in seen for affix in _parts(word))
+    affixes = [affix for affix, count in shared.most_common() if count > 1 and affix in allowed]
+    letters = [letter for letter in alphabet if letter in allowed]
+    respellings = _respellings(words)
+    pieces = dict.fromkeys([UNKNOWN, START, *words, *borrowed, *affixes[:_MAX_AFFIXES], *letters])
+    kept = [piece for piece in pieces if piece not in respellings]
+    number = {piece: place for place, piece in enumerate(kept)}
+    originals = np.array([number[word] for word in respellings.values()], np.int32)
+    return Pieces([*kept, *respellings], originals)
 
 
-def tokenizer_json(pieces: list[str]) -> str:
-    # One piece always beats two. Of as many, commoner ones win, by steps that float32 holds.
-    scores = -1 - np.arange(len(pieces)) / 2**20
-    words = {"type": "Split", "pattern": {"Regex": _WORD}, "behavior": "Removed", "invert": True}
-    starts = {"type": "Metaspace", "replacement": START, "prepend_scheme": "always", "split": True}
-    # Lower case comes first too, so that it makes no difference who lowers the ASCII letters.
-    steps = [{"type": name} for name in ("Lowercase", "NFKC", "Lowercase")]
-    settings: dict[str, object] = {
-        "version": "1.0",
-        "truncation": truncation(MAX_TOKENS),
-        "added_tokens": [],
-        "normalizer": {"type": "Sequence", "normalizers": steps},
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [words, starts]},
-        "post_processor": None,
-        "decoder": starts,
-        "model": {
-            "type": "Unigram",
-            "unk_id": 0,
-            "vocab": list(zip(pieces, scores.tolist(), strict=True)),
-        },
-    }
-    return json.dumps(settings, ensure_ascii=False)
+def counted_rows(data: Dataset) -> list[str]:
+    """Returns the `rows` for `fit_pieces`. Class names count as common, being stored anyway."""
+    return corpus(data, with_context=True) + LEAST_ROWS * data.classes
+
+
+def _whole_pieces(word: str) -> list[str]:
+    return _CHARACTERS(word) if is_unspaced(word) else [START + word]
+
+
+def _storable(rows: list[list[str]]) -> set[str]:
+    """Returns the words, affixes and letters that enough rows have, given each row's words."""
+    common = in_enough_rows(rows)
+    rare = set(itertools.chain.from_iterable(rows)) - common
+    parts_of = functools.cache(_parts)
+    affixes = in_enough_rows((part for word in row for part in parts_of(word)) for row in rows)
+    # An affix may itself be a rare word, as "smith" is the start of "smithy".
+    affixes = {affix for affix in affixes if affix not in rare and START + affix not in rare}
+    return common | affixes | in_enough_rows(map("".join, rows))
+
+
+def _respellings(words: list[str]) -> dict[str, str]:
+    """Maps each unknown way of leaving out a word's accents to the commonest such word."""
+    known, found = set(words), dict[str, str]()
+    for word in itertools.filterfalse(lambda word: without_accents(word) == word, words):
+        choices = [dict.fromkeys([without_accents(letter), letter]) for letter in word]
+        for letters in itertools.islice(itertools.product(*choices), _MAX_RESPELLINGS):
+            if (spelt := "".join(letters)) not in known and spelt.strip(START):
+                found.setdefault(spelt, word)
+    return found
 
 
 def spelling(pieces: list[str]) -> sparse.csr_array:

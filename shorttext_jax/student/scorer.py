@@ -88,7 +88,7 @@ class StudentScorer(Scorer):
 
     @functools.cached_property
     def tokenizer(self) -> StoredBert | PieceTokenizer:
-        return self.encoder or PieceTokenizer(self.features.pieces)
+        return self.encoder or PieceTokenizer(self.features)
 
     def placed(self, query: Query, *, quiet: bool = False) -> TokenizedQuery:
         if isinstance(query, TokenizedQuery) and query.scorer is self:

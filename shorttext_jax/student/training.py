@@ -18,7 +18,7 @@ from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.student.features import Features, PieceTokenizer
 from shorttext_jax.student.head import classify
 from shorttext_jax.student.knowledge import kept_transformer, piece_vectors
-from shorttext_jax.student.pieces import fit_pieces, spelling
+from shorttext_jax.student.pieces import counted_rows, fit_pieces, spelling
 from shorttext_jax.student.targets import soft_targets
 from shorttext_jax.text.vocabulary import PADDING, Ragged
 from shorttext_jax.training import loop
@@ -47,19 +47,28 @@ class _Inputs:
     """Texts as the student learns them: sparse features, and vectors that an encoder gives."""
 
     def __init__(
-        self, texts: list[str], encoder: StoredBert | None, teacher: Any, workspace: Workspace
+        self,
+        texts: list[str],
+        data: Dataset,
+        encoder: StoredBert | None,
+        teacher: Any,
+        workspace: Workspace,
     ) -> None:
         self._encoder, self._workspace = encoder, workspace
         source = teacher.pretrained() if teacher and not encoder else None
         pretrained = source.subwords() if source else None
-        pieces = subword_texts(encoder.library) if encoder else fit_pieces(texts, pretrained)
+        if encoder:
+            features = Features.of(subword_texts(encoder.library))
+        else:
+            features = Features.of(*fit_pieces(texts, counted_rows(data), pretrained))
+        pieces = features.pieces
         spelt = sparse.eye_array(len(pieces), dtype=np.float32) if encoder else spelling(pieces)
-        self.tokenizer = encoder or PieceTokenizer(pieces)
+        self.tokenizer = encoder or PieceTokenizer(features)
         # One column of zeros stands for none, since a checkpoint holds no empty array.
         none = np.zeros((len(pieces), 1), np.float32)
         self.words = piece_vectors(pieces, pretrained) if pretrained else none
         tokens = self.tokenizer.tokenize(texts)
-        self.features = Features.of(pieces).with_pairs(tokens)
+        self.features = features.with_pairs(tokens)
         self.read = self.features.read(tokens)
         pairs = sparse.eye_array(len(self.features.pairs), dtype=np.float32)
         spelt = sparse.block_diag([spelt, pairs], format="csr")
@@ -79,7 +88,8 @@ def train_student(
     scorer = teacher and teacher.scorer
     encoder = kept_transformer(config, scorer, workspace.encoder)
     targets = soft_targets(f"{name}_targets", config, data, workspace, teacher)
-    inputs, rows = _Inputs(targets.texts, encoder, scorer, workspace), np.arange(len(targets.texts))
+    inputs = _Inputs(targets.texts, data, encoder, scorer, workspace)
+    rows = np.arange(len(targets.texts))
     pace = _PACE_WITH_TRANSFORMER if encoder else _PACE_WITH_WORDS if inputs.words.any() else 1
     spelt = inputs.spelling * np.float32(np.clip(len(rows) / _TEXTS_FOR_FULL_PACE, pace, 1))
     read, vectors = inputs.read @ spelt, inputs.vectors(targets.texts, inputs.read)

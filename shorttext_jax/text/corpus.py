@@ -1,6 +1,7 @@
 """The rows that words are learnt from."""
 
 from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.text.rare_words import common_words
 from shorttext_jax.text.tokens import tokenize
 
 
@@ -10,6 +11,11 @@ def corpus(data: Dataset, *, with_context: bool) -> list[str]:
     if with_context and data.contexts:
         return [f"{data.texts[row]} {data.contexts[row]}" for row in rows]
     return data.query(rows).texts
+
+
+def storable_words(data: Dataset) -> set[str]:
+    """Returns the words that enough rows have for a model to store them readably."""
+    return common_words(corpus(data, with_context=True))
 
 
 def has_training_context(data: Dataset) -> bool:

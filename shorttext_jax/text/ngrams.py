@@ -6,14 +6,16 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+import regex
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
+from shorttext_jax.text.accents import accent_patterns, patterns_by_hash, with_accents
 from shorttext_jax.text.coverage import by_spelling, ngrams
 from shorttext_jax.text.hashing import hashed_column, hashed_counts, string_hash
 from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.text.vocabulary import inverse_frequency, pair_hashes
-from shorttext_jax.util.characters import normalize
+from shorttext_jax.util.characters import normalize_visible, without_accents
 from shorttext_jax.util.errors import no_words
 
 # Each kind of feature has its own range of hashes.
@@ -23,18 +25,22 @@ _NGRAM_SIZES = (3, 4, 5)
 _MAX_CHARACTERS = 2000  # of a text; the rest is not read
 _MAX_FEATURES = 600_000
 _BLOCK = 32_768
+_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
+
+Respell = Callable[[str], str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Ngrams:
     hashes: Int[np.ndarray, " features"]  # sorted
     idf: Float[np.ndarray, " features"]
+    accents: list[str] | None = None  # from `accent_patterns`; formats 1 to 3 have none
 
     @classmethod
     def fit(cls, texts: Sequence[str]) -> "Ngrams":
         """Keeps every feature of `texts` or, where they are too many, the commoner ones."""
         frequency = np.zeros(3 * _RANGE, np.int32)
-        for counts in _count_blocks(texts):
+        for counts in _count_blocks(texts, str):
             np.add.at(frequency, counts.indices, np.int32(1))
         hashes = np.flatnonzero(frequency)
         if not len(hashes) or hashes[0] >= _PAIRS * _RANGE:
@@ -42,16 +48,19 @@ class Ngrams:
         if len(hashes) > _MAX_FEATURES:
             cut = np.partition(frequency[hashes], -_MAX_FEATURES)[-_MAX_FEATURES]
             hashes = hashes[frequency[hashes] >= max(cut, 2)]
-        return cls(hashes.astype(np.int32), inverse_frequency(frequency[hashes], len(texts)))
+        idf = inverse_frequency(frequency[hashes], len(texts))
+        return cls(hashes.astype(np.int32), idf, accent_patterns(itertools.chain(*_blocks(texts))))
 
     def extended(self, other: "Ngrams") -> "Ngrams":
         """With the features that only `other` has, too."""
         hashes, first = np.unique(np.concatenate([self.hashes, other.hashes]), return_index=True)
-        return Ngrams(hashes, np.concatenate([self.idf, other.idf])[first])
+        accents = list(dict.fromkeys([*(self.accents or ()), *(other.accents or ())]))
+        return Ngrams(hashes, np.concatenate([self.idf, other.idf])[first], accents)
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
         """Texts × features. Words with their pairs have length 1, as do the character n-grams."""
-        found = [self._normalized(self._known(counts)) for counts in _count_blocks(texts)]
+        blocks = _count_blocks(texts, self._respelt)
+        found = [self._normalized(self._known(counts)) for counts in blocks]
         return _stacked(found, len(self.hashes))
 
     def restricted(
@@ -66,13 +75,29 @@ class Ngrams:
     def words(self, texts: Sequence[str]) -> sparse.csr_array:
         """The first features alone, single words, at length 1: a small matrix to compare texts."""
         width = np.searchsorted(self.hashes, _PAIRS * _RANGE)
-        counts = (_count_words(block)[0] for block in _blocks(texts))
+        counts = (_count_words(block, self._respelt)[0] for block in _blocks(texts))
         found = [self._normalized(self._known(block)) for block in counts]
         return _stacked(found, len(self.hashes))[:, :width]
 
     def spells(self, word: str) -> bool:
         """Whether the kept character n-grams cover enough of the word to go by."""
-        return by_spelling(self._has)(word)
+        return by_spelling(self._has)(self._respelt(word))
+
+    def _respelt(self, word: str) -> str:
+        """Returns the known word that differs from an unknown one only by accents, if any does."""
+        if self.accents is None or self._has_word(word):
+            return word
+        if self._has_word(bare := without_accents(word)):
+            return bare
+        pattern = self._accents_by_hash.get(string_hash(bare))
+        return with_accents(bare, pattern) if pattern else word
+
+    @functools.cached_property
+    def _accents_by_hash(self) -> dict[int, str]:
+        return patterns_by_hash(self.accents or [])
+
+    def _has_word(self, word: str) -> bool:
+        return self._columns[_WORDS * _RANGE + string_hash(word) % _RANGE] >= 0
 
     def _has(self, ngram: str) -> bool:
         return self._columns[_CHARACTERS * _RANGE + hashed_column(ngram, _RANGE)] >= 0
@@ -115,14 +140,15 @@ def _blocks(texts: Sequence[str]) -> Iterator[list[str]]:
         yield [text[:_MAX_CHARACTERS] for text in texts[start : start + _BLOCK]]
 
 
-def _count_blocks(texts: Sequence[str]) -> Iterator[sparse.csr_array]:
+def _count_blocks(texts: Sequence[str], respell: Respell) -> Iterator[sparse.csr_array]:
     for block in _blocks(texts):
-        yield sparse.hstack([*_count_words(block), _count_characters(block)], format="csr")
+        kinds = [*_count_words(block, respell), _count_characters(block, respell)]
+        yield sparse.hstack(kinds, format="csr")
 
 
-def _count_words(texts: list[str]) -> list[sparse.csr_array]:
+def _count_words(texts: list[str], respell: Respell) -> list[sparse.csr_array]:
     distinct, numbers, rows = _numbered(texts, tokenize)
-    word_hashes = np.array(list(map(string_hash, distinct)), np.uint64)
+    word_hashes = np.array([string_hash(respell(word)) for word in distinct], np.uint64)
     hashes = word_hashes[numbers]
     adjacent = rows[1:] == rows[:-1]
     pairs = pair_hashes(hashes[:-1], hashes[1:], bits=24)
@@ -133,10 +159,11 @@ def _count_words(texts: list[str]) -> list[sparse.csr_array]:
     ]
 
 
-def _count_characters(texts: list[str]) -> sparse.csr_array:
+def _count_characters(texts: list[str], respell: Respell) -> sparse.csr_array:
     # Split at spaces alone, since punctuation and codes such as "4x6" tell classes apart.
-    distinct, numbers, rows = _numbered(texts, lambda text: normalize(text).split())
-    of_pieces = hashed_counts(map(_character_ngrams, distinct), _RANGE)
+    distinct, numbers, rows = _numbered(texts, lambda text: normalize_visible(text).split())
+    respelt = (_WORD.sub(lambda word: respell(word[0]), piece) for piece in distinct)
+    of_pieces = hashed_counts(map(_character_ngrams, respelt), _RANGE)
     # A sparse product takes time for every column, so it is given only those that occur.
     hashes, columns = np.unique(of_pieces.indices, return_inverse=True)
     shape = of_pieces.shape[0], len(hashes)

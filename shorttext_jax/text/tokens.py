@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import regex
 from jaxtyping import Int
 
-from shorttext_jax.util.characters import normalize
+from shorttext_jax.util.characters import INVISIBLE, normalize_visible
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _LETTER = r"[\p{L}\p{M}\p{N}]"
@@ -28,8 +28,11 @@ _TOKEN_BYTES = bytes(
 ).lower()
 _END = "¶"  # parts texts, since no token holds it
 _QUOTES_AND_DASHES = re.compile("[\u2010-\u2015\u2018-\u201f\u2026]")
+_SPACED_RUN = rf"[{_LETTER}--{_UNSPACED}]+"
 _WORD = regex.compile(
-    rf"([{_LETTER}--{_UNSPACED}]+|(?:[{_LETTER}&&{_UNSPACED}]\p{{M}}*)+|\p{{S}})", regex.VERSION1
+    rf"({_SPACED_RUN}(?:{INVISIBLE}+{_SPACED_RUN})*"
+    rf"|(?:[{_LETTER}&&{_UNSPACED}]\p{{M}}*)+|\p{{S}})",
+    regex.VERSION1,
 )
 _UNSPACED_START = regex.compile(_UNSPACED)
 _CHARACTER = regex.compile(r"\X")
@@ -39,7 +42,7 @@ def tokenize(text: str) -> list[str]:
     """Case-folded words. Scripts written without spaces give characters and their pairs."""
     if (simple := plain(text)).isascii():
         return _ASCII_TOKEN.findall(simple.lower())
-    return [token for word in _TOKEN.findall(normalize(text)) for token in _pieces(word)]
+    return [token for word in _TOKEN.findall(normalize_visible(text)) for token in _pieces(word)]
 
 
 class Tokens(NamedTuple):
@@ -85,7 +88,9 @@ def word_pieces(text: str, ranks: Mapping[str, int]) -> list[str]:
 def _segments(run: str, ranks: Mapping[str, int]) -> list[str]:
     """Cuts between two characters whose pair is unknown, or rarer than the pairs beside it."""
     characters = _CHARACTER.findall(run)
-    pairs = [ranks.get(normalize(a + b), math.inf) for a, b in itertools.pairwise(characters)]
+    pairs = [
+        ranks.get(normalize_visible(a + b), math.inf) for a, b in itertools.pairwise(characters)
+    ]
     around = [math.inf, *pairs, math.inf]
     segments = characters[:1]
     for place, character in enumerate(characters[1:]):

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
+from shorttext_jax.text.rare_words import LEAST_ROWS, common_words, hide_rare
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary, inverse_frequency
 from shorttext_jax.text.word_vectors import SPREAD, train_word2vec
 from shorttext_jax.util.errors import no_words
@@ -20,12 +22,16 @@ _MAX_WORDS, _MAX_DOCUMENTS, _MAX_CHARACTERS = 50_000, 250_000, 1000
 
 @dataclasses.dataclass(frozen=True)
 class WordVectors:
+    """Is fitted on one document for each row, and hides the words that few documents have."""
+
     words: list[str]  # commonest first
     vectors: Float[np.ndarray, "words width"]
+    ignores_accents: bool | None = True  # as in `Vocabulary`
 
     @classmethod
     def by_word2vec(cls, documents: list[str], width: int, seed: int) -> Self:
-        return cls(**train_word2vec(_sample(documents, seed), width, seed))
+        documents = _sample(documents, seed)
+        return cls(**train_word2vec(documents, width, seed)).hiding_rare_words(documents)
 
     @classmethod
     def by_lsa(cls, documents: list[str], width: int, seed: int) -> Self:
@@ -37,15 +43,22 @@ class WordVectors:
         if not (vocabulary := Vocabulary.fit(documents, size=_MAX_WORDS)).words:
             raise no_words()
         present = vocabulary.counts(documents).sign()
-        idf = inverse_frequency(present.sum(axis=0), len(documents)) - 0.99  # none is zero
+        frequency = present.sum(axis=0)
+        idf = inverse_frequency(frequency, len(documents)) - 0.99  # none is zero
         weights = normalize(sparse.csr_array(present.multiply(idf)))
         _, values, axes = randomized_svd(weights, width, n_iter=3, random_state=seed)
         vectors = np.pad(unit_length(axes.T * values), ((0, 0), (0, width - len(values))))
-        return cls(vocabulary.words, (SPREAD * width**0.5 * vectors).astype(np.float32))
+        common = set(itertools.compress(vocabulary.words, frequency >= LEAST_ROWS))
+        words = hide_rare(vocabulary.words, common)
+        return cls(words, (SPREAD * width**0.5 * vectors).astype(np.float32))
+
+    def hiding_rare_words(self, documents: list[str]) -> Self:
+        """Returns a copy that reads texts alike, and hides the words that few documents have."""
+        return dataclasses.replace(self, words=hide_rare(self.words, common_words(documents)))
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.words)
+        return Vocabulary(self.words, self.ignores_accents)
 
     @functools.cached_property
     def on_device(self) -> Any:

@@ -5,14 +5,16 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 from jaxtyping import Float, Int, Integer, Real
 from scipy import sparse
 
 from shorttext_jax.text.coverage import Test, by_spelling_of
+from shorttext_jax.text.rare_words import hash_key, is_hidden, lookup_keys
 from shorttext_jax.text.tokens import tokenize
+from shorttext_jax.util.characters import without_accents
 
 PADDING = -1
 
@@ -74,9 +76,49 @@ class Ragged:
         return sparse.csr_array((ones, self.values, self.offsets), shape, copy=True)
 
 
+class _Index(Mapping[str, int]):
+    """Finds a token's number by its spelling, then by its hash, and then without its accents."""
+
+    def __init__(self, words: list[str], ignores_accents: bool) -> None:
+        self._words = words
+        self._exact: dict[str, int] = {}
+        self._bare: dict[str, int] = {}
+        for number, word in enumerate(words):
+            exact, bare = lookup_keys(word)
+            self._exact.setdefault(word, number)
+            self._exact.setdefault(exact, number)
+            if ignores_accents:
+                self._bare.setdefault(bare, number)
+
+    def number(self, token: str) -> int:
+        """Returns `PADDING` for an unknown token."""
+        if (number := self._exact.get(token)) is not None:
+            return number
+        if (number := self._exact.get(hash_key(token))) is not None:
+            return number
+        bare = without_accents(token)
+        return self._bare.get(bare, self._bare.get(hash_key(bare), PADDING))
+
+    def __getitem__(self, token: str) -> int:
+        if (number := self.number(token)) == PADDING:
+            raise KeyError(token)
+        return number
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._words)
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
+    """Numbers words by their place in `words`, where a rare one may be hidden behind its hash."""
+
     words: list[str]
+    # Whether an unknown word is read as the known one that differs only by accents. Formats 1 to 3
+    # open with None, so that they predict as they did.
+    ignores_accents: bool | None = True
 
     @classmethod
     def fit(cls, texts: Iterable[str], min_count: int = 1, size: int | None = None) -> "Vocabulary":
@@ -86,22 +128,21 @@ class Vocabulary:
         return cls(sorted(common, key=lambda word: (-counts[word], word))[:size])
 
     @functools.cached_property
-    def index(self) -> dict[str, int]:
-        return {word: number for number, word in enumerate(self.words)}
+    def index(self) -> _Index:
+        return _Index(self.words, bool(self.ignores_accents))
+
+    def shown(self, numbers: Int[np.ndarray, " words"]) -> list[str]:
+        """Returns the words with these numbers for a user to read, leaving out the hidden ones."""
+        return [self.words[number] for number in numbers if not is_hidden(self.words[number])]
 
     def numbers(self, tokens: list[str]) -> Int[np.ndarray, " tokens"]:
-        return self.numbers_in(self.index, tokens)
-
-    @staticmethod
-    def numbers_in(index: dict[str, int], tokens: list[str]) -> Int[np.ndarray, " tokens"]:
-        """An unknown token is `PADDING`."""
-        found = map(index.get, tokens, itertools.repeat(PADDING))
-        return np.fromiter(found, np.int32, len(tokens))
+        """Returns each token's number, which is `PADDING` for an unknown one."""
+        return np.fromiter(map(self.index.number, tokens), np.int32, len(tokens))
 
     @functools.cached_property
     def spells(self) -> Test:
         """Whether a word is spelt, in part, as one of these is."""
-        return by_spelling_of(self.words)
+        return by_spelling_of([word for word in self.words if not is_hidden(word)])
 
     def counts(self, texts: Iterable[str]) -> sparse.csr_array:
         """Texts × words."""
@@ -111,7 +152,6 @@ class Vocabulary:
 
     def encode(self, texts: Iterable[str]) -> Ragged:
         """Each text's token numbers. Unknown tokens are left out."""
-        index = self.index
-        return Ragged.of(
-            [index[token] for token in tokenize(text) if token in index] for text in texts
-        )
+        number = functools.cache(self.index.number)
+        rows = (map(number, tokenize(text)) for text in texts)
+        return Ragged.of([word for word in row if word != PADDING] for row in rows)

@@ -43,6 +43,7 @@ class FastTextVectors:
     words: list[str]
     vectors: Float[np.ndarray, "words width"]
     ngram_vectors: Float[np.ndarray, "buckets width"]
+    ignores_accents: bool | None = True  # as in `Vocabulary`
 
     @classmethod
     def fit(cls, texts: Iterable[str], width: int, seed: int) -> "FastTextVectors":
@@ -52,12 +53,12 @@ class FastTextVectors:
         buckets = min(_BUCKETS_PER_WORD * _distinct(sentences), _MAX_BUCKETS)
         ngrams = {"min_n": _SHORTEST_NGRAM, "max_n": _LONGEST_NGRAM, "bucket": buckets}
         vectors = _train(FastText, sentences, width, seed, common=1e-3, **ngrams)
-        tables = _standardized(vectors.vectors, vectors.vectors_ngrams)
-        return cls(list(vectors.index_to_key), *tables)
+        of_words, of_ngrams = _standardized(vectors.vectors, vectors.vectors_ngrams)
+        return cls(list(vectors.index_to_key), of_words, of_ngrams)
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.words)
+        return Vocabulary(self.words, self.ignores_accents)
 
     def embed(self, texts: list[str]) -> Float[np.ndarray, "texts width"]:
         """The mean of each text's word vectors; zero for a text with no token."""

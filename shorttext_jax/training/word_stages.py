@@ -2,6 +2,7 @@
 
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.text.corpus import corpus
+from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.text.word_vectors import FastTextVectors, train_word2vec
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.warm_start import with_new_words
@@ -17,7 +18,12 @@ def word2vec_stage(
 
     def compute() -> Parts:
         new = train_word2vec(*inputs)
-        return with_new_words(earlier["words"], earlier["vectors"], new) if earlier else new
+        if not earlier:
+            return new
+        # A word that the earlier model hides takes its hidden name, so that the two line up.
+        stored, known = earlier["words"], Vocabulary(earlier["words"], ignores_accents=False).index
+        new["words"] = [stored[known[word]] if word in known else word for word in new["words"]]
+        return with_new_words(stored, earlier["vectors"], new)
 
     return workspace.stage(
         "word_vectors", compute, ("Word2Vec", *inputs, *(earlier or {}).values())

@@ -2,6 +2,9 @@ import dataclasses
 import json
 import re
 import shlex
+import subprocess
+import sys
+import venv
 from pathlib import Path
 
 import numpy as np
@@ -129,3 +132,55 @@ def test_another_model_is_answered_with_a_command_that_works(
         0,
     )
     assert launch("export", f"--workdir={tmp_path}/small", f"--output={tmp_path}/out")[0] == 0
+
+
+def test_the_next_export_removes_what_a_killed_one_left_but_not_a_live_ones(
+    launch, trained, spawn, tmp_path
+):
+    code = f"""
+import time
+from pathlib import Path
+from shorttext_jax.serving.folders import replacing_folder
+folder = Path({str(tmp_path)!r})
+with replacing_folder(str(folder / "other"), folder, lambda _: set()) as scratch:
+    (scratch / "model.onnx").write_text("half")
+    print("begun", flush=True)
+    time.sleep(600)
+"""
+    process = spawn("-c", code)
+    assert process.stdout.readline() == "begun\n"
+    (tmp_path / ".partial-download").mkdir()
+    flags = f"--workdir={trained('student')}", f"--output={tmp_path}/out"
+    assert launch("export", *flags)[0] == 0
+    assert list(tmp_path.glob(".partial-*/model.onnx"))
+    process.kill()
+    process.wait()
+    (tmp_path / "out/.partial-0123abcd").mkdir()
+    assert launch("export", *flags)[0] == 0
+    assert list(tmp_path.rglob(".partial-*")) == [tmp_path / ".partial-download"]
+
+
+@pytest.mark.parametrize("version", ["tokenizers>=1", "tokenizers==0.23.*"])
+def test_the_manuals_python_runs_where_only_its_two_packages_are(
+    version, fit, rows, bert, tmp_path
+):
+    venv.create(tmp_path / "venv")
+    python = tmp_path / "venv" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    install = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-compile"]
+    subprocess.run([*install, "onnxruntime", version], check=True)
+    manual = (TESTS.parent / "docs/deploying.md").read_text()
+    code = re.search(r"```python\n(import json.*?)```", manual, re.S)[1]
+    texts = [*TEXTS, "ＳＯＵＰ！ 𝐠𝐨\u00ad𝐚𝐥 ▁ $5 pate thè ǰ 😀"]
+    code = re.sub(r"(?<=encode_batch\().*(?=\))", lambda _: ascii(texts), code)
+    home = tmp_path / "home"
+    home.mkdir()
+    for settings in ({}, {"encoder": bert}):
+        model = fit("student", rows.assign(text=rows.text + " pâté"), settings=settings)
+        model.save(tmp_path / "student")
+        shorttext_jax.export(tmp_path / "student", tmp_path / "exported")
+        output = subprocess.check_output(
+            [python, "-I", "-c", code], cwd=tmp_path, env={"HOME": str(home)}, text=True
+        )
+        found = [float(line.split()[1]) for line in output.splitlines()]
+        np.testing.assert_allclose(found, model.predict_proba(texts).max(axis=1), atol=1e-5)
+    assert not list(home.iterdir()), "ONNX Runtime's telemetry wrote files"

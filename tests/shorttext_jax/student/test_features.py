@@ -10,9 +10,16 @@ from shorttext_jax.student.features import Features, PieceTokenizer
 from shorttext_jax.student.pieces import fit_pieces, spelling
 
 TEXTS = ["red rocket", "Red rocket!", "rocky pocket", "tv 足球比赛", "café ǰ 4x6 = $5"]
-PIECES = fit_pieces(TEXTS, None)
-TOKENIZER = PieceTokenizer(PIECES)
-PARTS = [*" ".join(TEXTS).split(), *" \n\0_-’…¶▁=<J", "\u030c", "\u0338", "\ud83d", "x " * 140]
+PIECES, ORIGINALS = fit_pieces(TEXTS, 3 * TEXTS, None)
+TOKENIZER = PieceTokenizer(Features.of(PIECES, ORIGINALS))
+PARTS = [
+    *" ".join(TEXTS).split(),
+    *" \n\0_-’…¶▁=<J\u00adèＡ",
+    "\u030c",
+    "\u0338",
+    "\ud83d",
+    "x " * 140,
+]
 
 
 def cut(text):
