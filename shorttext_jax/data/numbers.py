@@ -79,25 +79,10 @@ class ColumnReading:
         return f"numbers ({shown(cell)} is {value:.12g})"
 
 
-def read_number(cell: str, decimal_mark: str) -> float:
-    """Returns the cell's number, or NaN if it holds none.
-
-    `decimal_mark` decides only a cell that could be read either way, such as `1,299`.
-    """
-    number = _parse(cell)
-    return _value(number, decimal_mark) if number else math.nan
-
-
 def decimal_mark(cells: Iterable[str]) -> str:
     """Returns the decimal mark that most of a column's cells show, or else the point."""
     marks = [_shown_mark(number.digits) for number in map(_parse, cells) if number]
     return "," if marks.count(",") > marks.count(".") else "."
-
-
-def unit(cell: str) -> str:
-    """Returns the letters around a number, such as `kg`. `CR` and `DR` are signs, not units."""
-    number = _parse(cell)
-    return number.unit if number else ""
 
 
 def _sample(cells: Sequence[str]) -> list[str]:

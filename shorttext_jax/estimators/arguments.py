@@ -8,7 +8,7 @@ import numpy as np
 
 from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import Cells, LinkTables, Query
-from shorttext_jax.data.formats import feature_columns
+from shorttext_jax.data.formats import feature_columns, wanted_columns
 from shorttext_jax.data.labels import label_key
 from shorttext_jax.data.memory import as_texts
 from shorttext_jax.data.options import DataOptions
@@ -41,10 +41,14 @@ def class_weights(by_class: Mapping[Any, Any], labels: list[list[str] | None]) -
 def as_query(
     X: Any, options: DataOptions, ids: Any = None, links: LinkTables | None = None
 ) -> Query:
-    """`X` is texts, or a table with `text`, any `feature_columns` and perhaps `id`."""
+    """`X` is texts, or a table with `text` or `text_columns`, any features and perhaps `id`."""
     names = list(getattr(X, "column_names", getattr(X, "columns", ())))
     columns = _cells(X, options, names)
-    if names:
+    if names and options.text_columns:
+        ids = X["id"] if ids is None and "id" in names else ids
+        wanted = wanted_columns(options, ("text",))
+        X = read_table(X, wanted, options, "X").strings("text")
+    elif names:
         if "text" not in names and len(names) > 1:
             raise InputError(f"X is a table without a column 'text'. It has {names}.")
         ids = X["id"] if ids is None and "id" in names and len(names) > 1 else ids

@@ -43,6 +43,7 @@ Folder = str | os.PathLike[str]
 
 _LINK_COLUMNS = "edge_columns", "interaction_columns"
 _AS_BOOL = {"1": "True", "1.0": "True", "0": "False", "0.0": "False"}
+_COLUMN_LISTS = "feature_columns", "text_columns"
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
@@ -52,10 +53,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
     _model: Classifier
     verbose: bool
     # How the data is read. A subclass has those in `_reading` for arguments.
-    _reading: ClassVar[tuple[str, ...]] = ("multi_label", "exact_labels", "feature_columns")
+    _reading: ClassVar[tuple[str, ...]] = ("multi_label", "exact_labels", *_COLUMN_LISTS)
     multi_label = exact_labels = False
     edge_columns = interaction_columns = ""
     feature_columns: str | Sequence[str] = ""
+    text_columns: str | Sequence[str] = ""
 
     def __init_subclass__(cls, config: type[ModelConfig] | None = None, **more: Any) -> None:
         if config is not None:
@@ -145,8 +147,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
         folder = None if workdir is None else Path(workdir)
         origin = origin if init_from is None else Origin.open(Path(init_from), folder)
         given = {name: getattr(self, name) for name in self._reading}
-        if not isinstance(self.feature_columns, str):
-            given["feature_columns"] = ",".join(self.feature_columns or ())
+        for name in _COLUMN_LISTS:
+            if not isinstance(given[name], str):
+                given[name] = ",".join(given[name] or ())
         options = DataOptions(**given)
         options = origin.reading(options) if origin else options
         known = origin.model.classes if origin else ()

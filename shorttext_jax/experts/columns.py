@@ -12,7 +12,7 @@ from sklearn.feature_extraction import FeatureHasher
 
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.data.links import renumbered
-from shorttext_jax.data.numbers import decimal_mark, read_number, unit
+from shorttext_jax.data.numbers import ColumnReading
 from shorttext_jax.data.tree import Level
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.expert import Evidence, Expert, Fold, Scores, class_paths
@@ -21,7 +21,6 @@ from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.util.characters import normalize
 from shorttext_jax.util.storage import Parts, fields_from_parts, from_parts, ungroup
 
-_NUMERIC_SHARE = 0.8  # of a column's filled cells; the others, such as "n/a", are categories
 _QUANTILES, _BIN_WIDTHS = 64, (4, 16)  # in quantiles
 _LONGEST_CELL = 300  # characters
 _HASHES = 2**31 - 1
@@ -70,18 +69,22 @@ class Counts:
 class Reader:
     """Turns a column's cells into features."""
 
-    quantiles: Float[np.ndarray, " _quantiles"]  # none, unless the column holds numbers
+    quantiles: Float[np.ndarray, " _quantiles"]  # There are none unless the column holds numbers.
     decimal_comma: bool
+    negative_letters: list[str] | None = None  # Letters that stand for a minus, such as "cr".
 
     @classmethod
     def fit(cls, cells: list[str]) -> Self:
-        filled, mark = list(filter(None, cells)), decimal_mark(set(cells))
-        read = {cell: read_number(cell, mark) for cell in set(filled)}
-        numbers = np.array([read[cell] for cell in filled if read[cell] == read[cell]])
-        # With several units, as in "500 g" and "1 kg", the numbers do not compare.
-        numeric = len(numbers) > _NUMERIC_SHARE * len(filled) and len({*map(unit, read)} - {""}) < 2
+        reading = ColumnReading.of(cells)
+        numbers = np.array(list(map(functools.cache(reading.number), cells)))
         shares = np.arange(1, _QUANTILES) / _QUANTILES
-        return cls(np.quantile(numbers, shares) if numeric else np.zeros(0), mark == ",")
+        quantiles = np.nanquantile(numbers, shares) if reading.numeric else np.zeros(0)
+        return cls(quantiles, reading.decimal_mark == ",", [reading.negative_letters])
+
+    @functools.cached_property
+    def _reading(self) -> ColumnReading:
+        letters = "".join(self.negative_letters or ())
+        return ColumnReading(bool(len(self.quantiles)), ".,"[self.decimal_comma], letters)
 
     def features(self, cells: list[str]) -> dict[str, list[list[str]]]:
         """Each cell's `value`, and its `parts`: a text's words, or a number's ranges."""
@@ -89,7 +92,7 @@ class Reader:
         return {"value": [own[:1] for own in read], "parts": [own[1:] for own in read]}
 
     def _read(self, cell: str) -> list[str]:
-        number = read_number(cell, ".,"[self.decimal_comma]) if len(self.quantiles) else np.nan
+        number = self._reading.number(cell)
         if np.isnan(number):
             words = tokenize(cell[:_LONGEST_CELL])
             value = " ".join(normalize(cell).split())

@@ -106,7 +106,8 @@ def _relabelled(earlier: dict[str, Any], record: dict[str, Any]) -> bool:
     rest = [
         {k: v for k, v in own["data"].items() if k not in _BY_LABELS} for own in (earlier, record)
     ]
-    return earlier["settings"] == record["settings"] and rest[0] == rest[1]
+    settings = migration.upgraded_record(earlier, record)["settings"]
+    return settings == record["settings"] and rest[0] == rest[1]
 
 
 def _not_a_run(folder: Path, name: str) -> InputError:

@@ -49,6 +49,8 @@ class Predictor:
         self._kept = keep_columns.split(",") if isinstance(keep_columns, str) else keep_columns
         names = {"text_column": text_column, "id_column": id_column}
         self._reading: dict[str, Any] = {k: name for k, name in names.items() if name is not None}
+        if text_column is not None:
+            self._reading["text_columns"] = ""
 
     def __call__(self, rows: pa.Table | pa.RecordBatch | Iterable[pa.RecordBatch]) -> Any:
         if isinstance(rows, pa.Table):

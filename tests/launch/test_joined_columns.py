@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 
+from pacs_jax import PACSPlusClassifier
 from tests.catalogue import catalogue
 
 
@@ -68,3 +69,19 @@ def test_a_minus_after_an_amount_decides_the_label(run):
     run("train", "--data=rows.csv", "--feature_columns=amount")
     run("predict", "--data=new.csv", "--output=out.csv")
     assert pd.read_csv("out.csv").label.tolist() == ["in", "out", "out", "in", "out"]
+
+
+def test_a_credit_mark_tells_amounts_apart_where_none_has_a_minus():
+    rows = [(f"Card {n}", f"{n}9.50{mark}", mark or "-") for n in range(20) for mark in ("", " CR")]
+    table = pd.DataFrame(rows, columns=["text", "amount", "label"])
+    model = PACSPlusClassifier(encoder="none", embedding_size=12, feature_columns="amount")
+    new = pd.DataFrame({"text": "Card", "amount": ["77.00", "77.00 CR"]})
+    assert model.fit(table, table.label).predict(new).tolist() == ["-", "CR"]
+
+
+def test_an_estimator_joins_its_text_columns():
+    rows = catalogue(60)
+    parts = rows.text.str.split(n=1, expand=True).set_axis(["subject", "body"], axis=1)
+    model = PACSPlusClassifier(encoder="none", embedding_size=12, text_columns=["subject", "body"])
+    model.fit(parts, rows.label)
+    assert (model.predict_proba(parts) == model.predict_proba(rows.text.tolist())).all()

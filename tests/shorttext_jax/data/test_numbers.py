@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shorttext_jax.data.numbers import ColumnReading, decimal_mark, read_number
+from shorttext_jax.data.numbers import ColumnReading, decimal_mark
 
 
 @pytest.mark.parametrize("mark", ".,")
@@ -51,14 +51,14 @@ from shorttext_jax.data.numbers import ColumnReading, decimal_mark, read_number
     }.items(),
 )
 def test_a_number_is_read_as_people_write_it(cell, number, mark):
-    assert read_number(cell, mark) == number
+    assert ColumnReading(True, mark).number(cell) == number
 
 
 @pytest.mark.parametrize(
     "cell", ["", "n/a", "nan", "inf", "1e999", "31.12.2024", "3-4", "1,2,3", "18+", "<5"]
 )
 def test_other_cells_are_no_number(cell):
-    assert math.isnan(read_number(cell, "."))
+    assert math.isnan(ColumnReading(True).number(cell))
 
 
 @pytest.mark.parametrize(
@@ -95,4 +95,4 @@ def test_the_column_decides_what_a_cell_leaves_open(cents, signs):
     cells = [
         f"{own:,.2f}".removesuffix(".00").translate(str.maketrans(",.", signs)) for own in numbers
     ]
-    assert [read_number(cell, decimal_mark(cells)) for cell in cells] == numbers
+    assert [ColumnReading(True, decimal_mark(cells)).number(cell) for cell in cells] == numbers
