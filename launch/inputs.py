@@ -59,12 +59,13 @@ OPTIONS = flags_of(dataclasses.fields(DataOptions))
 
 
 def options_as_trained(*names: str) -> list[Flag]:
-    """Those reading flags, for a launcher whose defaults are the run's own."""
+    """Returns these reading flags without defaults, for a command that takes them from the run."""
     fields = [field for field in dataclasses.fields(DataOptions) if field.name in names]
     return [Flag(field.name, type(field.default), field.metadata["help"]) for field in fields]
 
 
 def data_options(given: Given, base: DataOptions) -> DataOptions:
+    """Returns `base` with the reading flags that the user gave."""
     chosen = {flag.name: given[flag.name] for flag in OPTIONS if flag.name in given}
     replaced: Given = {"learn_from_test": False} if "test_share" in chosen else {}
     # A flag that names the text or the labels sets aside the other ways in which the run did.
@@ -75,7 +76,11 @@ def data_options(given: Given, base: DataOptions) -> DataOptions:
 
 
 def options_for(given: Given, model: "Classifier", data: str) -> DataOptions:
-    """For a new file. It is cut as the training file was only if it has the same layout."""
+    """Returns how to read a new file: as the model's training file was, but for the given flags.
+
+    The training file's `--columns` and `--separator` apply only if the new file has the same
+    layout.
+    """
     options = data_options(given, model.options)
     if not (options.columns or options.separator) or given.keys() & {"columns", "separator"}:
         return options
@@ -97,7 +102,7 @@ def check_output(given: Given, output: str) -> None:
 
 
 def labeller(given: Given, choice: "Choice") -> "Labeller":
-    """The saved model, with what `THRESHOLDS` ask of a label or a node."""
+    """Loads the saved model, with the threshold and back-off that `choice` asks for."""
     from shorttext_jax.inference.labeller import Labeller
     from shorttext_jax.runs.model_folder import load_model
 
@@ -110,11 +115,13 @@ def labeller(given: Given, choice: "Choice") -> "Labeller":
 
 
 def require_extra(extra: str, use: str, *modules: str) -> None:
+    """Refuses to go on unless the `modules` of an optional extra are installed."""
     if not all(map(importlib.util.find_spec, modules)):
         raise InputError(f'{use} needs more packages. In the checkout: pip install ".[{extra}]"')
 
 
 def graph_sources(given: Given, config: ModelConfig) -> dict[str, str]:
+    """Returns `--edges` and `--interactions` where given, and refuses them for a text model."""
     sources = {name: given[name] for name in ("edges", "interactions") if given.get(name)}
     if sources and "graph" not in config.uses:
         raise InputError(f"--{min(sources)} does not apply to {config.name}, which uses no graph.")

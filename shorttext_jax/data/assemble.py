@@ -1,4 +1,4 @@
-"""From a checked table to a `Dataset`: the one path for files and for columns in memory."""
+"""Building a `Dataset` from a checked table, whether that came from files or from memory."""
 
 import collections
 import dataclasses
@@ -13,7 +13,7 @@ from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Split
 from shorttext_jax.data.labels import line_paths
 from shorttext_jax.data.links import resolve_links
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.rows import Rows, merge_rows
+from shorttext_jax.data.rows import MergedRows, merge_rows
 from shorttext_jax.data.splits import UNSTATED, draw_split, split_groups, stated_split
 from shorttext_jax.data.summary import Summary, summarise
 from shorttext_jax.data.tables import Table
@@ -30,9 +30,10 @@ def assemble(
     known: Sequence[str] = (),
     listed: ClassList | None = None,
 ) -> tuple[Dataset, Summary]:
-    """`known` are an earlier model's classes, whose spellings are kept.
+    """Returns the table's rows with their labels, split and links, and a summary of them.
 
-    With `listed` classes, no row needs a label.
+    `known` are an earlier model's classes, whose spellings are kept. With `listed` classes, no row
+    needs a label.
     """
     warnings: list[str] = []
     left_out = list(table.left_out)
@@ -103,9 +104,13 @@ def require_ids(ids: list[str] | None, origin: str) -> list[str]:
 
 
 def _without_inner_nodes(
-    rows: Rows, stated: np.ndarray, settled: list[str], left_out: list[str]
-) -> tuple[Rows, list[Path] | None]:
-    """`A > B` beside `A > B > C` is a partial label, unless it is `settled` as a class."""
+    rows: MergedRows, stated: np.ndarray, settled: list[str], left_out: list[str]
+) -> tuple[MergedRows, list[Path] | None]:
+    """Takes out labels that lie above other labels, as `A > B` does above `A > B > C`.
+
+    Returns the rows without them, and each training row's partial label. A name that is `settled`
+    as a class stays one.
+    """
     used = np.unique(rows.labels[stated <= Split.VALIDATION].indices)
     candidates = sorted(set(rows.names) - set(settled))
     if not (inner := inner_nodes(candidates, [*(rows.names[n] for n in used), *settled])):
@@ -121,7 +126,9 @@ def _without_inner_nodes(
     return dataclasses.replace(rows, labels=leaves), partial if any(partial) else None
 
 
-def _require_labels(rows: Rows, labelled: np.ndarray, stated: np.ndarray, origin: str) -> None:
+def _require_labels(
+    rows: MergedRows, labelled: np.ndarray, stated: np.ndarray, origin: str
+) -> None:
     if not rows.labels[labelled].nnz:
         raise InputError(
             f"{origin} has no labelled rows. Fill in labels, check --label_column, or list the"
@@ -135,13 +142,14 @@ def _require_labels(rows: Rows, labelled: np.ndarray, stated: np.ndarray, origin
 
 
 def _split(
-    rows: Rows,
+    rows: MergedRows,
     labelled: np.ndarray,
     stated: np.ndarray,
     options: DataOptions,
     origin: str,
     warnings: list[str],
 ) -> np.ndarray:
+    """Returns each row's split. Any held-out rows that the data does not name are drawn."""
     obeyed = np.isin(stated, (Split.TRAIN, Split.VALIDATION, Split.TEST)).any()
     if obeyed and (unstated := int((labelled & (stated == UNSTATED)).sum())):
         warnings.append(f"{origin}: took {counted(unstated, 'row')} with no split for training.")
@@ -170,9 +178,9 @@ def _check_classes(classes: list[str], origin: str) -> None:
 
 
 def _contexts(
-    rows: Rows, stated: np.ndarray, split: np.ndarray, left_out: list[str]
+    rows: MergedRows, stated: np.ndarray, split: np.ndarray, left_out: list[str]
 ) -> list[str] | None:
-    """None unless training can see some context."""
+    """Returns each row's context, or None if no row that training may see has one."""
     if rows.contexts is None:
         return None
     # A held-out row without a label is unlabelled, but its context must still stay out of training.
@@ -187,9 +195,9 @@ def _contexts(
 
 
 def _class_paths(
-    table: Table, rows: Rows, split: np.ndarray, known: np.ndarray
+    table: Table, rows: MergedRows, split: np.ndarray, known: np.ndarray
 ) -> list[tuple[str, ...]] | None:
-    """Each class's commonest path among its training lines; the first in order on a tie."""
+    """Returns each class's commonest path among its training lines. A tie goes by the alphabet."""
     if "path" not in table:
         return None
     paths, path_of_line = line_paths(table)
@@ -209,7 +217,9 @@ def _class_paths(
     return best if any(best) else None
 
 
-def _links(tables: LinkTables | None, rows: Rows, origin: str, warnings: list[str]) -> Links | None:
+def _links(
+    tables: LinkTables | None, rows: MergedRows, origin: str, warnings: list[str]
+) -> Links | None:
     if tables is None:
         return None
     links, link_warnings = resolve_links(tables, require_ids(rows.ids, origin))

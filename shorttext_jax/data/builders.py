@@ -12,13 +12,13 @@ from shorttext_jax.data.tfds import tfds, without_cloud
 
 
 class LayoutBuilder(tfds.core.GeneratorBasedBuilder):
-    """One example for each line of the files, in order, with the same features in every layout."""
+    """Builds an example for each line of the files, in order. All layouts share their features."""
 
     VERSION = tfds.core.Version("1.0.0")
     FORMAT: ClassVar[str]
 
     def __init__(self, *, source: str, encoding: str = "utf-8", data_dir: Any = None) -> None:
-        """`source` is a file or a glob."""
+        """Takes the examples from `source`, which is a file or a glob."""
         self._source, self._options = str(source), DataOptions(self.FORMAT, encoding)
         # TFDS would reuse stale data after the files change, so their content names the config.
         digest = hashlib.sha256(encoding.encode())

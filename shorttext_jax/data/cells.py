@@ -26,13 +26,15 @@ NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 class Form(enum.IntEnum):
+    """How a label cell gave its values."""
+
     SINGLE = 0
     LIST = 1
     MARKS = 2  # a yes or a no for every class
 
 
 class CellError(Exception):
-    """A bad cell, by its index in the column. The caller knows the file and the row."""
+    """A cell cannot be read. The caller turns its index into a file and a row."""
 
     def __init__(self, index: int, problem: str) -> None:
         super().__init__(problem)
@@ -44,11 +46,15 @@ class WrittenNumber(str):
 
 
 def as_mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Returns Arrow booleans as a NumPy array, in which null is False."""
     return pc.fill_null(flags, False).to_numpy(zero_copy_only=False)
 
 
 def texts(cells: Any, *, whole: bool = False) -> pa.Array:
-    """Strings without nulls, with `\\n` for every line break. If `whole`, 7.0 becomes "7"."""
+    """Returns the cells as strings, with "" for a missing one and `\\n` for every line break.
+
+    If `whole`, the number 7.0 becomes "7".
+    """
     strings = pc.fill_null(_strings(cells, whole), "")
     if (pc.max(pc.binary_length(strings)).as_py() or 0) > MAX_CELL_LENGTH:
         too_long = as_mask(pc.greater(pc.utf8_length(strings), MAX_CELL_LENGTH))
@@ -61,11 +67,12 @@ def texts(cells: Any, *, whole: bool = False) -> pa.Array:
 
 
 def ids(cells: Any) -> pa.Array:
+    """Returns the cells as strings without surrounding spaces. The number 7.0 becomes "7"."""
     return pc.utf8_trim_whitespace(texts(cells, whole=True))
 
 
 def anything(cells: Any) -> pa.Array:
-    """As `ids`, with a list or an object as its JSON."""
+    """Returns the cells as `ids` does, but writes a list or an object as JSON."""
     if isinstance(cells, pa.Array) and not pa.types.is_nested(cells.type):
         return ids(cells)
     return ids([*map(_as_json, cells.to_pylist() if isinstance(cells, pa.Array) else cells)])
@@ -78,7 +85,7 @@ def _as_json(cell: Any) -> Any:
 
 
 def lists(cells: Any) -> pa.StructArray:
-    """Each cell's `values`, and the `Form` in which it gave them."""
+    """Returns each cell as a list of `values`, with the `form` in which it gave them."""
     forms: Sequence[Form]
     if isinstance(cells, pa.Array) and not pa.types.is_nested(cells.type):
         flat, forms, lengths = cells, (Form.SINGLE,), np.ones(len(cells), int)
@@ -116,6 +123,7 @@ def _marked(marks: dict[Any, Any], index: int) -> list[str]:
 
 
 def _listed(cell: Any, index: int) -> tuple[Form, Any]:
+    """Returns one cell's form and its values."""
     if isinstance(cell, list | tuple | np.ndarray):
         return Form.LIST, cell
     if not isinstance(cell, dict):
@@ -128,7 +136,7 @@ def _listed(cell: Any, index: int) -> tuple[Form, Any]:
 
 
 def weights(cells: Any) -> pa.Array:
-    """Numbers that are not negative, as float32. A missing one is null."""
+    """Returns the cells as float32, with null for a missing one. A negative one is an error."""
     numeric = isinstance(cells, pa.Array) and (
         pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
     )
@@ -150,6 +158,7 @@ def weights(cells: Any) -> pa.Array:
 
 
 def _strings(cells: Any, whole: bool) -> pa.Array:
+    """Returns a column of any type as Arrow strings, which may be null."""
     if isinstance(cells, pa.Array):
         if pa.types.is_dictionary(cells.type):
             return _strings(_strings(cells.dictionary, whole).take(cells.indices), whole)
@@ -176,6 +185,7 @@ def _strings(cells: Any, whole: bool) -> pa.Array:
 
 
 def _text(cell: Any, index: int, whole: bool) -> str:
+    """Returns one Python value as the text that a file would hold."""
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return ""
     if isinstance(cell, WrittenNumber):
@@ -191,7 +201,7 @@ def _text(cell: Any, index: int, whole: bool) -> str:
             return cell.decode()
         except UnicodeDecodeError:
             raise CellError(index, "holds bytes that are not UTF-8. Store it as text") from None
-    if isinstance(cell, decimal.Decimal):  # its trailing zeros are its column's, not its own
+    if isinstance(cell, decimal.Decimal):  # a column's scale pads it with zeros, which are dropped
         return "" if cell.is_nan() else re.sub(r"\.0*$|(\.\d*?)0+$", r"\1", f"{cell:f}")
     times = datetime.date | datetime.time | datetime.timedelta | np.datetime64
     if isinstance(cell, str | int | np.integer | uuid.UUID | times):

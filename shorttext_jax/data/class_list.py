@@ -6,12 +6,10 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import pyarrow.compute as pc
-
 from shorttext_jax.data.carry_over import with_classes
 from shorttext_jax.data.columns import Batch, Column, Kind, shown
 from shorttext_jax.data.dataset import Dataset
-from shorttext_jax.data.labels import label_key
+from shorttext_jax.data.labels import label_key, line_paths
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.readers.frames import column_cells
 from shorttext_jax.data.tables import Table, gather, read_table
@@ -26,46 +24,48 @@ class ClassList:
     paths: dict[str, tuple[str, ...]]
 
     def added_to(self, data: Dataset) -> Dataset:
-        """A listed path prevails over the one that a class's rows give."""
+        """Returns the data with these classes too. A listed path replaces that of the rows."""
         data = with_classes(data, list(self.descriptions))
-        own = data.paths or [()] * len(data.classes)
-        paths = [self.paths.get(name, path) for name, path in zip(data.classes, own, strict=True)]
+        of_rows = data.paths or [()] * len(data.classes)
+        paths = [
+            self.paths.get(name, path) for name, path in zip(data.classes, of_rows, strict=True)
+        ]
         return dataclasses.replace(
             data, paths=paths if any(paths) else None, descriptions=self.descriptions
         )
 
 
 def read_classes(source: Any, options: DataOptions, known: Iterable[str] = ()) -> ClassList:
-    """From a file, a table, a list of names, or a dict of descriptions by name.
+    """Reads the classes from a file, a table, a list of names, or a dict of descriptions by name.
 
-    A class that is listed twice has both descriptions. One of the `known` takes that spelling.
+    A class that is listed twice has both descriptions. One that matches a `known` class takes its
+    spelling.
     """
     table = _table(source, options)
     key = str if options.exact_labels else label_key
     spellings = {key(name): name for name in known}
-    nothing = [""] * len(table)
-    written = nothing
-    if "path" in table:
-        written = pc.binary_join(pc.struct_field(table.columns["path"], "values"), ">").to_pylist()
+    distinct_paths, path_of_line = (
+        line_paths(table) if "path" in table else ([()], [0] * len(table))
+    )
     descriptions: dict[str, dict[str, None]] = {}
     paths: dict[str, tuple[str, ...]] = {}
-    lines = table.strings("text") or [], table.strings("description") or nothing, written
-    for line, (name, description, path) in enumerate(zip(*lines, strict=True)):
+    lines = table.strings("text") or [], table.strings("description") or [""] * len(table)
+    for line, (name, description) in enumerate(zip(*lines, strict=True)):
+        path = distinct_paths[path_of_line[line]]
         if not (name := unicodedata.normalize("NFC", name).strip()):
-            if description.strip() or path.strip():
+            if description.strip() or path:
                 raise InputError(f"{table.where(line)}: the class has no name. Fill in its label.")
             continue
         name = spellings.setdefault(key(name), name)
         descriptions.setdefault(name, {})[" ".join(description.split())] = None
-        own = tuple(filter(None, map(str.strip, path.split(">"))))
-        if own and paths.setdefault(name, own) != own:
+        if path and paths.setdefault(name, path) != path:
             raise InputError(
                 f"{table.where(line)}: {shown(name)} has another path above. Give each class one"
                 " path, and two classes different labels."
             )
     if not descriptions:
         raise InputError(f"{table.origin} lists no class. Name at least two.")
-    return ClassList({name: " ".join(own).strip() for name, own in descriptions.items()}, paths)
+    return ClassList({name: " ".join(parts).strip() for name, parts in descriptions.items()}, paths)
 
 
 def _table(source: Any, options: DataOptions) -> Table:

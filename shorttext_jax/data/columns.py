@@ -14,16 +14,20 @@ FEATURE = "feature:"  # what the roles of --feature_columns begin with
 
 
 class Kind(enum.Enum):
+    """What a column's cells hold, which decides how they are read."""
+
     TEXT = enum.auto()
     ID = enum.auto()  # stripped, and the number 7.0 is "7"
     LIST = enum.auto()  # one text or a list of texts
-    CELL = enum.auto()  # as an id, and a list or an object is its JSON
+    CELL = enum.auto()  # like ID, but a list or an object becomes JSON
     WEIGHT = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
 class Column:
-    role: str  # its name once read
+    """A column that is wanted from a file."""
+
+    role: str  # what the code calls it, such as "text" or "label"
     name: str  # its name in the file
     kind: Kind = Kind.TEXT
     required: bool = False
@@ -52,7 +56,7 @@ class Column:
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """Some rows as a reader found them."""
+    """Some rows as a reader found them, before their cells are checked."""
 
     cells: dict[str, Any]  # by role: an Arrow array, or a list of Python values
     numbers: Sequence[int]  # where each row is, for messages
@@ -61,28 +65,36 @@ class Batch:
 
 
 def shown(value: str) -> str:
-    """A long one loses its middle, since a path differs at its end."""
+    """Returns a value in quotes, for a message.
+
+    A long value loses its middle and not its end, since paths differ at their ends.
+    """
     return repr(value if len(value) <= 60 else f"{value[:24]}...{value[-33:]}")
 
 
 def listing(values: Iterable[str], most: int = 5) -> str:
+    """Returns the first few values for a message, and how many more there are."""
     values = list(values)
     rest = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(shown, values[:most])) + rest
 
 
 def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun, such as "1 row" or "2 classes"."""
     ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{ending}"
 
 
 def folded(name: str) -> str:
-    """A column's name without the case and spacing that people vary."""
+    """Returns a column's name without the case and spacing that people vary."""
     return re.sub(r"[\s_\-\ufeff\u200b]+", " ", name).strip().casefold()
 
 
 def positions(header: Sequence[str], columns: Sequence[Column], origin: str) -> dict[str, int]:
-    """The place of each column that the header has, by role. An exact spelling comes first."""
+    """Returns the index in `header` of each column that it has, by role.
+
+    An exact spelling is preferred. Columns that are to be joined are found under their `part_role`.
+    """
     keys = [folded(name) for name in header]
 
     def places(name: str, may_repeat: bool = False) -> list[int]:
@@ -112,9 +124,9 @@ def positions(header: Sequence[str], columns: Sequence[Column], origin: str) -> 
 def require(
     header: Sequence[str], columns: Sequence[Column], origin: str, advice: str = ""
 ) -> dict[str, int]:
-    """As `positions`, but a missing required column is an error that suggests the nearest names.
+    """Returns `positions`, or raises an error that names a missing column and the nearest names.
 
-    `advice` is added where none of the required columns is there.
+    `advice` is added to the error if none of the required columns is there.
     """
     found = positions(header, columns, origin)
     required = [column for column in columns if column.required]
@@ -140,7 +152,10 @@ def require(
 
 
 def find_header(rows: Sequence[Sequence[str]], columns: Sequence[Column]) -> tuple[int, int] | None:
-    """How many wanted columns the best header among `rows` has, and its index, if any fits."""
+    """Finds the row that has all the required columns and the most wanted ones.
+
+    Returns the number of wanted columns in that row and the row's index, or None if no row fits.
+    """
     best = None
     widths_above: list[int] = []
     for index, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
@@ -175,5 +190,5 @@ def further_header_rows(header: Sequence[str], rows: Sequence[Sequence[str]]) ->
 
 
 def likeliest_header(rows: Iterable[Sequence[str]]) -> Sequence[str]:
-    """The first row that is more than a title, to name the columns where a wanted one lacks."""
+    """Returns the first row that is more than a title, so that an error can list its columns."""
     return max(rows, key=lambda row: min(sum(bool(cell.strip()) for cell in row), 2), default=[])

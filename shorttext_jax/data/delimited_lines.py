@@ -1,4 +1,4 @@
-"""CSV and TSV lines, made a column at a time. PyArrow's own writer would quote every text."""
+"""Writing CSV and TSV lines a column at a time. PyArrow's writer would quote every text."""
 
 import json
 import re
@@ -12,6 +12,7 @@ _FORMULA = re.compile(r"'*(?![+-][\d.]*\Z)(\s*[=+\-@]|[\t\r])")
 
 
 def delimited_lines(columns: list[pa.Array], delimiter: str) -> bytes:
+    """Returns the columns as UTF-8 lines, in which no cell can run as a spreadsheet's formula."""
     cells = [_cells(column, delimiter) for column in columns]
     lines = pc.binary_join_element_wise(*cells, delimiter)
     lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # readers skip an empty line
@@ -19,13 +20,13 @@ def delimited_lines(columns: list[pa.Array], delimiter: str) -> bytes:
 
 
 def joined(values: list[str]) -> str:
-    """A list as one cell. It is JSON if a value holds the sign that would part them."""
+    """Returns a list as one cell: its values joined by bars, or JSON if one of them has a bar."""
     ambiguous = any("|" in value for value in values)
     return json.dumps(values, ensure_ascii=False) if ambiguous else "|".join(values)
 
 
 def unescaped(cells: pa.Array) -> pa.Array:
-    """Without the apostrophe that keeps a spreadsheet from running a cell."""
+    """Returns the cells without the apostrophe that stops a spreadsheet from running them."""
     marked = pc.starts_with(cells, "'")
     if not pc.any(marked).as_py():
         return cells

@@ -49,7 +49,7 @@ def _primary_category(tags: Any) -> str:
 
 
 def _category_path(categories: Any) -> list[str]:
-    """2014's files list several paths, and 2018's one."""
+    """Returns a product's category path. The files of 2014 list several, and the first counts."""
     if not isinstance(categories, list):
         raise TypeError
     steps = categories[0] if categories and isinstance(categories[0], list) else categories
@@ -65,7 +65,10 @@ def _also_viewed(related: Any) -> list[str]:
 
 
 def _chosen(annotations: list[dict[str, Any]]) -> list[str] | None:
-    """The choices of Label Studio's ground truth, or else the commonest, the latest on a tie."""
+    """Returns the choices of a Label Studio task's ground truth, or else its commonest choices.
+
+    A tie goes to the latest annotation.
+    """
     finished = [one for one in annotations if not one.get("was_cancelled")]
     answers = []
     for annotation in [one for one in finished if one.get("ground_truth")] or finished:
@@ -118,7 +121,11 @@ _LAYOUTS = {
 def wanted_columns(
     options: DataOptions, roles: Sequence[str], *, needs_labels: bool = True
 ) -> list[Column]:
-    """A column flag that is set overrides the layout. Outside training, ids may be absent."""
+    """Returns the columns to read for these `roles`.
+
+    A column flag that is set overrides `--format`. Outside training, a file may lack the ids and
+    the paths even if their columns were renamed.
+    """
     names_labels = options.label_column or options.label_columns or options.path_columns
     if "label" in roles and needs_labels and not names_labels:
         raise InputError("--label_column is empty. Name the column of labels.")
@@ -164,6 +171,7 @@ def _joined_column(options: DataOptions, role: str, *, required: bool, training:
 
 
 def feature_columns(options: DataOptions) -> list[Column]:
+    """Returns the columns that `--feature_columns` names."""
     advice = "The model reads the columns of --feature_columns; their cells may be empty."
     names = options.listed("feature_columns")
     return [Column(FEATURE + name, name, Kind.CELL, True, advice) for name in names]

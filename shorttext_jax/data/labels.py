@@ -1,4 +1,4 @@
-"""From label cells, as people and their tools write them, to classes."""
+"""Turning label cells, as people and their tools write them, into classes."""
 
 import ast
 import collections
@@ -34,6 +34,8 @@ _ERROR_VALUE = re.compile(r"#(N/A|NAME\?|(NULL|DIV/0|VALUE|REF|NUM|SPILL|CALC)!)
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
+    """The labels of a table's lines."""
+
     names: list[str]  # sorted
     matrix: sparse.csr_array  # lines × names
     form: np.ndarray  # of each line's cell
@@ -41,12 +43,15 @@ class Labels:
 
 
 def label_key(label: str) -> str:
-    """The same for all spellings of one class. 1.0 is 1, but 1.10 is not 1.1, nor 007 7."""
+    """Returns a key that is the same for every spelling of one class.
+
+    Case and spacing are ignored, and 1.0 is 1. But 1.10 is not 1.1, and 007 is not 7.
+    """
     return re.sub(cells.WHOLE, r"\1", tree.written(tree.path_key(tree.own_path(label))))
 
 
 def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) -> Labels:
-    """A label of one of the `known` classes takes that class's spelling."""
+    """Returns each line's labels. One that matches a `known` class takes that class's spelling."""
     column, notes = table.columns["label"].combine_chunks(), list[str]()
     if not options.exact_labels:
         try:
@@ -90,12 +95,13 @@ def line_paths(table: Table) -> tuple[list[tree.Path], np.ndarray]:
 
 
 def indicator(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Returns a boolean matrix that is true at these rows and columns."""
     places = (rows.astype(np.int32), columns.astype(np.int32))
     return sparse.csr_array((np.ones(len(rows), bool), places), shape)
 
 
 def _with_parsed_lists(column: pa.StructArray, known: Sequence[str]) -> pa.StructArray:
-    """A list that was saved as text, such as `['a', 'b']`, is that list again."""
+    """Turns each list that was saved as text, such as `['a', 'b']`, back into a list."""
     written = pc.utf8_trim_whitespace(pc.unique(pc.list_flatten(column.field("values"))))
     bracketed = written.filter(pc.match_substring_regex(written, r"^[\[({]")).to_pylist()
     parsed = {text: _parsed(text) for text in bracketed if text not in known}
@@ -118,7 +124,7 @@ def _with_parsed_lists(column: pa.StructArray, known: Sequence[str]) -> pa.Struc
 
 
 def _parsed(text: str) -> Any:
-    """A list or a dict, as JSON, Python or NumPy prints it; else None."""
+    """Returns the list or dict that JSON, Python or NumPy printed as `text`, or else None."""
     if len(text) > _LONGEST_LIST:
         return None
     try:
@@ -141,7 +147,7 @@ def _literal(text: str) -> Any:
 
 
 def _from_indicators(column: pa.StructArray) -> pa.StructArray:
-    """Lists of 1 and 0, all of one length, mark the classes 0, 1, 2 and so on."""
+    """Reads lists of 1 and 0, if all have one length, as marks for classes 0, 1, 2 and so on."""
     values = column.field("values")
     listed = column.field("form").to_numpy() == Form.LIST
     lengths = pc.list_value_length(values).to_numpy()
@@ -161,7 +167,7 @@ def _from_indicators(column: pa.StructArray) -> pa.StructArray:
 
 
 def _classes(counts: Mapping[str, int], known: Sequence[str], notes: list[str]) -> dict[str, str]:
-    """Each spelling's class. One that stands for a missing value has none."""
+    """Returns the class of each spelling, leaving out those that mean "no label", such as #N/A."""
     missing = {spelling for spelling in counts if _ERROR_VALUE.fullmatch(spelling)}
     not_numbers = {spelling for spelling in counts if spelling.lower() in ("nan", "<na>")}
     rest = {*counts, *known} - missing - not_numbers
@@ -193,7 +199,11 @@ def _parted_by_path(
     known: Sequence[str],
     notes: list[str],
 ) -> tuple[list[str], np.ndarray]:
-    """Returns `names` and the `labels` that index them, with a class for each parent of a name."""
+    """Makes a name that stands under several parents into a class for each parent.
+
+    `labels` holds indices into `names`, and `lines` the line of each. Returns the new names and
+    indices.
+    """
     paths, path_of_line = line_paths(table)
     alone = np.bincount(lines)[lines] == 1
     codes, pair_of_label, sizes = np.unique(

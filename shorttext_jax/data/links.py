@@ -19,7 +19,10 @@ _ORIGIN, _INCIDENTAL = b"origin", b"incidental"
 
 
 def read_links(edges: Any, interactions: Any, options: DataOptions) -> LinkTables | None:
-    """Each is a path, a glob, a table in memory, or absent. A missing weight stays null."""
+    """Reads the edges and the interactions, or returns None if neither is given.
+
+    Each may be a path, a glob or a table in memory. A missing weight stays null.
+    """
     tables = LinkTables(
         _read(edges, "edges", ("source", "target", "weight"), "edge_columns", options),
         _read(
@@ -30,7 +33,7 @@ def read_links(edges: Any, interactions: Any, options: DataOptions) -> LinkTable
 
 
 def listed_edges(ids: pa.ChunkedArray, neighbours: pa.ChunkedArray, origin: str) -> pa.Table:
-    """The edges of rows that list their neighbours. It is no error if none of those is known."""
+    """Returns the edges of rows that list their neighbours. Those need not be in the data."""
     edges = {"source": ids.take(pc.list_parent_indices(neighbours))}
     edges["target"] = pc.utf8_trim_whitespace(pc.list_flatten(neighbours))
     edges["weight"] = np.ones(len(edges["source"]), np.float32)
@@ -38,7 +41,7 @@ def listed_edges(ids: pa.ChunkedArray, neighbours: pa.ChunkedArray, origin: str)
 
 
 def as_incidental(tables: LinkTables) -> LinkTables:
-    """The same links, of which it is no error if none joins known ids."""
+    """Returns the same links, marked so that it is no error if none joins known ids."""
 
     def marked(table: pa.Table | None) -> pa.Table | None:
         if table is None:
@@ -49,7 +52,7 @@ def as_incidental(tables: LinkTables) -> LinkTables:
 
 
 def links_beyond(tables: LinkTables, ids: list[str]) -> LinkTables | None:
-    """The links that name an id outside `ids`."""
+    """Returns the links that name an id outside `ids`, or None if there are none."""
 
     def beyond(table: pa.Table | None, *ends: str) -> pa.Table | None:
         if table is None:
@@ -64,7 +67,7 @@ def links_beyond(tables: LinkTables, ids: list[str]) -> LinkTables | None:
 
 
 def resolve_links(tables: LinkTables, ids: list[str]) -> tuple[Links, list[str]]:
-    """The graph over the rows of `ids`, and a counted warning for whatever was left out."""
+    """Returns the graph over the rows of `ids`, and warnings that count what was left out."""
     known = pa.array(ids, pa.string())
     known = pc.if_else(pc.equal(known, ""), None, known)
     warnings: list[str] = []
@@ -81,6 +84,7 @@ def resolve_links(tables: LinkTables, ids: list[str]) -> tuple[Links, list[str]]
 def renumbered(
     matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
 ) -> sparse.csr_array:
+    """Returns the matrix with row i moved to `rows[i]`, and column j to `columns[j]`."""
     entries = matrix.tocoo()
     return sparse.csr_array((entries.data, (rows[entries.row], columns[entries.col])), shape)
 
@@ -104,16 +108,21 @@ def _read(
 
 
 def _rows_of(names: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
-    """Each name's row as int32, or -1."""
+    """Returns each name's index in `known` as int32, or -1 if it is not there."""
     return pc.fill_null(pc.index_in(names, known, skip_nulls=True), -1).to_numpy()
 
 
 def _rows_of_ids(ids: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
-    """Where nothing else matches, 7.0 is 7: pandas writes a column with gaps as fractions."""
+    """Returns each id's index in `known`, or -1.
+
+    An id such as 7.0 that matches nothing is tried as 7, since pandas writes a column of integers
+    with gaps in that way.
+    """
     rows = _rows_of(ids, known).copy()
     if (missing := rows < 0).any():
         whole = [
-            pc.replace_substring_regex(own, WHOLE, r"\1") for own in (ids.filter(missing), known)
+            pc.replace_substring_regex(names, WHOLE, r"\1")
+            for names in (ids.filter(missing), known)
         ]
         rows[missing] = _rows_of(*whole)
     return rows
@@ -126,7 +135,7 @@ def _usable(
     faults: dict[str, np.ndarray],
     warnings: list[str],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows to keep, and the weights of those. Each row left out is counted once."""
+    """Returns which links to keep, and their weights. The warnings count each other link once."""
     metadata = table.schema.metadata or {}
     origin = metadata.get(_ORIGIN, f"{noun}s".encode()).decode()
     keep = np.logical_and.reduce([rows >= 0 for rows in ends.values()])
@@ -158,6 +167,7 @@ def _usable(
 
 
 def _edge_matrix(table: pa.Table, known: pa.Array, warnings: list[str]) -> sparse.csr_array:
+    """Returns the symmetric matrix of the edges. A repeated edge has its largest weight."""
     size = len(known)
     ends = {end: _rows_of_ids(table[end], known) for end in ("source", "target")}
     loops = {"from a row to itself (self-loops)": ends["source"] == ends["target"]}
@@ -182,6 +192,7 @@ def _edge_matrix(table: pa.Table, known: pa.Array, warnings: list[str]) -> spars
 def _interaction_matrix(
     table: pa.Table, known: pa.Array, warnings: list[str]
 ) -> tuple[sparse.csr_array, list[str]]:
+    """Returns the rows × items matrix of summed counts, and the items' names."""
     rows = _rows_of_ids(table["id"], known)
     empty = {"with no item": as_mask(pc.equal(table["item"], ""))}
     keep, counts = _usable(table, "interaction", {"id": rows}, empty, warnings)

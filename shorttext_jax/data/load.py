@@ -28,6 +28,7 @@ _FEWEST_SPACED_ROWS = 5
 def load_dataset(
     data: str, options: DataOptions, *, edges: str = "", interactions: str = ""
 ) -> tuple[Dataset, Summary]:
+    """Returns the rows of `data`, split for training, and a summary of them."""
     table, links = read_training_files(data, options, edges=edges, interactions=interactions)
     return assemble(table, options, links)
 
@@ -42,7 +43,10 @@ def read_training_files(
     test_data: str = "",
     needs_labels: bool = True,
 ) -> tuple[Table, LinkTables | None]:
-    """Without `needs_labels`, `data` may lack the default label column, or be "" for no rows."""
+    """Returns one table of the training and held-out files, and the graph's tables.
+
+    Without `needs_labels`, `data` may lack the default label column, or be "" for no rows.
+    """
     if data or needs_labels:
         table = read_data(data, options, ROLES, needs_labels=needs_labels)
     else:
@@ -66,7 +70,7 @@ def read_training_files(
 def load_query(
     data: str, options: DataOptions, *, edges: str = "", interactions: str = ""
 ) -> Query:
-    """One row for each row of the input, in order."""
+    """Returns the rows to classify, one for each row of the input, in order."""
     table = read_data(data, options, NEW_ROWS)
     return query_of(table.columns, links_of(table, options, edges, interactions))
 
@@ -79,14 +83,17 @@ def load_labelled(
     edges: str = "",
     interactions: str = "",
 ) -> tuple[Query, list[list[str] | None], list[str]]:
-    """The rows merged by id, whatever their split; each one's labels, or None; and warnings."""
+    """Returns the rows to score a model on, their labels, and any warnings.
+
+    Rows of one id are merged, and the split column is ignored. An unlabelled row's labels are None.
+    """
     table = read_data(data, options, (*NEW_ROWS, "label"), known=classes)
     warnings = [f"Left out {what}." for what in table.left_out]
     rows = merge_rows(table, options, warnings, classes)
     labels = rows.label_lists(options.multi_label)
     if not (options.multi_label or options.exact_labels):
         inner = inner_nodes(sorted(set(rows.names) - set(classes)), classes)
-        if partial := [at for at, own in enumerate(labels) if own and own[0] in inner]:
+        if partial := [row for row, names in enumerate(labels) if names and names[0] in inner]:
             warnings.append(f"Left out {counted(len(partial), 'row')} labelled with an inner node.")
         for row in partial:
             labels[row] = None
@@ -98,7 +105,10 @@ def load_labelled(
 
 
 def as_trained(data: str, options: DataOptions, classes: Sequence[str]) -> bool:
-    """Whether `data` is laid out as a training file with no header was: its labels are classes."""
+    """Returns whether a new file has the same layout as a training file that had no header.
+
+    It does if cutting it in the same way gives labels that are mostly among the model's `classes`.
+    """
     try:
         first = next(read_parts(data, wanted_columns(options, ("text", "label")), options))
         first = with_marks_as_labels(first, classes) if options.label_columns else first
@@ -120,6 +130,10 @@ def read_data(
     needs_labels: bool = True,
     known: Sequence[str] = (),
 ) -> Table:
+    """Returns the columns of `data` that have these `roles`, and any `more` columns.
+
+    `known` are a model's classes, which help to tell what `--label_columns` hold.
+    """
     # A row's path tells apart classes of one name, so it is read wherever labels are.
     roles = [*roles, "path"] if "label" in roles and "path" not in roles else roles
     columns = wanted_columns(options, roles, needs_labels=needs_labels)
@@ -149,6 +163,7 @@ def read_data(
 
 
 def _in_split(table: Table, part: str, *, needs_labels: bool = True) -> Table:
+    """Returns the table with every row assigned to one part of the split."""
     labels = pc.struct_field(table.columns["label"], "values")
     if needs_labels and not any(map(str.strip, pc.unique(pc.list_flatten(labels)).to_pylist())):
         raise InputError(f"{table.origin} has no labels, so it cannot give {part} rows.")
@@ -158,14 +173,17 @@ def _in_split(table: Table, part: str, *, needs_labels: bool = True) -> Table:
 def links_of(
     table: Table, options: DataOptions, edges: str, interactions: str
 ) -> LinkTables | None:
-    """The links that were asked for. Without `edges`, a format's own graph is used."""
+    """Returns the edges and interactions, or None if there are none.
+
+    Without `edges`, the edges come from the data itself, if its `--format` lists neighbours.
+    """
     if edges or interactions:
         require_ids(table.strings("id"), table.origin)
     links = read_links(edges, interactions, options)
     if not edges and "neighbours" in table and "id" in table:
         neighbours = pc.struct_field(table.columns["neighbours"], "values")
-        own = listed_edges(table.columns["id"], neighbours, table.origin)
-        own = own.filter(pc.not_equal(own["target"], ""))
-        if len(own):
-            return dataclasses.replace(links or LinkTables(), edges=own)
+        listed = listed_edges(table.columns["id"], neighbours, table.origin)
+        listed = listed.filter(pc.not_equal(listed["target"], ""))
+        if len(listed):
+            return dataclasses.replace(links or LinkTables(), edges=listed)
     return links

@@ -1,4 +1,4 @@
-"""Data that is already in memory, under the same rules as files."""
+"""Reading data that is already in memory, under the same rules as files."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -21,7 +21,7 @@ from shorttext_jax.util.errors import InputError
 
 
 def as_texts(values: Any, name: str) -> list[str]:
-    """A list, array or series as strings. A missing value is "", and the number 7.0 is "7"."""
+    """Returns a list, array or series as strings. A missing value is "", and 7.0 is "7"."""
     if type(values) is list and all(map(_is_clean, values)):
         return values.copy()  # Arrow would take a fifth of a student's time on one text
     if isinstance(values, str | bytes):
@@ -53,7 +53,7 @@ def dataset_from_columns(
     corrections: Any = None,
     **columns: Any,
 ) -> tuple[Dataset, Summary]:
-    """Holds out validation rows only, unless `split` is given."""
+    """Returns a data set and its summary. Only validation rows are drawn, never test rows."""
     if not (len(texts) or listed):
         raise InputError("There are no texts to learn from.")
     table = table_of_columns(texts, labels, **columns)
@@ -74,6 +74,7 @@ def table_of_columns(
     weights: list[float] | None = None,
     features: Cells | None = None,
 ) -> Table:
+    """Returns the columns as a checked table. Each must have one value for each text."""
     # A lone label is a plain cell, which may be a list that was saved as text.
     label_cells = [row[0] if row and len(row) == 1 else row for row in labels]
     given: dict[Column, list[Any] | None] = {
@@ -85,7 +86,7 @@ def table_of_columns(
         Column("path", "taxonomy", Kind.LIST): taxonomy,
         Column("weight", "sample_weight", Kind.WEIGHT): weights,
     }
-    given |= {Column(FEATURE + name, name): own for name, own in (features or {}).items()}
+    given |= {Column(FEATURE + name, name): values for name, values in (features or {}).items()}
     present = {column: values for column, values in given.items() if values is not None}
     for column, values in present.items():
         if len(values) != len(texts):

@@ -1,4 +1,4 @@
-"""How to read a data file, and which rows to keep. Every field is a flag; "" is not given."""
+"""The flags that say how to read a data file and which rows to keep."""
 
 import dataclasses
 import io
@@ -9,8 +9,7 @@ from shorttext_jax.data.columns import folded
 from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.settings import check_settings, setting
 
-FORMATS: tuple[str, ...] = ("huffpost", "arxiv", "amazon_reviews", "amazon_meta", "rotten_tomatoes")
-FORMATS += ("label_studio",)
+FORMATS = "huffpost", "arxiv", "amazon_reviews", "amazon_meta", "rotten_tomatoes", "label_studio"
 LINE_PER_LABEL = ("rotten_tomatoes",)  # the formats that repeat an id to give it several labels
 NAMED_SIGNS = {"space": " ", "tab": "\t", r"\t": "\t", "newline": "\n"}  # that are hard to type
 
@@ -21,7 +20,11 @@ def _flag(default: str | float, description: str) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class DataOptions:
-    """An optional column is used where present, must exist once renamed, and is off when ""."""
+    """How to read a data file. Every field is a flag, and "" means that it was not given.
+
+    An optional column is used if the file has it. It must exist if its flag renames it, and it is
+    turned off if its flag is "".
+    """
 
     groups_texts: ClassVar[bool] = True  # whether a drawn split keeps equal texts together
 
@@ -29,7 +32,7 @@ class DataOptions:
     encoding: str = _flag("utf-8", "Encoding of text files, such as cp1252 or utf-16.")
     sheet: str = _flag("", "Excel sheet of --data; by default, the first that has the columns.")
     columns: str = _flag("", "Names of the columns of a file with no header, such as label,text.")
-    separator: str = _flag("", "What parts the cells, if not , ; | or a tab. `space` for spaces.")
+    separator: str = _flag("", "Sign between cells, if not , ; | or a tab. `space` for spaces.")
     text_column: str = _flag("text", "Column of short texts.")
     label_column: str = _flag("label", "Column of labels. A row with an empty one is unlabelled.")
     context_column: str = _flag("context", "Column of long descriptions, used in training only.")
@@ -119,6 +122,7 @@ class DataOptions:
         return NAMED_SIGNS.get(self.label_separator.lower(), self.label_separator)
 
     def listed(self, flag: str) -> list[str]:
+        """Returns the names in a flag that holds several, joined by commas."""
         names = getattr(self, flag)
         return [name.strip() for name in names.split(",")] if names else []
 
@@ -128,7 +132,7 @@ class DataOptions:
 
 @dataclasses.dataclass(frozen=True)
 class Subset:
-    """A part of the data. The steps apply in this order, and draw from `--split_seed`."""
+    """Which part of the data to keep. The steps apply in this order and use `--split_seed`."""
 
     sample_rows: int = setting(0, "Keep this many rows, each in its split. 0 keeps all.", least=0)
     top_classes: int = setting(
@@ -154,6 +158,6 @@ class Subset:
             )
 
     def flags(self) -> dict[str, str]:
-        """Those that are not the defaults."""
+        """Returns the fields that differ from their defaults, as text."""
         given = dataclasses.asdict(self).items()
         return {name: str(value) for name, value in given if value != getattr(Subset, name)}

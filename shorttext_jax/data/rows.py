@@ -17,8 +17,11 @@ from shorttext_jax.util.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
-class Rows:
-    """One row an id, in order of first appearance. A line without an id is a row of its own."""
+class MergedRows:
+    """A table's rows once the lines of each id are merged, in order of first appearance.
+
+    A line without an id is a row by itself.
+    """
 
     texts: list[str]
     ids: list[str] | None
@@ -34,19 +37,26 @@ class Rows:
     notes: list[str]
 
     def labelled(self, multi_label: bool) -> np.ndarray:
-        """With several labels a row, an empty list says that a row has none of the classes."""
+        """Returns whether each row is labelled.
+
+        With `multi_label`, an empty list counts: it says that the row has none of the classes.
+        """
         return (np.diff(self.labels.indptr) > 0) | (self.listed & multi_label)
 
     def label_lists(self, multi_label: bool) -> list[list[str] | None]:
-        """None for a row that is unlabelled."""
+        """Returns the names of each row's labels, or None for an unlabelled row."""
         rows = zip(self.labels.tolil().rows, self.labelled(multi_label), strict=True)
         return [[self.names[label] for label in row] if given else None for row, given in rows]
 
 
 def merge_rows(
     table: Table, options: DataOptions, warnings: list[str], known: Sequence[str] = ()
-) -> Rows:
-    """Two texts or two single labels under one id are an error, except in published data."""
+) -> MergedRows:
+    """Parses the table's labels, and merges the lines of each id into one row.
+
+    Two texts or two single labels under one id are an error. In published data the first is kept,
+    and `warnings` gains a line.
+    """
     parsed = parse_labels(table, options, known)
     names, line_labels = parsed.names, parsed.matrix
     sizes = np.diff(line_labels.indptr)
@@ -90,7 +100,7 @@ def merge_rows(
         labels = indicator(row_of_line[lines], columns, (len(first_line), len(names)))
     multi_label = (np.bincount(row_of_line, several) > 0) | (np.diff(labels.indptr) > 1)
     listed = np.bincount(row_of_line, parsed.form != Form.SINGLE) > 0
-    return Rows(
+    return MergedRows(
         texts,
         ids,
         contexts,
@@ -109,15 +119,15 @@ def merge_rows(
 def _one_label_each(
     table: Table, parsed: Labels, row_of_line: np.ndarray, warnings: list[str]
 ) -> sparse.csr_array:
-    """The lines' labels, without those that contradict an earlier line of the same id."""
+    """Returns the lines' labels, without those that contradict an earlier line of the same id."""
     lines, columns = parsed.matrix.nonzero()
-    _, first, own = np.unique(row_of_line[lines], return_index=True, return_inverse=True)
-    agreeing = columns == columns[first[own]]
+    _, first, row_of_label = np.unique(row_of_line[lines], return_index=True, return_inverse=True)
+    agreeing = columns == columns[first[row_of_label]]
     if agreeing.all():
         return parsed.matrix
     later = int(agreeing.argmin())
-    earlier, name = first[own[later]], shown(table.columns["id"][lines[later]].as_py())
-    count = counted(len(np.unique(own[~agreeing])), "id")
+    earlier, name = first[row_of_label[later]], shown(table.columns["id"][lines[later]].as_py())
+    count = counted(len(np.unique(row_of_label[~agreeing])), "id")
     if not table.published:
         old, new = (shown(parsed.names[columns[place]]) for place in (earlier, later))
         raise InputError(
@@ -144,6 +154,7 @@ def _merge_texts(texts: list[str], pairs: list[tuple[int, int]]) -> list[tuple[i
 
 
 def _merge_contexts(contexts: list[str], pairs: list[tuple[int, int]]) -> None:
+    """Gives each id's first line the distinct contexts of all its lines."""
     distinct: dict[int, dict[str, None]] = {}
     for first, line in pairs:
         distinct.setdefault(first, {contexts[first]: None})[contexts[line]] = None

@@ -1,4 +1,4 @@
-"""Finding files and opening them, with every failure told as the user's to fix."""
+"""Finding files and opening them. Every failure becomes an error that says what to do."""
 
 import codecs
 import contextlib
@@ -23,11 +23,12 @@ _ADVICE = (
 
 
 def expanded(name: str) -> Path:
+    """Returns the path with `~` replaced by the home folder."""
     return Path(os.path.expanduser(name))  # noqa: PTH111 - Path.expanduser raises on "~name"
 
 
 def matching(pattern: str) -> list[Path]:
-    """The file of this very name if there is one, or else what the pattern matches, sorted."""
+    """Returns the file of exactly this name, or else the sorted paths that match it as a glob."""
     path = expanded(pattern)
     if os.path.lexists(path):
         return [path]
@@ -40,7 +41,7 @@ def matching(pattern: str) -> list[Path]:
 
 
 def includes(pattern: str, path: Path) -> bool:
-    """Whether `path` is read as a part of `pattern`, under any name, or would be once written."""
+    """Returns whether reading `pattern` would read `path`, under any name, now or once written."""
     found = [match for match in matching(pattern) if match.exists()]
     inside = path.resolve().parents if expanded(pattern).is_dir() else ()
     places = [path, *inside] if path.exists() or path.suffix == ".parquet" else []
@@ -48,7 +49,10 @@ def includes(pattern: str, path: Path) -> bool:
 
 
 def find_files(pattern: str) -> list[Path]:
-    """A folder that is named outright stands for its Parquet parts if it has any, or for itself."""
+    """Returns the files that a path or a glob names. Finding none is an error.
+
+    A folder gives its Parquet parts or, if it has none, is returned as it is.
+    """
     if not pattern:
         raise InputError("No data was given. Name a file with --data.")
     if re.match(r"[A-Za-z][\w+]+://", pattern):
@@ -71,7 +75,7 @@ def find_files(pattern: str) -> list[Path]:
 
 
 def in_natural_order(pattern: str) -> list[Path]:
-    """`review.xlsx`, `review2.xlsx`, `review10.xlsx`."""
+    """Returns the files with their numbers in order, so `review2` comes before `review10`."""
 
     def key(path: Path) -> str:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path.with_suffix("")))
@@ -80,12 +84,13 @@ def in_natural_order(pattern: str) -> list[Path]:
 
 
 def extension(path: Path) -> str:
-    """The extension that names the format: ".csv" for "News.CSV.gz"."""
+    """Returns the extension that names the format, such as ".csv" for "News.CSV.gz"."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turns a failure to read `path` inside this block into an `InputError`."""
     try:
         yield
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -104,9 +109,10 @@ def open_bytes(path: Path) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def open_text(path: Path, encoding: str, *, document: bool = False) -> Iterator[IO[str]]:
-    """The file's text, without a byte-order mark and with `\\n` for every line break.
+    """Opens a file as text, without a byte-order mark and with `\\n` for every line break.
 
-    A JSON `document` may be one line, so there the limit on lines is a limit on strings.
+    A line's length is limited. A JSON `document` may be one line, so there the limit applies to
+    each string instead.
     """
     codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     try:
@@ -146,7 +152,7 @@ class _Bounded(io.RawIOBase):
 
 
 def read_start(path: Path, encoding: str) -> str:
-    """Enough of a text file to tell its layout. An empty or binary file is an error."""
+    """Returns enough of a text file to tell its layout. An empty or binary file is an error."""
     with open_text(path, encoding) as stream:
         start = stream.read(1 << 18)
     if "\0" in start[:4] or start[:200].count("\0") > 8:  # UTF-16, or not text at all
@@ -157,6 +163,7 @@ def read_start(path: Path, encoding: str) -> str:
 
 
 def _undecodable_line(path: Path, codec: str) -> str:
+    """Returns ", line N," for the first line that cannot be decoded, or "" if none is found."""
     with contextlib.suppress(UnicodeError), open_bytes(path) as raw:
         for number, line in enumerate(io.TextIOWrapper(raw, codec, "surrogateescape"), 1):
             if re.search("[\udc80-\udcff]", line):

@@ -9,15 +9,15 @@ from shorttext_jax.data.dataset import SPLIT_NAMES, Split
 from shorttext_jax.data.labels import indicator
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import text_groups, text_keys
-from shorttext_jax.data.rows import Rows
+from shorttext_jax.data.rows import MergedRows
 from shorttext_jax.data.tables import Table
 from shorttext_jax.util.errors import InputError
 
 UNSTATED = -1
 
 
-def stated_split(table: Table, rows: Rows) -> np.ndarray:
-    """Each row's split as the split column gives it, or `UNSTATED`."""
+def stated_split(table: Table, rows: MergedRows) -> np.ndarray:
+    """Returns each row's split as the split column gives it, or `UNSTATED`."""
     stated = np.full(len(rows.texts), UNSTATED, np.int8)
     if "split" not in table:
         return stated
@@ -78,12 +78,18 @@ def draw_split(
 
 
 def split_groups(texts: list[str], options: DataOptions) -> np.ndarray:
-    """A model would be scored on what it had learnt by heart, if equal texts were parted."""
+    """Returns each row's group, so that a split keeps equal texts on one side.
+
+    If they were parted, a model would be scored on texts that it had learnt by heart.
+    """
     return text_groups(text_keys(texts)) if options.groups_texts else np.arange(len(texts))
 
 
 def group_labels(labels: sparse.csr_array, groups: np.ndarray) -> sparse.csr_array:
-    """Groups × classes. Rows with none of the classes count as one more class, the last."""
+    """Returns the groups × classes matrix of labels.
+
+    It has one more column, the last, for the rows that have none of the classes.
+    """
     rows, classes = labels.nonzero()
     (empty,) = np.nonzero(np.diff(labels.indptr) == 0)
     classes = np.append(classes, np.full(len(empty), labels.shape[1]))
@@ -92,7 +98,7 @@ def group_labels(labels: sparse.csr_array, groups: np.ndarray) -> sparse.csr_arr
 
 
 def _stratified_order(labels: sparse.csr_array, seed: int) -> np.ndarray:
-    """The rows that training can spare, in an order of which any run is a stratified sample."""
+    """Returns the rows that training can spare, in an order whose slices are stratified."""
     size = labels.shape[0]
     random = np.random.default_rng(seed)
     shuffled = random.permutation(size)

@@ -12,6 +12,7 @@ from shorttext_jax.util.errors import InputError, warn
 
 
 def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
+    """Returns the part of the data that `subset` describes."""
     if not subset.flags():
         return data
     if 0 < subset.sample_rows < len(data.texts):
@@ -37,10 +38,8 @@ def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
         data = _without_labels(data, rows[drawn == Split.TEST])
     if 0 < subset.labelled_rows < len(rows := data.rows(Split.TRAIN, Split.VALIDATION)):
         rows = np.random.default_rng(options.split_seed).permutation(rows)
-        kept, data = (
-            rows[: subset.labelled_rows],
-            _without_labels(data, rows[subset.labelled_rows :]),
-        )
+        kept = rows[: subset.labelled_rows]
+        data = _without_labels(data, rows[subset.labelled_rows :])
         groups = split_groups(data.query(kept).texts, options)
         data.split[kept] = draw_split(
             data.labels[kept], options.validation_share, 0, options.split_seed, groups
@@ -51,6 +50,7 @@ def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
 
 
 def _with_trained_classes(data: Dataset, subset: Subset) -> Dataset:
+    """Returns the data with only the classes that still have a training row, or that are listed."""
     names = np.array(data.classes + data.unseen_classes, object)
     order = np.argsort(names)
     trained = data.labels[data.rows(Split.TRAIN)].sum(axis=0)[order] > 0
@@ -93,7 +93,7 @@ def _classes(data: Dataset, kept: np.ndarray) -> Dataset:
 
 
 def _fold(data: Dataset, number: int, folds: int, options: DataOptions) -> np.ndarray:
-    """Each class's distinct texts are dealt out to the folds in turn."""
+    """Returns the split that tests on one fold. A class's texts go to the folds in turn."""
     rows = data.rows(Split.TRAIN, Split.VALIDATION, Split.TEST)
     groups = split_groups(data.query(rows).texts, options)
     labels = group_labels(data.labels[rows], groups)

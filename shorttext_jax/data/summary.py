@@ -11,6 +11,8 @@ from shorttext_jax.data.numbers import ColumnReading
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
+    """What `train` prints about its data before it starts."""
+
     facts: list[str]
     notes: list[str]  # on the labels that were merged or dropped
     left_out: list[str]
@@ -23,7 +25,7 @@ class Summary:
 def summarise(
     dataset: Dataset, lines: int, notes: list[str], left_out: list[str], warnings: list[str]
 ) -> Summary:
-    """`lines` is the number of rows before those of one id were merged."""
+    """Describes a data set. `lines` is the number of rows before those of one id were merged."""
     rows, training = len(dataset.texts), dataset.rows(Split.TRAIN)
     class_sizes = dataset.labels[training].sum(axis=0)[: len(dataset.classes)]
     parts = zip(
@@ -46,9 +48,9 @@ def summarise(
     if without_rows := np.sum(class_sizes == 0):
         facts[-1] += f"; {without_rows:,} with no training row"
     shares = [
-        f"{np.mean([bool(dataset.contexts[row].strip()) for row in own]):.1%} of the {name} rows"
-        for name, own in (("training", training), ("unlabelled", dataset.rows(Split.UNLABELLED)))
-        if dataset.contexts and len(own)
+        f"{np.mean([bool(dataset.contexts[row].strip()) for row in part]):.1%} of the {name} rows"
+        for name, part in (("training", training), ("unlabelled", dataset.rows(Split.UNLABELLED)))
+        if dataset.contexts and len(part)
     ]
     facts.append(f"Context: {', '.join(shares) or 'none'}")
     if none := int(np.sum(np.diff(dataset.labels.indptr)[training] == 0)):

@@ -1,4 +1,4 @@
-"""One way in for every source: wanted columns in, a checked Arrow table out."""
+"""Reading the wanted columns of any source into an Arrow table whose cells are checked."""
 
 import bisect
 import dataclasses
@@ -28,11 +28,11 @@ _RULES: dict[Kind, Callable[[Any], pa.Array]] = {
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """The columns that were found, named by role."""
+    """The columns that were found in a source, named by their roles."""
 
     columns: pa.Table
     origin: str
-    where: Callable[[int], str]  # a row's file and line
+    where: Callable[[int], str]  # gives a row's file and line, for a message
     left_out: list[str]
     published: bool = False  # someone else's data, which the user cannot be asked to correct
     line_per_label: bool = False  # an id with several labels is repeated, once for each
@@ -45,26 +45,29 @@ class Table:
         return self.columns.num_rows
 
     def with_column(self, role: str, values: Any) -> "Table":
+        """Returns a copy in which this column is added or replaced."""
         others = self.columns.drop(role) if role in self else self.columns
         return dataclasses.replace(self, columns=others.append_column(role, values))
 
     def strings(self, role: str) -> list[str] | None:
+        """Returns a column as a list, or None if the table lacks it."""
         return self.columns[role].to_pylist() if role in self else None
 
 
 def feature_cells(columns: pa.Table) -> Cells:
+    """Returns the cells of `--feature_columns`, by their column's name."""
     roles = [role for role in columns.column_names if role.startswith(FEATURE)]
     return {role.removeprefix(FEATURE): columns[role].to_pylist() for role in roles}
 
 
 def query_of(columns: pa.Table, links: LinkTables | None = None) -> Query:
-    """One row for each line, of columns that are named by role."""
+    """Returns a table's lines as rows to classify. Its columns must be named by role."""
     ids = columns["id"].to_pylist() if "id" in columns.column_names else None
     return Query(columns["text"].to_pylist(), ids, links, feature_cells(columns))
 
 
 def read_table(source: Any, columns: Sequence[Column], options: DataOptions, name: str) -> Table:
-    """Reads a path, a glob, or a table in memory, which messages then call `name`."""
+    """Reads a path, a glob or a table in memory. Messages call a table in memory by `name`."""
     if not isinstance(source, str | os.PathLike):
         return gather(read_frame(source, columns, name), columns, name, [])
     left_out: list[str] = []
@@ -77,7 +80,7 @@ def read_table(source: Any, columns: Sequence[Column], options: DataOptions, nam
 
 
 def read_parts(source: str, columns: Sequence[Column], options: DataOptions) -> Iterator[Table]:
-    """As `read_table`, a batch at a time."""
+    """Yields a path's or a glob's rows a batch at a time, so that few are in memory at once."""
     for path in sources.find_files(source):
         for batch in read_file(path, columns, options, []):
             yield gather([batch], columns, source, [])
@@ -86,7 +89,10 @@ def read_parts(source: str, columns: Sequence[Column], options: DataOptions) -> 
 def gather(
     batches: Iterable[Batch], columns: Sequence[Column], origin: str, left_out: list[str]
 ) -> Table:
-    """Applies the cell rules. A column that only some batches have is empty in the others."""
+    """Checks and converts the batches' cells, and joins the batches into one table.
+
+    A column that only some batches have is empty in the others.
+    """
     parts, places, starts, header = [], [], [0], dict[str, None]()
     joined_names = {folded(part): column.name for column in columns for part in column.parts}
     plain_texts = any(column.role == "text" and not column.convert for column in columns)
@@ -117,7 +123,7 @@ def gather(
 
 
 def concatenated(tables: Sequence[Table]) -> Table:
-    """A column that only some tables have is empty in the others."""
+    """Returns the tables one after another. A column that only some have is empty in the others."""
     starts = [0, *itertools.accumulate(map(len, tables))]
     types = {field.name: field.type for table in tables for field in table.columns.schema}
 
@@ -140,6 +146,7 @@ def _empty(column: Column, rows: int) -> pa.Array:
 
 
 def _checked(batch: Batch, column: Column) -> pa.Array:
+    """Returns one column of a batch in its final type. An error names the bad cell's row."""
     try:
         if column.join and (roles := column.part_roles(batch.cells)):
             # A part that every record of this batch lacks is empty.
@@ -171,7 +178,7 @@ def _converted(values: Any, convert: Callable[[Any], Any]) -> list[Any]:
 
 
 def _row_per_text(batch: Batch) -> Batch:
-    """Where a row lists several texts, as an intent lists its examples, each is a row."""
+    """Makes a row of each text in a cell that lists several, as an intent lists its examples."""
     texts = batch.cells.get("text", [])
     if isinstance(texts, pa.Array):
         texts = texts.to_pylist() if pa.types.is_nested(texts.type) else []

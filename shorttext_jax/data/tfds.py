@@ -119,6 +119,7 @@ def _examples(builder: Any, wanted: set[str], data: str) -> Iterator[dict[str, A
 
 
 def _cell(value: Any, feature: Any) -> Any:
+    """Returns a feature's value, with class numbers replaced by their names."""
     if isinstance(feature, tfds.features.Sequence) and isinstance(value, list | np.ndarray):
         return [_cell(item, feature.feature) for item in value]
     if isinstance(feature, tfds.features.ClassLabel):

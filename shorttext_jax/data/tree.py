@@ -18,32 +18,42 @@ BETWEEN_STEPS = re.compile(r"\s*-?>+(?![=>])\s*")
 
 
 def written(path: Path) -> str:
+    """Returns a path as a label, such as `A > B > C`."""
     return " > ".join(path)
 
 
 def path_key(path: Path) -> Path:
+    """Returns a path without the case and spacing that people vary."""
     return tuple(" ".join(normalize(step).split()) for step in path)
 
 
 def own_path(label: str) -> Path:
-    """The steps of `A > B > C`. Any other label, such as `>50K`, is one step."""
+    """Returns the steps of a label such as `A > B > C`. Any other, such as `>50K`, is one step."""
     steps = tuple(BETWEEN_STEPS.split(label.strip()))
     return steps if all(steps) else (label,)
 
 
 def taxonomy(classes: Sequence[str], given: Sequence[Path] | None) -> list[Path] | None:
-    """Each class's `given` path or else its own, with one spelling for each node. () is none."""
-    pairs = zip(classes, given or [()] * len(classes), strict=True)
-    paths = [path or (own if len(own := own_path(name)) > 1 else ()) for name, path in pairs]
+    """Returns each class's path, or None if no class has one.
+
+    A class takes its `given` path, or else the path that its name spells, or else (). Each node is
+    spelt the same way in all the paths.
+    """
+    paths = []
+    for name, path in zip(classes, given or [()] * len(classes), strict=True):
+        steps = own_path(name)
+        paths.append(path or (steps if len(steps) > 1 else ()))
+    if not any(paths):
+        return None
     spellings: dict[Path, str] = {}
     return [
         tuple(spellings.setdefault(path_key(path[: at + 1]), step) for at, step in enumerate(path))
         for path in paths
-    ] * any(paths) or None
+    ]
 
 
 def inner_nodes(labels: Sequence[str], classes: Sequence[str]) -> dict[str, Path]:
-    """Those of the `labels` that lie above one of the `classes`, each with its path's key."""
+    """Returns the `labels` that lie above one of the `classes`, each with its path's key."""
     keys = (path_key(own_path(name)) for name in classes)
     above = {key[:depth] for key in keys for depth in range(1, len(key))}
     return {name: key for name in labels if (key := path_key(own_path(name))) in above}
@@ -51,7 +61,7 @@ def inner_nodes(labels: Sequence[str], classes: Sequence[str]) -> dict[str, Path
 
 @dataclasses.dataclass(frozen=True)
 class Level:
-    """The nodes at one depth. A class that ends above that depth stands for itself."""
+    """The tree's nodes at one depth. A class that ends above that depth counts as a node."""
 
     depth: int
     nodes: list[Path]
@@ -59,7 +69,7 @@ class Level:
 
     @classmethod
     def all_of(cls, classes: Sequence[str], paths: Sequence[Path]) -> list[Self]:
-        """From the top down. The last has a node for each class."""
+        """Returns every level from the top down. The last has a node for each class."""
         paths = [path or (name,) for name, path in zip(classes, paths, strict=True)]
         # Classes that share a path hang below it.
         counts = collections.Counter(paths)
@@ -73,5 +83,5 @@ class Level:
 
     @property
     def members(self) -> sparse.csr_array:
-        """Classes × nodes."""
+        """The classes × nodes matrix that is 1 where a class lies under a node."""
         return sparse.eye_array(len(self.nodes), dtype=np.float32, format="csr")[self.of_class]

@@ -59,22 +59,22 @@ def label_names(labels: Any) -> PythonLabels:
 
 
 def common_kind(new: str, earlier: str, names: list[str]) -> str:
-    """The type in which the classes of two fits come back. Text holds any."""
+    """Returns the type in which the classes of two fits come back: text, if the two differ."""
     if {new, earlier} == {"int", "float"}:
         return "int" if earlier == "int" and all(float(n).is_integer() for n in names) else "float"
     return new if new == earlier else "str"
 
 
 def listed_kind(classes: Any, of_rows: str | None, names: list[str]) -> str:
-    """The type in which classes come back, where some were listed and perhaps have no row."""
+    """Returns the type in which classes come back, where some were listed and may have no row."""
     if not (isinstance(classes, str | os.PathLike) or len(getattr(classes, "shape", ())) == 2):
-        own = _common_type(set(map(type, classes)))
-        return common_kind(own, of_rows or own, names)
+        of_classes = _common_type(set(map(type, classes)))
+        return common_kind(of_classes, of_rows or of_classes, names)
     return kind_of_names(of_rows or "str", names)
 
 
 def kind_of_names(kind: str, names: list[str]) -> str:
-    """That type, if these names, of which a file gave some, all have it."""
+    """Returns `kind` if every name can be read as that type, or else "str"."""
     pattern = {"int": r"-?(0|[1-9]\d*)", "bool": "True|False"}.get(kind)
     return kind if pattern and all(re.fullmatch(pattern, name) for name in names) else "str"
 

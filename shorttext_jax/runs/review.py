@@ -26,7 +26,7 @@ from shorttext_jax.data.review_format import (
     review_name,
     text_digest,
 )
-from shorttext_jax.data.rows import Rows, merge_rows
+from shorttext_jax.data.rows import MergedRows, merge_rows
 from shorttext_jax.data.stream import KEPT
 from shorttext_jax.data.tables import Table, read_table
 from shorttext_jax.experts.stack import Stack
@@ -159,7 +159,7 @@ def read_all_columns(source: str, options: DataOptions, classes: list[str]) -> T
 
 
 def _input_columns(
-    table: Table, options: DataOptions, rows: Rows, chosen: np.ndarray, classes: list[str]
+    table: Table, options: DataOptions, rows: MergedRows, chosen: np.ndarray, classes: list[str]
 ) -> dict[str, pa.Array]:
     """Returns the chosen rows' columns in the file's order, with the labels as they now stand."""
     every_label, lines = rows.label_lists(options.multi_label), rows.first_line[chosen]

@@ -33,11 +33,9 @@ _ADVICE = " If it has no header, name its columns in order, as in --columns=labe
 _ADVICE_ON_SEPARATOR = " If its cells are parted by another sign, pass --separator=@ or the like."
 _OPEN_QUOTE = 'a quote is not closed. Close it, and write a quote inside quotes as ""'
 
-Rows = Iterator[list[str]]
-
 
 class _RowError(Exception):
-    """Holds the line's number, then the problem."""
+    """A row cannot be read. Its arguments, if it has any, are the line's number and the problem."""
 
 
 def read_delimited(
@@ -49,6 +47,7 @@ def read_delimited(
     *,
     quoted: bool = True,
 ) -> Iterator[Batch]:
+    """Yields the wanted columns of the rows under `header`. Unless `quoted`, a quote is data."""
     advice = _ADVICE + _ADVICE_ON_SEPARATOR * (len(header.names) < 2 or path.suffix != ".csv")
     found = require(header.names, columns, str(path), advice if header.last_line else "")
     if header.title_rows:
@@ -90,8 +89,13 @@ def _is_blank(row: list[str]) -> bool:
     return not "".join(row).strip().strip("\x1a")  # DOS ends a file with that character
 
 
-def _cell_runs(rows: Rows, header: Header, counts: dict[str, int]) -> Iterator[list[str]]:
-    """Many rows' cells, end to end. Rows kept as lists would keep the garbage collector busy."""
+def _cell_runs(
+    rows: Iterator[list[str]], header: Header, counts: dict[str, int]
+) -> Iterator[list[str]]:
+    """Yields many rows' cells as one flat list, with short rows padded and blank ones dropped.
+
+    A list for each row would keep the garbage collector busy.
+    """
     cells: list[str] = []
     # Without a header, only a whole row can show that --columns and --separator fit the file.
     width, fits = len(header.names), bool(header.last_line)
@@ -115,9 +119,13 @@ def _cell_runs(rows: Rows, header: Header, counts: dict[str, int]) -> Iterator[l
 
 
 def _tables(
-    rows: Rows, header: Header, found: dict[str, int], path: Path, left_out: list[str]
+    rows: Iterator[list[str]],
+    header: Header,
+    found: dict[str, int],
+    path: Path,
+    left_out: list[str],
 ) -> Iterator[pa.Table]:
-    """The wanted columns, without blank rows and repeated headers."""
+    """Yields the wanted columns, without blank rows and repeated headers."""
     width, names = len(header.names), {at: header.names[at].strip() for at in found.values()}
     counts, spilled, last = {"blank row": 0, "repeated header": 0, "short row": 0}, 0, max(names)
     overflow = last + 1 < width and all(map(_UNNAMED.fullmatch, header.names[last + 1 :]))
@@ -151,7 +159,7 @@ def _tables(
 
 
 def _first_fault(path: Path, header: Header, encoding: str, by_quotes: bool) -> _RowError | None:
-    """Returns the first fault in the rows, when they are read by their quotes or a line each."""
+    """Returns the first fault in the rows, or None. Unless `by_quotes`, each line is one row."""
     width, line = len(header.names), header.last_line + 1
     if not by_quotes:  # counting delimiters clears most files, several times as fast
         with sources.open_text(path, encoding) as stream:
@@ -184,7 +192,10 @@ def _first_fault(path: Path, header: Header, encoding: str, by_quotes: bool) -> 
 
 
 def _with_decimal_points(tables: Iterable[pa.Table], role: str, path: Path) -> list[pa.Table]:
-    """Semicolons come from countries that write 1,5 for 1.5, and 1.200 for 1200."""
+    """Rewrites a column's decimal commas as points, and refuses numbers that could be either.
+
+    Files with semicolons come from countries that write 1,5 for 1.5, and 1.200 for 1200.
+    """
     if not (tables := list(tables)):
         return []
     table = pa.concat_tables(tables)
@@ -201,6 +212,7 @@ def _with_decimal_points(tables: Iterable[pa.Table], role: str, path: Path) -> l
 
 
 def _unquoted(cells: pa.Array) -> pa.Array:
+    """Returns the cells without the quotes that enclose a whole cell."""
     enclosed = pc.match_substring_regex(cells, '^"([^"]|"")*"$')
     if not pc.any(enclosed).as_py():
         return cells

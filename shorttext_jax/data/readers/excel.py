@@ -35,7 +35,7 @@ _ESCAPE = re.compile("_x(00[01][0-9A-F]|FFF[EF])_")  # of a control character, w
 
 
 class _ErrorValue(str):
-    """What a formula that failed shows, such as #N/A."""
+    """The text that a failed formula shows, such as #N/A."""
 
 
 def read_excel(
@@ -92,7 +92,7 @@ def read_excel(
 
 
 def _sheets(content: bytes, path: Path, wanted: str) -> tuple[dict[str, Grid], dict[str, Any]]:
-    """The cells of each sheet that is not empty, and its merged ranges."""
+    """Returns the cells of each sheet that is not empty, and each one's merged ranges."""
     import python_calamine
 
     book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -129,7 +129,7 @@ def _is_xlsx(content: bytes) -> bool:
 
 
 def _xlsx_grids(content: bytes, ends: dict[str, tuple[int, int] | None]) -> dict[str, Grid]:
-    """Through openpyxl, since calamine tells neither a cell's format nor its error."""
+    """Reads the sheets with openpyxl, since calamine gives no cell formats and no errors."""
     import openpyxl
 
     with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it drops
@@ -144,6 +144,7 @@ def _xlsx_grids(content: bytes, ends: dict[str, tuple[int, int] | None]) -> dict
 
 
 def _as_shown(cell: Any) -> Any:
+    """Returns an openpyxl cell's value as its sheet shows it, such as 007 for a padded 7."""
     value = _whole(cell.value)
     if value is None:
         return ""
@@ -161,7 +162,7 @@ def _as_shown(cell: Any) -> Any:
 
 
 def _whole(cell: Any) -> Any:
-    """Excel stores every number as a float, but shows 7.0 as 7."""
+    """Returns 7.0 as 7. Excel stores every number as a float, but shows it in that way."""
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
@@ -170,6 +171,7 @@ def _as_text(row: list[Any]) -> list[str]:
 
 
 def _without_errors(cells: list[Any], numbers: list[int], column: str) -> list[Any]:
+    """Returns the cells with each failed formula emptied, and warns if there are any."""
     failed = [isinstance(cell, _ErrorValue) for cell in cells]
     if any(failed):
         first = failed.index(True)

@@ -27,17 +27,20 @@ _DELIMITED = (".csv", ".tsv", ".tab")
 def read_file(
     path: Path, columns: Sequence[Column], options: DataOptions, left_out: list[str]
 ) -> Iterator[Batch]:
+    """Yields the wanted columns of one file or folder, and adds what it skips to `left_out`."""
     partition = _partition(path, columns)
     if "text" in partition:
         partition = {}
-    own = [dataclasses.replace(c, required=c.required and c.role not in partition) for c in columns]
-    for batch in _batches(path, own, options, left_out):
+    in_file = [
+        dataclasses.replace(c, required=c.required and c.role not in partition) for c in columns
+    ]
+    for batch in _batches(path, in_file, options, left_out):
         constant = {role: [value] * len(batch.numbers) for role, value in partition.items()}
         yield dataclasses.replace(batch, cells=constant | batch.cells)
 
 
 def _partition(path: Path, columns: Sequence[Column]) -> dict[str, str]:
-    """By role, the values of Hive's `NAME=VALUE` folders just above the file."""
+    """Returns, by role, the values in the names of Hive's `NAME=VALUE` folders above the file."""
     folders = (parent.name for parent in path.absolute().parents)
     steps = (name.partition("=") for name in itertools.takewhile(lambda n: "=" in n, folders))
     values = {urllib.parse.unquote(name): urllib.parse.unquote(value) for name, _, value in steps}

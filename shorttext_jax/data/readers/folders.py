@@ -42,10 +42,10 @@ def _records(folder: Path, encoding: str) -> Records:
             )
         return [{"text": text, "label": label} for text, label in zip(texts, labels, strict=True)]
     return [
-        {"text": _text(path, encoding), "label": own.name}
-        for own in _visible(folder)
-        if own.is_dir()
-        for path in _visible(own)
+        {"text": _text(path, encoding), "label": class_folder.name}
+        for class_folder in _visible(folder)
+        if class_folder.is_dir()
+        for path in _visible(class_folder)
         if path.is_file() and sources.extension(path) in (".txt", "")
     ]
 

@@ -29,7 +29,7 @@ def read_frame(frame: Any, columns: Sequence[Column], origin: str) -> Iterator[B
 
 
 def column_cells(column: Any) -> pa.Array | list[Any]:
-    """An Arrow array where the column has one type, and otherwise its Python values."""
+    """Returns a column as an Arrow array if it has one type, and otherwise as Python values."""
     if hasattr(column, "dtype") and str(column.dtype).lower() != "object":
         try:
             column = column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column)

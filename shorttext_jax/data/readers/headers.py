@@ -22,6 +22,8 @@ from shorttext_jax.data.sources import MAX_LINE_BYTES
 
 @dataclasses.dataclass(frozen=True)
 class Header:
+    """A delimited file's column names, and how its lines are cut into cells."""
+
     names: Sequence[str]
     delimiter: str
     last_line: int = 1  # 0 if the names are not in the file
@@ -31,7 +33,7 @@ class Header:
     text_place: int = -1
 
     def reader(self, lines: Iterable[str], *, by_quotes: bool, strict: bool = True) -> Any:
-        """A `csv.reader`, or its like."""
+        """Returns an iterator over the lines' cells, which counts lines as `csv.reader` does."""
         if len(self.delimiter) > 1 or self.delimiter == " ":
             return _Splitter(lines, self)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
@@ -45,7 +47,7 @@ class Header:
 
 
 class _Splitter:
-    """For the delimiters that `csv` does not take: several characters, or a run of spaces."""
+    """Cuts lines at a delimiter that `csv` does not take: several characters, or any spaces."""
 
     def __init__(self, lines: Iterable[str], header: Header) -> None:
         self._lines, self._header, self.line_num = iter(lines), header, 0
@@ -69,8 +71,9 @@ class _Splitter:
 def locate_header(
     start: str, columns: Sequence[Column], options: DataOptions, *, tabs_first: bool
 ) -> Header:
-    """The row and delimiter that give the most wanted columns, or else the likeliest ones.
+    """Returns the header whose row and delimiter give the most wanted columns.
 
+    If none has the required columns, it returns the likeliest, so that an error can list its names.
     With `--columns`, a first row that has the wanted names is still taken for the header.
     """
     names, usual = options.listed("columns"), "\t,;|" if tabs_first else ",;\t|"

@@ -29,7 +29,7 @@ def read_lines(
 def unnamed_batches(
     records: Iterable[tuple[int, dict[str, Any]]], columns: Sequence[Column], path: Path, unit: str
 ) -> Iterator[Batch]:
-    """Of a source without column names, whose records are keyed by role."""
+    """Gathers records that are keyed by role, from a source that has no column names."""
     for column in columns:
         if column.required and column.role not in ("text", "label"):
             raise InputError(f"{path} has only texts and labels, and no column {column.name!r}.")

@@ -22,13 +22,16 @@ def read_parquet(path: Path, columns: Sequence[Column]) -> Iterator[Batch]:
             header = list(_fields(file.schema_arrow))
             found = require([".".join(steps) for steps in header], columns, str(path))
             steps = {role: header[index] for role, index in found.items()}
-            names = {role: _class_names(file.schema_arrow, own[0]) for role, own in steps.items()}
+            names = {
+                role: _class_names(file.schema_arrow, field[0]) for role, field in steps.items()
+            }
             done = 0
             for batch in file.iter_batches(
                 BATCH_ROWS, columns=sorted({s[0] for s in steps.values()})
             ):
                 cells = {
-                    role: _named(_nested(batch, own), names[role]) for role, own in steps.items()
+                    role: _named(_nested(batch, field), names[role])
+                    for role, field in steps.items()
                 }
                 numbers = range(done + 1, done + len(batch) + 1)
                 yield Batch(cells, numbers, f"{path}, row", file.schema_arrow.names)
@@ -44,7 +47,7 @@ def read_parquet(path: Path, columns: Sequence[Column]) -> Iterator[Batch]:
 
 
 def _fields(fields: pa.Schema | pa.StructType) -> Iterator[tuple[str, ...]]:
-    """The path to every column, and to every field inside one."""
+    """Yields the path to every column, and to every field inside one."""
     for field in fields:
         yield (field.name,)
         if pa.types.is_struct(field.type):
@@ -56,7 +59,7 @@ def _nested(batch: pa.RecordBatch, steps: tuple[str, ...]) -> pa.Array:
 
 
 def _class_names(schema: pa.Schema, column: str) -> list[str]:
-    """Those of a `ClassLabel`, or of a list of them."""
+    """Returns the class names of a Hugging Face `ClassLabel` column, or [] for any other column."""
     try:
         feature: Any = json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]
         feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
@@ -66,7 +69,7 @@ def _class_names(schema: pa.Schema, column: str) -> list[str]:
 
 
 def _named(cells: pa.Array, names: list[str]) -> pa.Array:
-    """A negative number stands for no label."""
+    """Replaces class numbers by their `names`. A negative number stands for no label."""
     if names and (pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type)):
         return type(cells).from_arrays(
             cells.offsets, _named(cells.values, names), mask=cells.is_null()

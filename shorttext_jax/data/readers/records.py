@@ -33,7 +33,7 @@ _decode = json.JSONDecoder(
 
 
 def read_json(path: Path, columns: Sequence[Column], options: DataOptions) -> Iterator[Batch]:
-    """Reads one record a line or one document, whichever the content is."""
+    """Yields the records of a file that holds one a line, or of one JSON document."""
     encoding, literals = options.encoding, options.format == "amazon_meta"
     names = options.listed("columns")
     with sources.open_text(path, encoding, document=sources.extension(path) == ".json") as stream:
@@ -100,7 +100,7 @@ def batches(
 
 
 def parse_literal(text: str) -> Any:
-    """A Python literal, parsed and never evaluated. Anything else is a ValueError."""
+    """Parses a Python literal without running any code. Anything else is a ValueError."""
     if len(text) > MAX_LITERAL_LENGTH:
         raise ValueError(f"is longer than {MAX_LITERAL_LENGTH:,} characters")
     try:
@@ -111,18 +111,20 @@ def parse_literal(text: str) -> Any:
 
 
 def filled_lines(stream: IO[str]) -> Iterator[tuple[int, str]]:
+    """Yields each line that is not blank, with its number."""
     for number, line in enumerate(stream, 1):
         if filled := line.lstrip("\ufeff").strip():  # joined files keep their byte-order marks
             yield number, filled
 
 
 def _keyed(record: Any, names: list[str]) -> Any:
+    """Returns a record that is a list as a dict, if there is a name for each of its values."""
     fits = isinstance(record, list) and names and len(record) == len(names)
     return dict(zip(names, record, strict=True)) if fits else record
 
 
 def _flattened(record: dict[str, Any]) -> dict[str, Any]:
-    """With the key `a.b` for `b` inside `a`."""
+    """Returns the record with a further key `a.b` for each key `b` inside an object `a`."""
     inner = {
         f"{outer}.{key}": value
         for outer, values in record.items()
@@ -150,7 +152,11 @@ def _parse(text: str, path: Path, line: int, literals: bool = False) -> Any:
 def _document_records(
     document: Any, columns: Sequence[Column], names: list[str], origin: str
 ) -> list[Any]:
-    """The rows of an array, of arrays by name, or of an object of columns as pandas writes."""
+    """Returns the rows of a JSON document.
+
+    It may be an array, an object that holds arrays of rows, an object of columns as pandas writes,
+    or a single row.
+    """
     if not isinstance(document, dict):
         return (
             [_keyed(row, names) for row in document] if isinstance(document, list) else [document]
