@@ -1,7 +1,7 @@
-"""Real data that is already installed: SciPy's and NumPy's docstrings.
+"""Builds a real data set from SciPy's and NumPy's docstrings, which are already installed.
 
-The summary line is the text, the subpackage its label, the rest its context, and "See Also" the
-graph.
+A function's summary line is the text, its subpackage is the label, and the rest of its docstring is
+the context. The "See Also" sections give the graph.
 """
 
 import importlib
@@ -26,7 +26,7 @@ _SEE_ALSO = re.compile(r"^See Also\n-+\n(.*?)(?=\n\n|\Z)", re.MULTILINE | re.DOT
 
 
 def docstring_tables() -> tuple[pa.Table, pa.Table]:
-    """The rows (id, text, label, context) and the edges (source, target)."""
+    """Returns the rows (id, text, label, context) and the edges (source, target)."""
     rows: dict[str, dict[str, str]] = {}
     texts = set()
     for label, name, docstring in _docstrings():
@@ -51,10 +51,8 @@ def docstring_tables() -> tuple[pa.Table, pa.Table]:
 
 def _docstrings() -> Iterator[tuple[str, str, str]]:
     for label in _LABELS:
-        for module_name in [
-            label,
-            *(f"{label}.{inner}" for inner in _INNER.get(label, "").split()),
-        ]:
+        inner_modules = [f"{label}.{inner}" for inner in _INNER.get(label, "").split()]
+        for module_name in [label, *inner_modules]:
             module = importlib.import_module(module_name)
             for name in sorted(module.__all__):
                 member = getattr(module, name)

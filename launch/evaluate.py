@@ -59,7 +59,7 @@ def evaluate(given: Given) -> None:
 
 COMMAND = Command(
     "evaluate",
-    "Prints, as JSON, a model's metrics on the labelled rows of --data that it did not train on.",
+    "Prints a model's metrics as JSON, on the labelled rows of --data that it did not train on.",
     {
         "Files": [inputs.SAVED_MODEL, *inputs.SOURCES],
         "What to report": [

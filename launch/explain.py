@@ -36,7 +36,7 @@ def explain(given: Given) -> None:
 
 
 def _query(given: Given, model: "Classifier") -> "Query":
-    """One row, placed among the other rows of --data."""
+    """Returns the row to explain, joined to the graph through the other rows of `--data`."""
     import numpy as np
 
     from shorttext_jax.data.dataset import Query
@@ -59,13 +59,14 @@ def _query(given: Given, model: "Classifier") -> "Query":
 
 
 def _cells(given: Given, model: "Classifier") -> dict[str, list[str]]:
+    """Returns the row's feature columns, as `--cell` gives them."""
     import pyarrow as pa
 
     from shorttext_jax.data.formats import feature_columns
     from shorttext_jax.data.tables import feature_cells, read_table
 
     typed = {
-        name: [value] for name, _, value in (own.partition("=") for own in given.get("cell", ()))
+        name: [value] for name, _, value in (cell.partition("=") for cell in given.get("cell", ()))
     }
     wanted = [
         dataclasses.replace(column, advice=f"Pass --cell={column.name}=VALUE; it may be empty.")
@@ -86,9 +87,9 @@ COMMAND = Command(
         "What to explain": [
             inputs.SAVED_MODEL,
             Flag("text", str, "The text."),
-            Flag("cell", list, "With it, COLUMN=VALUE for each of the model's --feature_columns."),
-            Flag("data", str, "Or a file that has it, under --id.", is_path=True),
-            Flag("id", str, "The text's id: a known row, or a new one that the files below join."),
+            Flag("cell", list, "With --text: COLUMN=VALUE. Repeat it for each feature column."),
+            Flag("data", str, "In place of --text: a file that has the row --id.", is_path=True),
+            Flag("id", str, "The row's id, which --edges or --interactions may refer to."),
             *inputs.SOURCES[1:],
         ],
         "Reading, by default as in training": inputs.options_as_trained(*inputs.READING),

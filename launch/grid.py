@@ -1,4 +1,4 @@
-"""From a study's flags to its runs, each as the flags of `launch.train`."""
+"""Expands a study's flags into its runs, each with the flags that `train` would take."""
 
 import collections
 import itertools
@@ -25,13 +25,15 @@ Parse = Callable[[list[str]], Given]
 
 
 class Entry(NamedTuple):
+    """Describes one run: its place in the tables, its flags and its `--feature_noise`."""
+
     place: Place
     flags: Given
     noise: float
 
 
 def grid(given: Given, parse: Parse) -> list[Entry]:
-    """Seed by seed, so that a study which is cut short has every cell's first run."""
+    """Returns the runs seed by seed, so that a study that is cut short has every cell's first."""
     settings = {name: value for name, value in given.items() if name in _SETTINGS}
     columns, tuned = _axes(given, "vary", parse), _axes(given, "tune", parse)
     cases = _cases(given, parse)
@@ -42,18 +44,20 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
         cases = {name: {"vary": varied}}
 
     entries, used, overruled = [], set[str](), dict[Place, set[str]]()
-    for (repeat, drawn), column, (case, own) in itertools.product(
+    for (repeat, drawn), column, (case, case_flags) in itertools.product(
         _repeats(given), _product(columns), cases.items()
     ):
-        for values in _product(_axes(own, "vary", parse)):
+        for values in _product(_axes(case_flags, "vary", parse)):
             row = " ".join(filter(None, [case, *(_shown(*pair) for pair in values)]))
-            fixed = {name: own[name] for name in own.keys() & _SETTINGS} | _parsed(values, parse)
+            fixed = {name: case_flags[name] for name in case_flags.keys() & _SETTINGS} | _parsed(
+                values, parse
+            )
             shared = _in_folder(settings | _parsed(column, parse) | drawn)
             config = MODELS[train.model_name(shared | fixed)].config()
             applying = {name: axis for name, axis in tuned.items() if _has(config, name)}
             kept = {name: value for name, value in shared.items() if _has(config, name)}
             used |= {*applying, *kept}
-            for tuning in _product(applying | _axes(own, "tune", parse)):
+            for tuning in _product(applying | _axes(case_flags, "tune", parse)):
                 place = Place(
                     case, row, tuple((n, _shown(n, v)) for n, v in column), tuning, repeat
                 )
@@ -81,7 +85,7 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
 
 
 def axis_name(text: str) -> str:
-    """NAME, of NAME=A,B,C."""
+    """Returns the NAME in `NAME=A,B,C`."""
     return text.partition("=")[0].strip().lstrip("-")
 
 
@@ -91,6 +95,7 @@ def _require_few(runs: int) -> None:
 
 
 def _axes(given: Given, flag: str, parse: Parse) -> Axes:
+    """Returns the values of each `--vary` or `--tune`, by the name of the flag that it varies."""
     axes = {}
     for text in given.get(flag, ()):
         name, values = axis_name(text), list(map(str.strip, text.partition("=")[2].split(",")))
@@ -105,18 +110,19 @@ def _axes(given: Given, flag: str, parse: Parse) -> Axes:
 
 
 def _cases(given: Given, parse: Parse) -> dict[str, Given]:
+    """Returns each `--case`'s flags, by its name."""
     cases = {}
     for text in given.get("case", ()):
         name, colon, flags = text.partition(":")
         if not (colon and name.strip()):
             raise InputError(f"Write --case='NAME: --flag=value ...', not --case={text}.")
         try:
-            cases[name.strip()] = own = parse(shlex.split(flags))
+            cases[name.strip()] = case_flags = parse(shlex.split(flags))
         except ValueError as error:
             raise InputError(f"In the case {name!r}: {error}") from None
-        if other := own.keys() - _VARIABLE - {"vary", "tune"}:
+        if other := case_flags.keys() - _VARIABLE - {"vary", "tune"}:
             raise InputError(f"In the case {name!r}: --{min(other)} is for the whole study.")
-        if len(alike := [other for other, found in cases.items() if found == own]) > 1:
+        if len(alike := [other for other, found in cases.items() if found == case_flags]) > 1:
             raise InputError(
                 f"The cases {alike[0]!r} and {alike[1]!r} have the same flags. "
                 "In a shell, quote each: --case='NAME: --flag=value'."
@@ -125,6 +131,7 @@ def _cases(given: Given, parse: Parse) -> dict[str, Given]:
 
 
 def _repeats(given: Given) -> list[tuple[str, Given]]:
+    """Returns the caption and the flags of each pair of a seed and a fold."""
     seeds, folds, first = given.get("seeds", 1), given.get("folds", 0), given.get("seed", 0)
     if seeds < 1 or folds < 0 or folds == 1:
         raise InputError("--seeds must be at least 1, and --folds 0 or at least 2.")
@@ -150,17 +157,17 @@ def _shown(name: str, value: str) -> str:
 
 
 def _in_folder(flags: Given) -> Given:
-    """`--data` may be a folder with rows.parquet and, for a graph, edges.parquet."""
+    """Replaces a folder in `--data` by its rows.parquet and, if it has one, its edges.parquet."""
     folder = Path(flags.get("data", ""))
     if not flags.get("data") or not folder.is_dir():
         return flags
-    has_own = not any(map(flags.get, _GRAPH)) and (folder / "edges.parquet").exists()
-    graph = {"edges": str(folder / "edges.parquet")} if has_own else {}
+    has_edges = not any(map(flags.get, _GRAPH)) and (folder / "edges.parquet").exists()
+    graph = {"edges": str(folder / "edges.parquet")} if has_edges else {}
     return flags | {"data": str(folder / "rows.parquet")} | graph
 
 
 def _has(config: type[ModelConfig], name: str) -> bool:
-    """Whether a flag that is given to the whole study applies to this model."""
+    """Tells whether a flag that is given to the whole study applies to this model."""
     if name in _GRAPH:
         return "graph" in config().uses
     if name == "feature_noise" or name not in train.MODEL_SETTINGS:
@@ -170,6 +177,7 @@ def _has(config: type[ModelConfig], name: str) -> bool:
 
 
 def _checked(place: Place, flags: Given) -> Entry:
+    """Returns the run's entry, or raises an error that names the run whose flags are wrong."""
     noise = flags.pop("feature_noise", 0.0)
     try:
         config = train.model_config(flags, None)
@@ -185,6 +193,7 @@ def _checked(place: Place, flags: Given) -> Entry:
 
 
 def _only(entries: list[Entry], given: Given) -> list[Entry]:
+    """Returns the entries that `--only` keeps, after checking it and `--reference`."""
     names = dict.fromkeys(name for place, *_ in entries for name in (place.case, place.row) if name)
     wanted = [name.strip() for name in ",".join(given.get("only", ())).split(",") if name.strip()]
     if unknown := [name for name in wanted if name not in names]:

@@ -1,4 +1,4 @@
-"""Metrics as lines for people."""
+"""Formats metrics as lines for people to read."""
 
 from typing import Any
 
@@ -39,12 +39,16 @@ def _figures(metrics: dict[str, float]) -> str:
 
 
 def student_advice(metrics: dict[str, Any], encoder: str) -> str:
-    """What to do, if over all the held-out rows a student is well behind its teacher."""
+    """Returns advice if a student is well behind its teacher on held-out rows, or else nothing."""
     parts = [
-        (metrics[part], own) for part, own in metrics.get("teacher", {}).items() if part in metrics
+        (metrics[part], teacher)
+        for part, teacher in metrics.get("teacher", {}).items()
+        if part in metrics
     ]
-    behind = sum(own["rows"] * (own["accuracy"] - student["accuracy"]) for student, own in parts)
-    if behind <= _NOTABLE_GAP * sum(own["rows"] for _, own in parts):
+    behind = sum(
+        teacher["rows"] * (teacher["accuracy"] - student["accuracy"]) for student, teacher in parts
+    )
+    if behind <= _NOTABLE_GAP * sum(teacher["rows"] for _, teacher in parts):
         return ""
     keep = ", and so does a transformer, as with --encoder=teacher" * (encoder == "none")
     return f"The student is well behind its teacher. More unlabelled rows in --data help{keep}."

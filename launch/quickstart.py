@@ -34,8 +34,8 @@ def quickstart(given: Given) -> None:
         "pacs": [*paper("pacs"), "--epochs=6"],  # more add a few points, and a minute
         "gr_gcn": [*paper("gr_gcn"), f"--edges={edges}", "--context_column="],
     }
-    for name, own in models.items():
-        arguments = [*own, f"--data={data}", f"--workdir={runs / name}"]
+    for name, flags in models.items():
+        arguments = [*flags, f"--data={data}", f"--workdir={runs / name}"]
         arguments += ["--overwrite"] if given.get("overwrite") else []
         print("\n$ python -m launch.train", *arguments, flush=True)
         train.train(train.COMMAND.parse(arguments))
@@ -56,7 +56,7 @@ COMMAND = Command(
     {
         "Run": [
             Flag("workdir", str, "Where the data and the runs go. [runs]", is_path=True),
-            Flag("encoder", str, "The default model's. `none` downloads nothing."),
+            Flag("encoder", str, "The default model's encoder. `none` downloads nothing."),
             Flag("overwrite", bool, "Replace the runs of an earlier quickstart."),
         ]
     },

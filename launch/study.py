@@ -29,7 +29,12 @@ _PLOTS, _OF_PACS = (
 )
 _GRID = [
     Flag("case", list, "'NAME: --flag=value ...' is a row of the tables. Repeat it for each."),
-    Flag("vary", list, "NAME=A,B,C makes columns. In a case, or first without cases, rows."),
+    Flag(
+        "vary",
+        list,
+        "NAME=A,B,C makes a column for each value. Inside a --case it makes rows, and so "
+        "does the first --vary of a study that has no cases.",
+    ),
     Flag("tune", list, "NAME=A,B,C tries each, and reports the best on validation rows."),
     Flag("tune_once", bool, "Tune on the first seed and fold, and repeat only the best."),
     Flag("seeds", int, "Repeat each cell with this many seeds, from --seed on. [1]"),
@@ -50,7 +55,7 @@ _OUTPUT = [
 
 class _Study(Command):
     def parse(self, arguments: list[str]) -> Given:
-        """Of `--NAME` and `--vary=NAME=…`, the later holds, so that a file's can be changed."""
+        """Lets the later of `--NAME` and `--vary=NAME=…` hold, so a flag file's can be changed."""
         given, arguments = super().parse(arguments), expanded(arguments)
         # How each flag was last given: "vary", "tune", or "" for plainly.
         last = {}
@@ -117,6 +122,7 @@ def _plot(name: str) -> Callable[..., None]:
 
 
 def _trials(entries: list[Entry], given: Given) -> list[Trial]:
+    """Trains or finds each run, and returns the results in the order of the grid."""
     from shorttext_jax.runs.study.store import Store
     from shorttext_jax.runs.study.summary import Summary
     from shorttext_jax.util import devices
@@ -157,6 +163,7 @@ def _trial(
     may_train: bool,
     wait: bool,
 ) -> Trial | None:
+    """Returns one run's results or failure, or None if another process is training it."""
     place, flags, noise = entry
     try:
         run = plan(flags)

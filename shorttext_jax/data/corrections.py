@@ -1,7 +1,8 @@
-"""`--corrections`: joining reviewed files to the corrections that a run keeps, and applying them.
+"""Joins reviewed files to the corrections that a run keeps, and applies them to the data.
 
 A correction applies only while the data has the label that it was made against, so a label that is
-later fixed in the data prevails. The result never depends on the order of files or of rows.
+later fixed in the data prevails. Answers that disagree are never settled by the order of files or
+rows.
 """
 
 import collections
@@ -38,13 +39,15 @@ _ANSWERS = Action.CHANGED, Action.CONFIRMED
 
 
 class EarlierCorrections(NamedTuple):
-    """The corrections that runs have taken already."""
+    """Holds the corrections that runs have taken already."""
 
     kept: tuple[Correction, ...] = ()
     patterns: tuple[str, ...] = ()  # the `--corrections` of runs that kept no copy of them
 
 
 class Corrected(NamedTuple):
+    """Holds the data with its corrections applied, and says what was applied."""
+
     table: Table
     checked: dict[int, Correction]  # by line, wherever a person has given or confirmed the label
     changed: list[int]  # the lines whose label is no longer the data's

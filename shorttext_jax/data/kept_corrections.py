@@ -1,4 +1,4 @@
-"""What a person said about one row, and the file in which a run keeps all such answers."""
+"""Defines what a person said about one row, and the file in which a run keeps such answers."""
 
 import dataclasses
 import enum
@@ -13,7 +13,7 @@ from shorttext_jax.util.files import write_text
 KEPT_FILE = "kept_corrections.jsonl"
 
 RowLabels = tuple[str, ...] | None
-"""A row's labels in sorted order, or None for a row that is unlabelled."""
+"""A row's labels are kept in sorted order. None stands for a row that is unlabelled."""
 
 
 class Action(enum.StrEnum):
@@ -25,7 +25,7 @@ class Action(enum.StrEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Correction:
-    """One row of a reviewed file. Its id, text and cells are spelled as in the data."""
+    """Records one row of a reviewed file, with its id, text and cells spelled as in the data."""
 
     id: str
     text: str

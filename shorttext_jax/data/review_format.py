@@ -1,4 +1,4 @@
-"""The columns of a review file, and the key in which each row records what `review` wrote."""
+"""Defines a review's columns, and the key in which each row records what `review` wrote."""
 
 import dataclasses
 import re
@@ -21,7 +21,7 @@ _KEY = re.compile(rf"r(\d+)([{''.join(_REASON_OF_INITIAL)}])(s?)" + r"-([0-9a-f]
 
 @dataclasses.dataclass(frozen=True)
 class ReviewKey:
-    """The cell of `review_key`, such as `r2ls-1c0f3e-77ab02-77ab02`.
+    """Represents a cell of `review_key`, such as `r2ls-1c0f3e-77ab02-77ab02`.
 
     It stays with its row however a sheet is sorted, split or saved, and a spreadsheet takes it for
     plain text. It holds digests, so that replacing a label throughout a sheet leaves it alone.

@@ -1,4 +1,4 @@
-"""Reading a reviewed file: which of its rows a person changed or confirmed, and which not."""
+"""Reads a reviewed file, and works out which of its rows a person changed or confirmed."""
 
 import dataclasses
 import os
@@ -33,7 +33,7 @@ _IS_MARK = dict.fromkeys(_MARKS.split(), True) | dict.fromkeys(["", *_NO_MARKS.s
 
 
 class _Row(NamedTuple):
-    """One row of a reviewed file, as it stands there."""
+    """Holds one row of a reviewed file, as it stands there."""
 
     place: str
     id: str
@@ -269,6 +269,7 @@ class ReviewReader:
 
 
 def _line_labels(table: Table, options: DataOptions, classes: Sequence[str]) -> list[RowLabels]:
+    """Returns each line's labels, with the spelling of the `classes`."""
     parsed = parse_labels(table, options, classes)
     lines = zip(parsed.matrix.tolil().rows, parsed.form, strict=True)
     return [

@@ -1,4 +1,4 @@
-"""Finding a reviewed row in the data: by its id, or else by its text and its feature columns."""
+"""Finds a reviewed row in the data: by its id, or else by its text and its feature columns."""
 
 import collections
 import difflib

@@ -1,4 +1,4 @@
-"""Writing a table, whole or not at all, in the format that the extension names."""
+"""Writes a table, whole or not at all, in the format that its extension names."""
 
 import codecs
 import contextlib
@@ -30,6 +30,7 @@ _WIDEST_PIXELS, _WIDEST_CHARACTERS = 450, 70  # of a column
 
 
 def check_extension(output: str) -> None:
+    """Refuses an output whose extension names no format that can be written."""
     _writer(sources.expanded(output))
 
 
@@ -50,6 +51,7 @@ def check_output(output: str, inputs: list[str]) -> None:
 
 
 def check_length(output: str, rows: int) -> None:
+    """Refuses to write more rows to an Excel file than it can hold."""
     if rows > EXCEL_ROWS and sources.extension(Path(output)) == ".xlsx":
         raise InputError(f"{output}: Excel holds at most {EXCEL_ROWS:,} rows. Write .csv instead.")
 
@@ -60,7 +62,7 @@ def write_table(table: pa.Table, output: str) -> None:
 
 
 def write_tables(tables: Tables, output: str, encoding: str = "utf-8") -> None:
-    """Writes at least one table, all with the same columns, and holds one at a time."""
+    """Writes one or more tables with the same columns as one file, holding one at a time."""
     path = sources.expanded(output)
     write = _writer(path)
     with replacing(path) as scratch, contextlib.ExitStack() as opened:
@@ -92,12 +94,12 @@ def write_choices(
         for number, name in enumerate(choices):
             listed.write_string(number, 0, name)
         listed.hide()
-        # A warning, so that a person can still type a new class.
+        # Any other value gives only a warning, so that a person can still type a new class.
         rule = {"source": f"=classes!$A$1:$A${len(choices)}", "error_type": "warning"}
         sheet.data_validation(1, place, max(len(table), 1), place, {"validate": "list"} | rule)
         sheet.freeze_panes(1, 0)
         sheet.autofit(_WIDEST_PIXELS)
-        # As text, or Excel would turn a chosen 007 into 7.
+        # The column is formatted as text, or Excel would turn a chosen 007 into 7.
         width = min(max(map(len, [column, *choices])) + 2, _WIDEST_CHARACTERS)
         sheet.set_column(place, place, width, book.add_format({"num_format": "@"}))
 
@@ -106,6 +108,7 @@ def write_choices(
 
 
 def print_tables(tables: Tables, extension: str) -> None:
+    """Writes the tables to standard output, in the format of that extension."""
     path = Path(f"output.{extension}")
     _writer(path)(tables, sys.stdout.buffer, path)
     sys.stdout.buffer.flush()
@@ -128,7 +131,7 @@ def _writer(path: Path) -> Callable[[Tables, Any, Path], None]:
 
 
 def _rows(tables: Tables) -> Iterator[Sequence[Any]]:
-    """The header, and then the rows."""
+    """Yields the header, and then each row."""
     for number, table in enumerate(tables):
         if not number:
             yield table.column_names
@@ -137,7 +140,7 @@ def _rows(tables: Tables) -> Iterator[Sequence[Any]]:
 
 
 def _values(column: pa.Array) -> list[Any]:
-    """Python values. A float32 goes by way of its own digits, so that 0.1 stays 0.1."""
+    """Returns Python values. A float32 is converted through text, so that 0.1 stays 0.1."""
     if column.type == pa.float32():
         column = column.cast(pa.string()).cast(pa.float64())
     elif column.type == pa.list_(pa.float32()):
@@ -146,6 +149,7 @@ def _values(column: pa.Array) -> list[Any]:
 
 
 def _flat_rows(tables: Tables) -> Iterator[list[Any]]:
+    """Yields the header and the rows, with each list joined into one cell."""
     for row in _rows(tables):
         yield [joined([*map(str, cell)]) if isinstance(cell, list) else cell for cell in row]
 

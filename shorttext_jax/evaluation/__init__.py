@@ -1,1 +1,1 @@
-"""From scores to labels and metrics, in NumPy."""
+"""Turns scores into labels and metrics, in NumPy."""

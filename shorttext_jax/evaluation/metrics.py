@@ -1,4 +1,4 @@
-"""Accuracy and F1 over sparse label indicators."""
+"""Computes accuracy and F1 from sparse matrices of labels."""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,7 +11,11 @@ Metrics = dict[str, float]
 
 
 def measure(truth: sparse.csr_array, predicted: sparse.csr_array, multi_label: bool) -> Metrics:
-    """Accuracy counts rows with exactly the right labels; F1 covers classes true or predicted."""
+    """Returns accuracy and F1 scores.
+
+    Accuracy counts the rows that get exactly their labels. Macro F1 averages over the classes that
+    some row has or is given.
+    """
     hits = truth.multiply(predicted).sum(axis=0)
     support = truth.sum(axis=0)
     mentions = support + predicted.sum(axis=0)
@@ -29,18 +33,21 @@ def measure(truth: sparse.csr_array, predicted: sparse.csr_array, multi_label: b
 
 
 def headline(metrics: Metrics) -> float:
-    """The one figure that models are chosen by."""
+    """Returns the figure that models are chosen by: micro F1 if present, or else accuracy."""
     return metrics.get("micro_f1", metrics["accuracy"])
 
 
 def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
-    """SciPy's takes several times as long, to handle infinities that logits do not have."""
+    """Returns log Σ exp of each row. SciPy's version also handles infinities, and is slower."""
     highest = logits.max(axis=1)
     return highest + np.log(np.exp(logits - highest[:, None]).sum(axis=1))
 
 
 def validate(blocks: Iterable[np.ndarray], truth: sparse.csr_array, multi_label: bool) -> Metrics:
-    """The metrics, at the best threshold where there is one, and the mean cross-entropy."""
+    """Returns the metrics and the mean cross-entropy of blocks of logits.
+
+    With several labels a row, the metrics are those at the best threshold.
+    """
     losses: list[np.ndarray] = []
 
     def with_losses() -> Iterator[np.ndarray]:

@@ -1,4 +1,4 @@
-"""What the metrics are called when they are shown."""
+"""Names the metrics as they are shown to people."""
 
 METRIC_NAMES = {
     "accuracy": "accuracy",

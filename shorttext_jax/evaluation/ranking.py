@@ -1,4 +1,4 @@
-"""From logits to probabilities, and from probabilities to labels."""
+"""Turns logits into probabilities, and probabilities into labels."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -8,29 +8,31 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse, special
 
 MAX_LABELS = 100
-"""The most labels that one row is given."""
+"""No row is given more labels than this."""
 
 
 def probabilities(
     logits: Float[np.ndarray, "rows classes"], multi_label: bool
 ) -> Float[np.ndarray, "rows classes"]:
+    """Returns the softmax of each row, or each sigmoid if a row may have several labels."""
     precise = logits.astype(np.float64)
     return special.expit(precise) if multi_label else special.softmax(precise, axis=1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Ranking:
-    """Each row's likeliest classes, likeliest first."""
+    """Holds each row's likeliest classes and their probabilities, the likeliest first."""
 
     classes: Int[np.ndarray, "rows ranks"]
     probabilities: Float[np.ndarray, "rows ranks"]
 
     @classmethod
     def of(cls, blocks: Iterable[np.ndarray], multi_label: bool, top_k: int = 1) -> "Ranking":
+        """Ranks blocks of logits, keeping `top_k` classes a row, or more for several labels."""
         depth = max(top_k, MAX_LABELS if multi_label else 1)
         classes, chances = [], []
         for logits in blocks:
-            if depth == 1:  # which needs no probability but the best class's
+            if depth == 1:  # only the best class's probability is needed
                 order = logits.argmax(axis=1)[:, None]
                 odds = np.exp(logits - np.take_along_axis(logits, order, axis=1))
                 chances.append(1 / odds.sum(axis=1, keepdims=True, dtype=np.float64))
@@ -46,7 +48,7 @@ class Ranking:
         return Ranking(self.classes[rows], self.probabilities[rows])
 
     def chosen(self, threshold: float | None) -> Bool[np.ndarray, "rows ranks"]:
-        """The classes that reach the threshold, which may be none. Without one, the likeliest."""
+        """Marks the classes that reach the threshold or, without one, the likeliest class."""
         if threshold is not None:
             return self.probabilities >= threshold
         chosen = np.zeros(self.classes.shape, bool)
@@ -54,19 +56,21 @@ class Ranking:
         return chosen
 
     def correct(self, truth: sparse.csr_array) -> Bool[np.ndarray, "rows ranks"]:
+        """Marks the ranked classes that are among their row's true labels."""
         rows = np.broadcast_to(np.arange(len(self.classes))[:, None], self.classes.shape)
         if not rows.size:
             return np.zeros(rows.shape, bool)
         return truth[rows.ravel(), self.classes.ravel()].reshape(rows.shape)
 
     def indicator(self, threshold: float | None, columns: int) -> sparse.csr_array:
+        """Returns the chosen classes as a sparse matrix of rows × `columns`."""
         rows, ranks = np.nonzero(self.chosen(threshold))
         entries = (np.ones(len(rows), bool), (rows, self.classes[rows, ranks]))
         return sparse.csr_array(entries, shape=(len(self.classes), columns))
 
 
 def best_threshold(ranking: Ranking, truth: sparse.csr_array) -> float:
-    """The threshold with the best micro F1, and of equals the nearest to one half."""
+    """Returns the threshold with the best micro F1. A tie goes to the one nearest to 0.5."""
     if not truth.nnz:
         return 0.5
     correct = ranking.correct(truth)

@@ -1,4 +1,4 @@
-"""`--back_off`: a row that is in doubt among classes gets the node above them."""
+"""Implements `--back_off`: a row whose class is in doubt gets a node higher in the tree."""
 
 import dataclasses
 from collections.abc import Callable
@@ -19,6 +19,8 @@ from shorttext_jax.util.errors import InputError
 
 @dataclasses.dataclass(frozen=True)
 class Answers:
+    """Holds the node that each row was given."""
+
     paths: list[Path]  # () where no node is sure enough
     probabilities: np.ndarray  # of those nodes, or else of the likeliest class
     is_class: np.ndarray
@@ -30,6 +32,8 @@ class Answers:
 
 @dataclasses.dataclass(frozen=True)
 class BackOff:
+    """Gives each row the deepest node whose probability is at least `least`."""
+
     model: Classifier
     least: float
 
@@ -72,18 +76,18 @@ class BackOff:
         return Answers(paths, chances, depths == len(levels) - 1, ranking)
 
     def table(self, query: Query, answers: Answers, top_k: int = 1) -> pa.Table:
-        """As the model's own. `label_2` and the rest are still classes."""
+        """Returns the model's table with nodes in `label`. `label_2` and later stay classes."""
         table = self.model.table(query, answers.ranking, top_k)
-        own = {
+        replaced = {
             "label": pa.array(answers.labels(), pa.string()),
             "probability": answers.probabilities,
         }
-        return pa.table({name: own.get(name, table[name]) for name in table.column_names})
+        return pa.table({name: replaced.get(name, table[name]) for name in table.column_names})
 
     def measure(self, query: Query, labels: list[list[str] | None]) -> Metrics:
-        """Over the rows that have labels. An answer is right if the row's class lies below it."""
+        """Returns precision and coverage. An answer is right if the row's class lies below it."""
         answers, paths = self.answers(query), _paths(self.model.classes, self.model.levels[-1])
-        rows = [row for row, own in enumerate(labels) if own is not None]
+        rows = [row for row, row_labels in enumerate(labels) if row_labels is not None]
         right = [
             any(
                 path_key(paths.get(name) or own_path(name))[: len(path)] == path_key(path)

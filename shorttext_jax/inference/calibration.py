@@ -1,4 +1,4 @@
-"""Probabilities that mean what they say, and thresholds that give a wanted precision."""
+"""Calibrates probabilities, so that a label given at 90% is right nine times in ten."""
 
 import dataclasses
 import functools
@@ -30,7 +30,7 @@ _LEAST_RECORDED = 0.02  # the probability of a row's further labels
 
 @dataclasses.dataclass(frozen=True)
 class Calibration:
-    """A line through the logits, and how the labels that it gave on validation rows fared."""
+    """Holds a rescaling of the logits, and how its labels fared on held-out rows."""
 
     line: Float[np.ndarray, " 2"]  # scale and offset
     confidences: Confidences
@@ -40,6 +40,7 @@ class Calibration:
 
     @classmethod
     def none(cls) -> Self:
+        """Returns a calibration that changes nothing, and has no held-out rows."""
         return cls(
             np.array([1, 0], np.float32),
             np.zeros(0),
@@ -50,7 +51,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, logits: Logits, truth: sparse.csr_array, multi_label: bool) -> Self:
-        """Temperature scaling. The offset matters only where each class has its own sigmoid."""
+        """Fits a temperature, and an offset that matters only with several labels a row."""
         experts = np.stack([logits, np.ones_like(logits)])
         line = fit_weights(
             experts, truth, multi_label, cls.none().line, np.full(2, _PRIOR_DEVIATION)
@@ -70,7 +71,7 @@ class Calibration:
         return _bent(scaled, float(self.bend)) if self.bend else scaled
 
     def threshold_for(self, precision: float) -> float:
-        """Rows like the validation rows reach `precision` at it, for 19 in 20 draws of those."""
+        """Returns a threshold at which similar rows reach `precision`, with 95% confidence."""
         test = functools.partial(assured_threshold, self.confidences, self.correct, self.ranks)
         return required_threshold(test, precision, int(np.sum(self.ranks == 0)))
 
@@ -80,15 +81,16 @@ def _best_probability(logits: Logits) -> Float[np.ndarray, " rows"]:
 
 
 def _bent(logits: Logits, bend: float) -> Logits:
-    """A temperature for each row. A negative bend flattens sure rows and sharpens unsure ones."""
+    """Gives each row a temperature. A negative bend flattens sure rows and sharpens unsure ones."""
     factors = np.exp(bend * (_best_probability(logits) - 0.5))
     return logits * factors[:, None].astype(logits.dtype)
 
 
 def _scale_and_bend(logits: Logits, truth: sparse.csr_array) -> tuple[float, float]:
-    """Those that give the best class's probability the least squared error.
+    """Returns the scale and bend that minimise the squared error of the top probability.
 
-    The likelihood alone lets a few true classes with very low scores flatten every row.
+    Fitting the likelihood alone would let a few true classes with very low scores flatten every
+    row.
     """
     correct = truth[np.arange(len(logits)), logits.argmax(axis=1)]
 
@@ -104,6 +106,7 @@ def _scale_and_bend(logits: Logits, truth: sparse.csr_array) -> tuple[float, flo
 def wilson_interval(
     share: np.ndarray | float, count: np.ndarray | int, deviations: float = 1.96
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the two ends of Wilson's interval for a share of `count` rows, by default at 95%."""
     pull = deviations**2 / count
     spread = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return (share + pull / 2 - spread) / (1 + pull), (share + pull / 2 + spread) / (1 + pull)
@@ -112,7 +115,7 @@ def wilson_interval(
 def reliability(
     confidences: Confidences, correct: Correct
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each bin of equal width that is not empty: its size, mean confidence and precision."""
+    """Returns the size, mean confidence and precision of each bin that has any labels."""
     bins = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
     sizes = np.bincount(bins)
     claimed, found = (np.bincount(bins, values)[sizes > 0] for values in (confidences, correct))
@@ -121,6 +124,6 @@ def reliability(
 
 
 def calibration_error(confidences: Confidences, correct: Correct) -> float:
-    """The expected calibration error."""
+    """Returns the expected calibration error: the mean gap between confidence and precision."""
     sizes, claimed, found = reliability(confidences, correct)
     return float(np.average(np.abs(claimed - found), weights=sizes)) if len(sizes) else 0.0

@@ -1,4 +1,4 @@
-"""Why a model gave one text its label. It asks the model itself, so it works for any."""
+"""Explains why a model gave a text its label, by changing the input and predicting again."""
 
 import dataclasses
 from typing import NamedTuple
@@ -35,7 +35,7 @@ class Neighbour(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """`words`, `columns` and `neighbours` have the strongest support for `label` first."""
+    """Holds a text's label, and the words, columns and neighbours behind it, strongest first."""
 
     text: str
     label: object
@@ -64,7 +64,7 @@ class Explanation:
 
 
 def explain(model: Classifier, query: Query) -> Explanation:
-    """`query` has one row."""
+    """Explains the label of the single row in `query`."""
     (text,) = query.texts
     # Its links are usually those of a whole batch, and so name other new rows too.
     query = model.scorer.placed(query, quiet=True)
@@ -83,6 +83,7 @@ def explain(model: Classifier, query: Query) -> Explanation:
 
 
 def _cells(model: Classifier, query: Query, label: int) -> list[Cell]:
+    """Measures the effect of each feature column by emptying its cell."""
     if not (filled := [name for name, (value,) in query.columns.items() if value]):
         return []
     copies = query.take(np.zeros(1 + len(filled), int))
@@ -95,7 +96,7 @@ def _cells(model: Classifier, query: Query, label: int) -> list[Cell]:
 
 
 def _words(model: Classifier, text: str, columns: Cells, label: int) -> list[Word]:
-    """Measured without the row's edges."""
+    """Measures the effect of each word by leaving it out. The row's edges are ignored."""
     pieces = word_pieces(text, model.scorer.known_words().index)
     words = list({piece.casefold(): piece for piece in pieces[1::2]}.values())[:_MAX_WORDS]
     without = [
@@ -109,10 +110,11 @@ def _words(model: Classifier, text: str, columns: Cells, label: int) -> list[Wor
 
 
 def _neighbours(model: Classifier, query: Query, label: int) -> list[Neighbour]:
-    """Each is joined to a copy of the text, under an id that no file can hold."""
+    """Measures the effect of each neighbour by joining it, alone, to a copy of the text."""
     known = model.scorer.neighbours(query, _NEIGHBOURS_TRIED)
     if not known.ids:
         return []
+    # No file can hold these ids, so they cannot clash with a real row's.
     copies = [f"\0{number}" for number in range(len(known.ids))]
     weights = np.ones(len(copies), np.float32)
     links = LinkTables(pa.table({"source": copies, "target": known.ids, "weight": weights}))

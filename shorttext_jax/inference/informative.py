@@ -1,4 +1,4 @@
-"""The unlabelled rows whose labels would teach the most."""
+"""Picks the unlabelled rows whose labels would teach the model the most."""
 
 import dataclasses
 import heapq
@@ -18,16 +18,16 @@ from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.blocks import ScoreBlocks
 from shorttext_jax.util.vectors import unit_length
 
-_MOST_ROWS = 6000  # unlabelled ones that are compared
-_RULED_OUT = 100.0  # logits
-_NEAR_DUPLICATE = 0.95  # a cosine
+_MOST_ROWS = 6000  # the most unlabelled rows that are compared
+_RULED_OUT = 100.0  # subtracted from the logit of a class that a row cannot have
+_NEAR_DUPLICATE = 0.95  # the cosine above which a row is too like a picked one
 _SMALL_CLASS_POWER = 0.25  # a class with 16 times the rows counts half as much
 
 
 def informative(
     model: Classifier, data: Dataset, query: Query, workspace: Workspace, count: int
 ) -> list[Suggestion]:
-    """Each in turn is the most like the rows in doubt that no earlier one is like."""
+    """Returns up to `count` rows that resemble many doubtful rows, but not each other."""
     stack = model.scorer
     assert isinstance(stack, Stack)
     if not len(rows := data.distinct_unlabelled(_MOST_ROWS, model.config.seed)):
@@ -61,16 +61,20 @@ def informative(
 def _below_partial_labels(
     model: Classifier, data: Dataset, rows: np.ndarray, query: Query
 ) -> ScoreBlocks:
-    """The logits of `query`, which has these `rows`, with other branches' classes ruled out."""
+    """Yields the logits of these `rows`, ruling out classes outside a row's partial label."""
     column = {name: number for number, name in enumerate(data.classes)}
     for logits in model.logits(query):
-        own, rows = rows[: len(logits)], rows[len(logits) :]
-        allowed = allowed_classes(data, own)[:, [column[name] for name in model.classes]]
+        block, rows = rows[: len(logits)], rows[len(logits) :]
+        allowed = allowed_classes(data, block)[:, [column[name] for name in model.classes]]
         yield logits - _RULED_OUT * ~allowed
 
 
 def covering(vectors: Vectors, worth: Float[np.ndarray, " _texts"], count: int) -> list[int]:
-    """Greedy facility location. A row is covered as far as it is like its nearest picked one."""
+    """Picks up to `count` rows that cover the others, by greedy facility location.
+
+    A row's coverage is its likeness to the nearest picked row. Each pick raises the sum of the
+    coverages, weighted by `worth`, as far as it can.
+    """
     centred = unit_length(vectors - vectors.mean(axis=0))
     likeness, covered = (centred @ centred.T).clip(0) ** 2, np.zeros(len(vectors), np.float32)
     # Gains only fall, so only the one at the top has to be brought up to date.

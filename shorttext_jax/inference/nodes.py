@@ -1,4 +1,4 @@
-"""Answers at any depth of the tree: each level's likeliest node, and the deepest sure enough."""
+"""Finds the likeliest node at each depth of the tree, and the deepest that is sure enough."""
 
 import dataclasses
 import functools
@@ -21,31 +21,30 @@ _CANDIDATES = 400
 def likeliest_nodes(
     levels: Sequence[Level], logits: Float[np.ndarray, "rows classes"]
 ) -> tuple[Int[np.ndarray, "rows levels"], Chances]:
-    """A node's probability is the sum of its classes'.
+    """Returns each row's likeliest node at each level, and that node's probability.
 
-    It is 0 where even odds would give as much, or a large node would take every unreadable text.
+    A node's probability is the sum of its classes'. It is set to 0 where it is hardly above what
+    even odds would give, since a large node would otherwise take every unreadable text.
     """
     chances, nodes, found = special.softmax(logits.astype(np.float64), axis=1), [], []
     for level in levels:
-        own, even = (
-            (chances @ level.members).clip(max=1),
-            np.bincount(level.of_class) / len(level.of_class),
-        )
-        nodes.append(best := own.argmax(axis=1))
-        highest = own.max(axis=1)
+        node_chances = (chances @ level.members).clip(max=1)
+        even = np.bincount(level.of_class) / len(level.of_class)
+        nodes.append(best := node_chances.argmax(axis=1))
+        highest = node_chances.max(axis=1)
         found.append(highest * (highest - even[best] > _ABOVE_EVEN * (1 - even[best])))
     return np.stack(nodes, axis=1), np.stack(found, axis=1)
 
 
 def deepest(chances: Chances, least: float) -> Int[np.ndarray, " rows"]:
-    """Each row's last level that reaches `least`, or -1."""
+    """Returns each row's deepest level whose probability reaches `least`, or -1 if none does."""
     reached = (chances >= least) & (chances > 0)
     return np.where(reached, np.arange(chances.shape[1]), -1).max(axis=1)
 
 
 @dataclasses.dataclass(frozen=True)
 class NodeRecord:
-    """How each level's likeliest node fared on held-out rows."""
+    """Records how sure each level's likeliest node was on held-out rows, and if it was right."""
 
     chances: Chances
     correct: Bool[np.ndarray, "rows levels"]
@@ -59,11 +58,13 @@ class NodeRecord:
     ) -> Self:
         nodes, chances = likeliest_nodes(levels, logits)
         rows = np.arange(len(nodes))
-        correct = [(truth @ own.members)[rows, nodes[:, at]] > 0 for at, own in enumerate(levels)]
+        correct = [
+            (truth @ level.members)[rows, nodes[:, at]] > 0 for at, level in enumerate(levels)
+        ]
         return cls(chances, np.stack(correct, axis=1))
 
     def threshold_for(self, precision: float) -> float:
-        """At it, all depths' answers together reach `precision`, for 19 in 20 such records."""
+        """Returns a threshold at which the answers reach `precision`, with 95% confidence."""
         rows = int(self.chances.any(axis=1).sum())
         return required_threshold(self._test, precision, rows)
 
@@ -77,7 +78,10 @@ class NodeRecord:
 
     @functools.cached_property
     def _curve(self) -> tuple[np.ndarray, ...]:
-        """A lower threshold gives more answers, and deeper ones, so each is worked out afresh."""
+        """Returns candidate thresholds, and each one's answers: count, precision and confidence.
+
+        A lower threshold gives more answers, and also deeper ones, so each is worked out afresh.
+        """
         given = self.chances[self.chances > 0]
         thresholds = np.unique(np.quantile(given, np.linspace(0, 1, _CANDIDATES), method="lower"))
         found = []

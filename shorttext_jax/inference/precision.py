@@ -1,4 +1,4 @@
-"""A threshold that assures a precision: Learn then Test (Angelopoulos et al., 2021).
+"""Finds a threshold that assures a precision, by Learn then Test (Angelopoulos et al., 2021).
 
 Each candidate threshold is the hypothesis that its precision is below the target, with an exact
 binomial p-value. They are tested from the highest down by the fallback procedure: a rejection
@@ -19,28 +19,31 @@ Correct = Bool[np.ndarray, " labels"]
 
 RISK = 0.05
 
-_GROWTH = 1.02  # of the labels given, from one candidate to the next
+_GROWTH = 1.02  # each candidate threshold gives this many times the labels of the last
 _EARLIER_STARTS, _EARLIER_SHARE = 3, 0.4
 
 
 def precision_curve(
     confidences: Confidences, correct: Correct
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each distinct threshold from the highest down, how many labels reach it, and how rightly."""
+    """Returns the thresholds, highest first, and the count and precision of the labels at each."""
     order = np.argsort(-confidences, kind="stable")
     last = np.flatnonzero(np.diff(confidences[order], append=-1))
     return confidences[order][last], last + 1, np.cumsum(correct[order])[last] / (last + 1)
 
 
 def fewest_rows(precision: float) -> float:
-    """How many labels, all of them right, it takes to assure `precision`."""
+    """Returns how many labels, all of them right, it takes to assure `precision`."""
     return np.ceil(np.log(RISK) / np.log(max(precision, RISK))) if precision < 1 else np.inf
 
 
 def assured_threshold(
     confidences: Confidences, correct: Correct, ranks: Int[np.ndarray, " labels"], precision: float
 ) -> float | None:
-    """The lowest that passes, if any does. `ranks` is each label's place in its row, from 0."""
+    """Returns the lowest threshold that assures `precision`, or None if none does.
+
+    `ranks` is each label's place in its row, from 0.
+    """
     thresholds, counts, shares = precision_curve(confidences, correct)
     order = np.argsort(-confidences, kind="stable")
     claimed = np.cumsum(confidences[order])[counts - 1] / counts
@@ -63,15 +66,16 @@ def lowest_passing(
     claimed: Float[np.ndarray, " candidates"],
     precision: float,
 ) -> float | None:
-    """Each threshold, from the highest down, gives labels that are worth `sizes` trials.
+    """Tests the `thresholds` from the highest down, and returns the lowest that passes.
 
-    `shares` of them are right, and their mean probability is `claimed`.
+    The labels that reach a threshold count as `sizes` independent trials. `shares` of them are
+    right, and their mean probability is `claimed`.
     """
     risks = _starting_risks(sizes, _p_values(sizes, claimed, precision), fewest_rows(precision))
     p_values = _p_values(sizes, shares, precision)
     found, risk = None, 0.0
-    for threshold, p_value, own in zip(thresholds, p_values, risks, strict=True):
-        risk += own
+    for threshold, p_value, starting_risk in zip(thresholds, p_values, risks, strict=True):
+        risk += starting_risk
         if risk and p_value <= risk:
             found = float(threshold)
         else:
@@ -80,7 +84,7 @@ def lowest_passing(
 
 
 def required_threshold(test: Callable[[float], float | None], precision: float, rows: int) -> float:
-    """What `test` finds on so many held-out `rows`, or an error that says what can be had."""
+    """Returns the threshold that `test` finds, or raises an error that says what can be assured."""
     if not rows:
         raise InputError(
             "--target_precision needs validation rows, and this model was trained without. "
@@ -100,15 +104,17 @@ def required_threshold(test: Callable[[float], float | None], precision: float, 
 
 
 def _p_values(sizes: np.ndarray, shares: np.ndarray, precision: float) -> np.ndarray:
-    """The binomial chance of so many right labels or more, at exactly that precision."""
+    """Returns the binomial chance of so many right labels or more, at exactly that precision."""
     right = np.maximum(sizes * shares, 1e-9)
     return special.betainc(right, sizes - right + 1, precision)
 
 
 def _starting_risks(sizes: np.ndarray, expected: np.ndarray, fewest: float) -> np.ndarray:
-    """Testing starts where the probabilities promise the clearest pass, without a look at labels.
+    """Shares `RISK` among the candidates at which testing starts, without looking at labels.
 
-    In case they are too bold, it also starts at a half, a quarter and an eighth of those labels.
+    Most of it goes to the candidate whose probabilities promise the clearest pass. In case those
+    are overconfident, the rest goes to candidates with a half, a quarter and an eighth as many
+    labels.
     """
     best = int(expected.argmin())
     halves = sizes[best] / 2.0 ** np.arange(1, _EARLIER_STARTS + 1)

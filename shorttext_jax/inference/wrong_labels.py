@@ -1,4 +1,4 @@
-"""Labels that the evidence contradicts, from models that have not seen their rows."""
+"""Finds labels that are likely wrong, by asking models that have not seen their rows."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ _LEAST_ODDS = 4.0  # of the suggestion against the given label
 
 
 class Suggestion(NamedTuple):
+    """Holds the labels that the model proposes for one row, and how sure it is."""
+
     row: int
     labels: list[str]
     probability: float
@@ -29,7 +31,10 @@ Scored = tuple[Int[np.ndarray, " rows"], Float[np.ndarray, "rows classes"], list
 def likely_wrong(
     model: Classifier, data: Dataset, query: Query, workspace: Workspace
 ) -> list[Suggestion]:
-    """Of `data`'s labelled rows, the most contradicted first. `query` has the same rows."""
+    """Returns the rows whose labels are in doubt, the most contradicted first.
+
+    `query` holds the same rows as `data`.
+    """
     rows = data.rows(Split.TRAIN)
     seen = model.may_have_trained_on(data.query(rows))
     column, found = {name: number for number, name in enumerate(data.classes)}, []
@@ -37,12 +42,12 @@ def likely_wrong(
         _by_model(model, query, rows[~seen]),
         _out_of_fold(model, data, query, rows[seen], workspace),
     )
-    for own, chances, classes in (block for blocks in scored for block in blocks):
-        truth = data.labels[own][:, [column[name] for name in classes]].toarray()
-        known = truth.sum(axis=1) == data.labels[own].sum(axis=1)
+    for block_rows, chances, classes in (block for blocks in scored for block in blocks):
+        truth = data.labels[block_rows][:, [column[name] for name in classes]].toarray()
+        known = truth.sum(axis=1) == data.labels[block_rows].sum(axis=1)
         judge = _against_each if data.multi_label else _against_best
         for row, against, suggested, chance in zip(
-            own[known], *judge(chances[known], truth[known]), strict=True
+            block_rows[known], *judge(chances[known], truth[known]), strict=True
         ):
             if against > 0:
                 labels = [classes[label] for label in np.flatnonzero(suggested)]
@@ -53,7 +58,10 @@ def likely_wrong(
 def _against_best(
     chances: Float[np.ndarray, "rows classes"], truth: Bool[np.ndarray, "rows classes"]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A label is in doubt if it is far behind the best class, and less likely than a guess."""
+    """Returns each row's doubt (0 for none), its suggested class, and that class's probability.
+
+    A label is in doubt if it is far behind the best class, and less likely than a guess.
+    """
     given, best = (chances * truth).sum(axis=1).clip(1e-300), chances.max(axis=1)
     doubted = (best >= _LEAST_ODDS * given) & (given < 1 / chances.shape[1])
     suggested = np.arange(chances.shape[1]) == chances.argmax(axis=1)[:, None]
@@ -63,22 +71,23 @@ def _against_best(
 def _against_each(
     chances: Float[np.ndarray, "rows classes"], truth: Bool[np.ndarray, "rows classes"]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With several labels a row, each class is a yes or no of its own."""
+    """Returns the same as `_against_best` for several labels a row, judging each class alone."""
     wrong = np.abs(chances - truth)
     doubted = wrong >= _LEAST_ODDS / (1 + _LEAST_ODDS)
     return (doubted * wrong).max(axis=1), truth ^ doubted, wrong.max(axis=1)
 
 
 def _by_model(model: Classifier, query: Query, rows: np.ndarray) -> Iterator[Scored]:
+    """Yields the probabilities of rows that the model has not learnt, a block at a time."""
     for logits in model.logits(query.take(rows)):
-        own, rows = rows[: len(logits)], rows[len(logits) :]
-        yield own, probabilities(logits, model.multi_label), model.classes
+        block, rows = rows[: len(logits)], rows[len(logits) :]
+        yield block, probabilities(logits, model.multi_label), model.classes
 
 
 def _out_of_fold(
     model: Classifier, data: Dataset, query: Query, rows: np.ndarray, workspace: Workspace
 ) -> Iterator[Scored]:
-    """The model has learnt these rows' labels, so its experts are fitted again on folds of them."""
+    """Yields probabilities for rows that the model has learnt, from experts refitted on folds."""
     stack, count = model.scorer, len(data.texts)
     assert isinstance(stack, Stack)
     if len(np.unique(data.labels[rows].indices)) < 2:
@@ -95,7 +104,7 @@ def _out_of_fold(
     for fold, unseen in stack.out_of_fold(config, data, workspace, encoder):
         # Nothing can speak for a class that has no row outside the fold.
         lone = sizes == data.labels[unseen].sum(axis=0)
-        own = unseen[(unseen < count) & (data.labels[unseen] @ lone == 0)]
-        for logits in fold.scores(data.query(own)):
-            block, own = own[: len(logits)], own[len(logits) :]
+        remaining = unseen[(unseen < count) & (data.labels[unseen] @ lone == 0)]
+        for logits in fold.scores(data.query(remaining)):
+            block, remaining = remaining[: len(logits)], remaining[len(logits) :]
             yield block, probabilities(logits, data.multi_label), data.classes

@@ -1,4 +1,4 @@
-"""Finding the corrections that run folders keep."""
+"""Finds the corrections that run folders keep."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Saving a run's model together with the files that describe it."""
+"""Saves a run's model together with the files that describe it."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A review: the rows most worth a person's time, as a table that `--corrections` reads back."""
+"""Builds a review: a table of the rows that are most worth a person's time."""
 
 import dataclasses
 from pathlib import Path
@@ -39,6 +39,8 @@ from shorttext_jax.util.errors import InputError
 
 @dataclasses.dataclass(frozen=True)
 class Review:
+    """Says what to review: for which model, how many `rows` at most, and for which `reason`."""
+
     model: Classifier
     rows: int = 100
     reason: str = ""

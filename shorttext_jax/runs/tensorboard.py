@@ -1,4 +1,4 @@
-"""A run's history as TensorBoard curves."""
+"""Writes a run's history as TensorBoard curves."""
 
 import dataclasses
 from pathlib import Path
@@ -10,7 +10,7 @@ from shorttext_jax.util.files import writing
 
 @dataclasses.dataclass
 class Curves:
-    """A resume writes the whole history anew, so that no epoch is drawn twice."""
+    """Writes each new epoch when called. A resumed run starts a new file, with all its epochs."""
 
     folder: Path
     _written: int = 0
@@ -23,7 +23,7 @@ class Curves:
             if self._writer is None:
                 for events in written_in(self.folder):
                     events.unlink()
-                # Absolute, since tensorboardX would take a name such as s3://… for a service.
+                # The path is absolute, or tensorboardX would take s3://… for a service.
                 self._writer = tensorboardX.SummaryWriter(str(self.folder.absolute()))
             for record in history[self._written :]:
                 for name in sorted(record.keys() - {"stage", "epoch", "devices"}):

@@ -1,1 +1,1 @@
-"""`report.html`: a run or an evaluation in pictures."""
+"""Renders `report.html`, which shows a run or an evaluation in pictures."""

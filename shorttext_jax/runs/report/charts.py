@@ -1,4 +1,4 @@
-"""The report's charts, as SVG data URLs. No user's text enters them."""
+"""Draws the report's charts as SVG data URLs. No text from the user's data enters them."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ _CURVE_POINTS = 400
 
 
 def learning_curves(records: list[dict[str, Any]]) -> list[str]:
-    """One stage's losses and, where it has validation rows, its score."""
+    """Returns a chart of one stage's losses, and one of its validation score if it has any."""
     epochs = [record["epoch"] for record in records]
     style = {"marker": "o" if len(records) <= 40 else "", "markersize": 3}
 
@@ -38,6 +38,7 @@ def learning_curves(records: list[dict[str, Any]]) -> list[str]:
 
 
 def calibration(confidences: Confidences, correct: Correct) -> str:
+    """Returns a chart of how often labels are right, against the probability that they got."""
     sizes, claimed, found = reliability(confidences, correct)
     axes = _axes("probability given", "share that is right", percent="xy")
     axes.plot([0, 1], [0, 1], color=_GREY, linestyle="--", linewidth=1)
@@ -46,6 +47,7 @@ def calibration(confidences: Confidences, correct: Correct) -> str:
 
 
 def precision_by_coverage(confidences: Confidences, correct: Correct) -> str:
+    """Returns a chart of the precision of the surest rows, against their share of all rows."""
     _, counts, shares = precision_curve(confidences, correct)
     # The first few rows' precision is noise that would set the scale.
     first = np.searchsorted(counts, min(20, counts[-1] // 5))
@@ -57,7 +59,7 @@ def precision_by_coverage(confidences: Confidences, correct: Correct) -> str:
 
 
 def _axes(across: str, up: str, percent: str = "") -> Any:
-    # A bare Figure, since pyplot would choose a backend for the caller's whole program.
+    # This avoids pyplot, which would choose a backend for the caller's whole program.
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 

@@ -1,4 +1,4 @@
-"""The report's tables, worked out from an outcome."""
+"""Works out the report's tables from a model's predictions on held-out rows."""
 
 import dataclasses
 from typing import Any
@@ -30,7 +30,10 @@ class Findings:
         self._hits = sparse.csr_array(self._truth.multiply(self._given))
 
     def headline(self) -> Row:
-        """With a 95% interval: Wilson's for accuracy, and a bootstrap over rows for micro F1."""
+        """Returns the main score with its 95% interval.
+
+        The interval is Wilson's for accuracy, and a bootstrap over rows for micro F1.
+        """
         metrics, rows = self.outcome.metrics, len(self.outcome)
         if "micro_f1" not in metrics:
             low, high = wilson_interval(metrics["accuracy"], rows)
@@ -45,6 +48,7 @@ class Findings:
         return {"name": "micro F1", "value": metrics["micro_f1"], "low": low, "high": high}
 
     def classes(self) -> list[Row]:
+        """Returns each class's precision, recall and F1, with the largest class first."""
         hits, rows, given = (m.sum(axis=0) for m in (self._hits, self._truth, self._given))
         return [
             {
@@ -59,7 +63,7 @@ class Findings:
         ]
 
     def confusions(self) -> list[Row]:
-        """A list of pairs, which stays readable where a matrix of 700 classes would not."""
+        """Returns the most confused pairs of classes, since a full matrix may be unreadable."""
         missed, wrong = self._truth - self._hits, self._given - self._hits
         pairs, rows = (missed.T @ wrong).tocoo(), self._truth.sum(axis=0)
         found = []
@@ -78,9 +82,11 @@ class Findings:
         return found
 
     def thresholds(self) -> list[Row]:
+        """Returns the precision and the coverage at each of a few thresholds."""
         return list(map(self.outcome.above, _THRESHOLDS))
 
     def confident_errors(self) -> list[Row]:
+        """Returns the wrong predictions that the model was surest of."""
         query, ranking = self.outcome.query, self.outcome.ranking
         given = self.outcome.model.chosen(ranking)
         wrong = np.flatnonzero((given & ~ranking.correct(self.outcome.truth))[:, 0])
@@ -96,6 +102,7 @@ class Findings:
         ]
 
     def samples(self) -> list[Row]:
+        """Returns a few random rows, with the effect of each word on the predicted label."""
         found, ranks = [], self.outcome.model.scorer.known_words().index
         for row in np.random.default_rng(0).permutation(len(self.outcome))[:_SAMPLES]:
             why = explain(self.outcome.model, self.outcome.query.take(np.array([row])))

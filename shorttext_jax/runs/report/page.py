@@ -1,4 +1,4 @@
-"""Filling in the report's page."""
+"""Fills in the report's HTML template."""
 
 import itertools
 from importlib import resources
@@ -14,7 +14,7 @@ from shorttext_jax.runs.report.findings import Findings
 
 
 def render_report(model: Classifier, outcomes: list[Outcome], history: list[dict[str, Any]]) -> str:
-    """One file of HTML with no script. The last outcome is the one that it looks into."""
+    """Returns a page that needs no script or network. It examines the last outcome in detail."""
     stages = itertools.groupby(history, lambda record: record["stage"])
     values: dict[str, Any] = {
         "model": model,

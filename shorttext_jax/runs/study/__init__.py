@@ -1,1 +1,1 @@
-"""Many runs, and the tables and plots that compare them."""
+"""Trains many runs, and compares them in tables and plots."""

@@ -1,4 +1,4 @@
-"""A study's results as pictures."""
+"""Draws a study's results."""
 
 import collections
 import contextlib
@@ -33,7 +33,7 @@ _FONTS = (
 
 @contextlib.contextmanager
 def panels(path: Path, count: int, across: int = 3, height: float = 3.2) -> Iterator[list[Any]]:
-    """Axes to draw on. The picture is saved as PNG and as PDF."""
+    """Yields `count` axes to draw on, and then saves the picture as PNG and as PDF."""
     across = min(max(count, 1), across)
     down = -(-max(count, 1) // across)
     fonts = [name for name in _FONTS.split(", ") if name in font_manager.get_font_names()]
@@ -46,7 +46,7 @@ def panels(path: Path, count: int, across: int = 3, height: float = 3.2) -> Iter
 
 
 def bars(summary: Summary, figures: list[str], folder: Path) -> None:
-    """The first figure, in a panel for each column."""
+    """Draws the first figure as a bar for each row, in a panel for each column."""
     height = max(2.4, 0.9 + 0.25 * len(summary.rows))
     with panels(folder / "bars", len(summary.columns), height=height) as found:
         for axes, column in zip(found, summary.columns, strict=True):
@@ -60,7 +60,7 @@ def bars(summary: Summary, figures: list[str], folder: Path) -> None:
 
 
 def lines(summary: Summary, figures: list[str], folder: Path) -> None:
-    """Each figure along the last `--vary`."""
+    """Draws each figure against the values of the last `--vary`."""
     draw = _lines_along_rows if len(summary.columns) == 1 else _lines_along_columns
     draw(summary, figures, folder)
 
@@ -92,13 +92,13 @@ def _lines_along_rows(summary: Summary, figures: list[str], folder: Path) -> Non
 
 
 def gains(summary: Summary, figures: list[str], folder: Path) -> None:
-    """The first row less the second, the third less the fourth and so on, along the columns."""
+    """Draws the first row minus the second, the third minus the fourth and so on, by column."""
     places = _numbers([summary.title(column).rpartition(" ")[2] for column in summary.columns])
     with panels(folder / "gains", len(figures)) as found:
         for axes, figure in zip(found, figures, strict=True):
             for pair in zip(summary.rows[::2], summary.rows[1::2], strict=False):
                 cells = ([summary.cells[row, column] for column in summary.columns] for row in pair)
-                first, second = (_points(own, figure)[0] for own in cells)
+                first, second = (_points(row_cells, figure)[0] for row_cells in cells)
                 axes.plot(places, first - second, marker="o", label=" − ".join(pair))
             axes.axhline(0, color="grey", linewidth=0.8)
             varied = summary.columns[0][-1][0] if summary.columns[0] else ""
@@ -108,6 +108,7 @@ def gains(summary: Summary, figures: list[str], folder: Path) -> None:
 
 
 def _numbers(values: list[str]) -> list[str] | list[float]:
+    """Returns the values as numbers if they all are, so that an axis spaces them to scale."""
     try:
         return list(map(float, values))
     except ValueError:
@@ -115,7 +116,7 @@ def _numbers(values: list[str]) -> list[str] | list[float]:
 
 
 def curves(summary: Summary, figures: list[str], folder: Path) -> None:
-    """The first seed's class loss by epoch, in a panel for each case and column."""
+    """Draws the first seed's loss by epoch, in a panel for each case and column."""
     shown = [
         (c, column) for c in dict.fromkeys(summary.cases.values()) for column in summary.columns
     ]
@@ -142,6 +143,7 @@ def curves(summary: Summary, figures: list[str], folder: Path) -> None:
 
 
 def _points(cells: list[Cell], figure: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the cells' means and standard deviations, with metrics as percentages."""
     scale = 100 if figure in METRIC_NAMES else 1
     means = np.array([cell.mean(figure) for cell in cells], float)
     return scale * means, scale * np.array([cell.spread(figure) or 0 for cell in cells], float)

@@ -1,4 +1,4 @@
-"""The folder of finished runs. A run is named by its settings and data, so studies share it."""
+"""Keeps finished runs in a folder. A run is named by its settings and data, so studies share it."""
 
 import dataclasses
 import json
@@ -34,6 +34,7 @@ class Store:
                 (folder / name).mkdir(parents=True, exist_ok=True)
 
     def finished(self, place: Place, run: Run, noise: float) -> Trial | None:
+        """Returns the run's results if the store has them, and otherwise None."""
         folder = self._run_folder(run)
         try:
             record = json.loads(_record_path(folder, noise).read_text(encoding="utf-8"))
@@ -44,7 +45,7 @@ class Store:
         return Trial(place, folder=folder, **record)
 
     def complete(self, place: Place, run: Run, noise: float, *, wait: bool) -> Trial | None:
-        """Trains or resumes. Unless told to `wait`, it leaves a run that another study is on."""
+        """Trains or resumes a run. Without `wait`, it returns None if another study is on it."""
         if not len(run.data.rows(Split.TEST)):
             raise InputError("There are no test rows to compare on. Mark some, or pass --folds.")
         folder = self._run_folder(run)
@@ -72,7 +73,7 @@ class Store:
         jax.clear_caches()  # or the compiled steps of hundreds of runs would pile up
         run = dataclasses.replace(run, plain_hold_out=True)
         model, _ = run.execute(Workspace(folder, True, shared=self._folder / "stages"))
-        for name in ("checkpoints", "stages"):  # several times the model's size, and of no more use
+        for name in ("checkpoints", "stages"):  # these are large, and of no more use
             shutil.rmtree(folder / name, ignore_errors=True)
         return model
 
@@ -82,6 +83,7 @@ def _record_path(folder: Path, noise: float) -> Path:
 
 
 def _measure(model: Classifier, run: Run, folder: Path, noise: float) -> dict[str, Any]:
+    """Returns what a study records of a run, with `noise` added to the test rows' features."""
     metrics = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
     lines = (folder / "history.jsonl").read_text() if (folder / "history.jsonl").exists() else ""
     history = [json.loads(line) for line in lines.splitlines()]

@@ -1,4 +1,4 @@
-"""A study's trials gathered into cells, each with its mean, its spread and a paired test."""
+"""Gathers a study's trials into cells, each with a mean, a spread and a paired test."""
 
 import collections
 import dataclasses
@@ -11,7 +11,7 @@ from shorttext_jax.runs.study.trial import Place, Trial, Values, named
 
 @dataclasses.dataclass(frozen=True)
 class Cell:
-    """A row in a column, over its seeds and folds."""
+    """Holds the trials of one row and column of a table: one for each seed and fold."""
 
     planned: list[Trial]
 
@@ -20,7 +20,7 @@ class Cell:
         return [trial for trial in self.planned if trial.status == "finished"]
 
     def values(self, figure: str) -> dict[str, float]:
-        """By seed and fold."""
+        """Returns each finished trial's value of the figure, by its seed and fold."""
         having = (trial for trial in self.finished if figure in trial.figures)
         return {trial.place.repeat: trial.figures[figure] for trial in having}
 
@@ -28,14 +28,14 @@ class Cell:
         return statistics.mean(found.values()) if (found := self.values(figure)) else None
 
     def spread(self, figure: str) -> float | None:
-        """The sample standard deviation."""
+        """Returns the sample standard deviation, or None for fewer than two values."""
         return statistics.stdev(found.values()) if len(found := self.values(figure)) > 1 else None
 
     def p_value(self, figure: str, other: "Cell") -> float | None:
-        """Two-sided, for no difference from `other`.
+        """Returns the two-sided p-value for no difference from `other`, if there is a test.
 
-        It is a paired t-test over seeds and folds or, for one run's accuracy, McNemar's exact test
-        over the test rows.
+        The test is a paired t-test over seeds and folds. For the accuracy of a single run, it is
+        McNemar's exact test over the test rows.
         """
         ours, theirs = self.values(figure), other.values(figure)
         gaps = [ours[repeat] - theirs[repeat] for repeat in ours if repeat in theirs]
@@ -58,7 +58,7 @@ class Cell:
 
 class Summary:
     def __init__(self, trials: list[Trial], reference: str = "") -> None:
-        """Every row is tested against `reference`, or else against the first."""
+        """Fills each cell with its best tuned values. The `reference` row defaults to the first."""
         self.trials = trials
         self.cases = {trial.place.row: trial.place.case for trial in trials}
         self.rows = list(self.cases)
@@ -73,12 +73,12 @@ class Summary:
         }
 
     def title(self, column: Values) -> str:
-        """Without what every column has, unless there is just one."""
+        """Returns a column's heading. Among several columns, it omits the values that all share."""
         common = set(column).intersection(*self.columns) if len(self.columns) > 1 else set()
         return named(tuple(pair for pair in column if pair not in common))
 
     def has_chosen(self, place: Place) -> bool:
-        """Whether its tuned values are the best of its cell."""
+        """Tells whether a run has the tuned values that did best in its cell."""
         return place.tuned == self.cells[place.row, place.column].planned[0].place.tuned
 
     def p_value(self, row: str, column: Values, figure: str) -> float | None:
@@ -88,5 +88,5 @@ class Summary:
 
 
 def _merit(cell: Cell) -> tuple[int, float]:
-    """Test rows have no say in tuning."""
+    """Ranks tuned values by their finished runs, and then by validation score, never by test."""
     return len(cell.finished), sum(trial.validation for trial in cell.finished)

@@ -1,4 +1,4 @@
-"""A study's results as CSV, Markdown and LaTeX."""
+"""Writes a study's results as CSV, Markdown and LaTeX."""
 
 import contextlib
 import re
@@ -41,7 +41,7 @@ class TextTable(NamedTuple):
 
 
 def require_own_results(folder: Path, plots: list[str]) -> None:
-    """Files named like a study's are replaced only beside the list of runs that a study wrote."""
+    """Refuses a folder that has files named like a study's, unless a study wrote them."""
     names = ["results.md", "results.tex", "results.csv", "runs.csv"]
     names += [f"{plot}.{suffix}" for plot in plots for suffix in ("png", "pdf", "md")]
     if not (present := [name for name in names if (folder / name).exists()]):
@@ -56,7 +56,7 @@ def require_own_results(folder: Path, plots: list[str]) -> None:
 
 
 def write_results(summary: Summary, figures: list[str], folder: Path) -> str:
-    """Returns the Markdown. The first figure's table shows the p-values."""
+    """Writes every table, and returns the Markdown. The first figure's table has the p-values."""
     tables = [_table(summary, figure, with_p=figure == figures[0]) for figure in figures]
     if any(trial.place.tuned for trial in summary.trials):
         tables.append(_chosen(summary))
@@ -99,6 +99,7 @@ def _table(summary: Summary, figure: str, *, with_p: bool) -> TextTable:
 
 
 def _chosen(summary: Summary) -> TextTable:
+    """Returns the table of the tuned values that each cell chose."""
     rows = [
         [row, *(_tuned(summary.cells[row, column]) for column in summary.columns)]
         for row in summary.rows
@@ -112,6 +113,7 @@ def _tuned(cell: Cell) -> str:
 
 
 def _cells(summary: Summary, figures: list[str]) -> Iterator[dict[str, object]]:
+    """Yields the lines of `results.csv`."""
     for (row, column), cell in summary.cells.items():
         for figure in figures:
             yield {
@@ -127,6 +129,7 @@ def _cells(summary: Summary, figures: list[str]) -> Iterator[dict[str, object]]:
 
 
 def _runs(summary: Summary) -> Iterator[dict[str, object]]:
+    """Yields the lines of `runs.csv`."""
     for trial in summary.trials:
         place = trial.place
         yield {

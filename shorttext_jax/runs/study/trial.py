@@ -1,16 +1,18 @@
-"""One run of a study, and its place in the tables."""
+"""Describes one run of a study, and its place in the tables."""
 
 import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
 Values = tuple[tuple[str, str], ...]
-"""Flags' names, each with the value that it has here."""
+"""Each pair is a flag's name and the value that it has in one run."""
 
 
 class Place(NamedTuple):
+    """Says which row, column, tuned values, seed and fold a run belongs to."""
+
     case: str
-    row: str  # the case, with the values of what it varies itself
+    row: str  # the case's name, followed by the values of the case's `--vary`
     column: Values
     tuned: Values
     repeat: str  # the seed and the fold
@@ -21,6 +23,8 @@ class Place(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
+    """Holds the results of one run, or the reason why it has none."""
+
     place: Place
     status: str = "finished"  # or "failed", "could not be tested", "not run"
     folder: Path | None = None
@@ -33,4 +37,5 @@ class Trial:
 
 
 def named(values: Values) -> str:
+    """Returns the values as a caption, such as `news, dropout 0.1`."""
     return ", ".join(value if name == "data" else f"{name} {value}" for name, value in values)
