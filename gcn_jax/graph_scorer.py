@@ -16,10 +16,12 @@ from shorttext_jax.util.errors import warn
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PlacedQuery(Query):
+    """Holds a query together with the places of its rows in the graph."""
+
     overlay: Overlay
 
     def take(self, rows: np.ndarray) -> "PlacedQuery":
-        """The rows that are left out stay in the graph."""
+        """Returns a query of these rows. The other rows stay in the graph as neighbours."""
         taken, overlay = super().take(rows), copy.copy(self.overlay)
         overlay.nodes = overlay.nodes[rows]
         return PlacedQuery(taken.texts, taken.ids, taken.links, taken.columns, overlay=overlay)

@@ -21,6 +21,8 @@ Nodes = Int[np.ndarray, " _nodes"]
 
 @dataclasses.dataclass(frozen=True)
 class KnownGraph:
+    """Holds the rows, edges and training labels of the graph that a model was trained on."""
+
     ids: list[str]
     texts: list[str]
     adjacency: sparse.csr_array
@@ -30,7 +32,7 @@ class KnownGraph:
     trained: Bool[np.ndarray, " nodes"]  # the training rows, of which some may have no label
     paths: list[str]  # each class's steps, joined by ">"
     columns: Cells = dataclasses.field(default_factory=dict)
-    partial_labels: list[str] | None = None  # each node's, joined likewise
+    partial_labels: list[str] | None = None  # each node's known steps, joined by ">"
 
     @classmethod
     def of(cls, data: Dataset, item_neighbours: int) -> "KnownGraph":
@@ -56,7 +58,7 @@ class KnownGraph:
         )
 
     def given_edges(self, item_neighbours: int) -> sparse.csr_array:
-        """The adjacency without what the interactions added to it."""
+        """Returns the adjacency without the edges that came from interactions."""
         if not self.interactions.nnz:
             return self.adjacency
         edges = self.adjacency - interaction_graph(self.interactions, item_neighbours)
@@ -76,11 +78,11 @@ class KnownGraph:
 
 
 class Overlay:
-    """A known graph with a query's rows and links added, leaving the known graph as it is."""
+    """Adds a query's rows and links to a known graph, without changing that graph."""
 
     def __init__(self, known: KnownGraph, query: Query, item_neighbours: int) -> None:
         self._known = known
-        self.warnings: list[str] = []  # of links that were left out
+        self.warnings: list[str] = []  # about links that were left out
         self._new_numbers: dict[str, int] = {}
         self.size = len(known.ids)
         self.new_texts: dict[int, str] = {}  # of new nodes, and of old ones whose text changed
@@ -90,7 +92,7 @@ class Overlay:
             self._added = self._link(query.links, item_neighbours)
 
     def edges(self, nodes: Nodes) -> sparse.csr_array:
-        """Those rows of the adjacency. An edge that is given again keeps its larger weight."""
+        """Returns these nodes' rows of the adjacency. A repeated edge keeps its larger weight."""
         return self._old_edges(nodes).maximum(self._added[nodes])
 
     def text(self, node: int) -> str:
@@ -147,7 +149,7 @@ class Overlay:
         return edges + self._through_items(links, nodes, item_neighbours)
 
     def _through_items(self, links: Links, nodes: Nodes, neighbours: int) -> sparse.csr_array:
-        """The edges of the rows for which the query's log adds something to the known one."""
+        """Returns the edges through shared items, for the rows that have new interactions."""
         known_items = self._known.item_numbers
         fresh = iter(range(len(known_items), len(known_items) + len(links.items)))
         items = np.array([known_items.get(item, next(fresh)) for item in links.items])

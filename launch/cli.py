@@ -21,17 +21,17 @@ from shorttext_jax.util.errors import InputError, InputWarning
 from shorttext_jax.util.flagfile import read_flags
 
 Given = dict[str, Any]
-"""The flags that the user set."""
+"""Maps the flags that the user set to their values."""
 
-_ONE_FILE: tuple[str, ...] = (
+_ONE_FILE = {
     "data",
     "classes",
     "validation_data",
     "test_data",
     "edges",
     "interactions",
-)
-_ONE_FILE += ("corrections",)
+    "corrections",
+}
 
 
 class _NumberParser(flags.ArgumentParser[float]):
@@ -79,18 +79,18 @@ def describe(field: dataclasses.Field) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """Flags are parsed into a registry of the command's own, so that importing defines none."""
+    """Describes a launcher. Its flags go in a private registry, so importing it defines none."""
 
     name: str
     summary: str
     groups: dict[str, list[Flag]]
     action: Callable[[Given], int | None]
-    # Groups that help shows only beside a certain argument.
+    # Help shows each of these groups only if the named argument is also given.
     folded: dict[str, str] = dataclasses.field(default_factory=dict)
     on_interrupt: str = "Interrupted."
 
     def main(self, arguments: list[str] | None = None, program: str = "") -> int:
-        """Returns the exit status: 2 for a user's mistake."""
+        """Runs the command and returns its exit status, which is 2 for a user's mistake."""
         arguments = sys.argv[1:] if arguments is None else arguments
         if {"-h", "-help", "--help", "--helpfull", "--helpshort"} & set(arguments):
             print(self.help(program or f"python -m launch.{self.name}", arguments))
@@ -167,7 +167,7 @@ class Command:
 
 
 def _print_warnings(cache: Path | None) -> None:
-    """Prints each warning once, on one line. One about the compilation cache mends it instead."""
+    """Prints each warning once, but mends the compilation cache if a warning is about that."""
     print_once = functools.cache(lambda text: print("warning:", text, file=sys.stderr))
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -179,14 +179,17 @@ def _print_warnings(cache: Path | None) -> None:
 
 
 def expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> list[str]:
-    """With each flag file's flags in its place, but before all typed flags, which so prevail."""
-    own: list[str] = []
+    """Returns the arguments with each flag file replaced by its flags.
+
+    The files' flags come first, so that a flag on the command line overrides them.
+    """
+    direct: list[str] = []
     found: list[str] = []
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, value = argument.partition("=")
         if name not in ("--flagfile", "-flagfile"):
-            own.append(argument)
+            direct.append(argument)
             found += [argument] if within else []
             continue
         path = Path(value if equals else next(remaining, "")).expanduser()
@@ -196,12 +199,12 @@ def expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> list[st
         if path.resolve() in within:
             raise InputError(f"The flag file {path} includes itself.")
         found += expanded(read_flags(path), (*within, path.resolve()))
-    _refuse_repeated_files(own)
-    return found if within else found + own
+    _refuse_repeated_files(direct)
+    return found if within else found + direct
 
 
 def _refuse_repeated_files(arguments: list[str]) -> None:
-    """A second file would replace the first, where the user means both."""
+    """Refuses a file flag that is given twice, since the second file would replace the first."""
     files: dict[str, str] = {}
     for argument, following in itertools.zip_longest(arguments, arguments[1:], fillvalue=""):
         name, equals, value = argument.lstrip("-").partition("=")

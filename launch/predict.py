@@ -49,7 +49,7 @@ def predict(given: Given) -> None:
 
     choice, output = Choice.among(given), given["output"]
     names = filter(None, map(str.strip, given.get("keep_columns", "").split(",")))
-    write = _on_ray if given.keys() & {"ray", "ray_workers"} else _here
+    write = _on_ray if given.keys() & {"ray", "ray_workers"} else _in_this_process
     labeller, counts = write(given, choice, list(dict.fromkeys(names)))
     model, count, covered = labeller.model, counts["rows"], counts["covered"]
 
@@ -75,7 +75,9 @@ def predict(given: Given) -> None:
         )
 
 
-def _here(given: Given, choice: "Choice", names: list[str]) -> tuple["Labeller", "Counts"]:
+def _in_this_process(
+    given: Given, choice: "Choice", names: list[str]
+) -> tuple["Labeller", "Counts"]:
     from shorttext_jax.data import stream, write
     from shorttext_jax.inference.labeller import Counts, with_kept
     from shorttext_jax.util.cores import in_threads, usable_cores
@@ -88,9 +90,9 @@ def _here(given: Given, choice: "Choice", names: list[str]) -> tuple["Labeller",
     shard = _shard(given.get("shard", "1/1"))
     labeller, counts = inputs.labeller(given, choice), Counts()
     model, kept = labeller.model, stream.kept_columns(names)
-    # An encoder or a network takes every core by itself. More threads would wait for Python's lock.
-    alone = model.config.predicts_on_cpu and not model.scorer.pretrained()
-    threads = min(usable_cores(), 4) if alone else 1
+    # An encoder or a network already uses every core. Over 4 threads would wait for Python's lock.
+    numpy_only = model.config.predicts_on_cpu and not model.scorer.pretrained()
+    threads = min(usable_cores(), 4) if numpy_only else 1
     with (
         stream.as_file(given["data"], input_format) as data,
         stream.spooled(data, inputs.options_for(given, model, data), kept) as spool,
@@ -98,14 +100,14 @@ def _here(given: Given, choice: "Choice", names: list[str]) -> tuple["Labeller",
     ):
 
         def labelled(part: tuple["Query", "pa.Table"]) -> tuple["pa.Table", Counts]:
-            table, own = labeller.table(part[0], bar.update)
-            return with_kept(table, stream.kept_cells(names, part[1])), own
+            table, part_counts = labeller.table(part[0], bar.update)
+            return with_kept(table, stream.kept_cells(names, part[1])), part_counts
 
         def tables() -> Iterator["pa.Table"]:
-            for table, own in in_threads(
+            for table, part_counts in in_threads(
                 labelled, _queries(given, data, spool, wanted, model), threads
             ):
-                counts.update(own)
+                counts.update(part_counts)
                 yield table
 
         if not spool.rows:
@@ -164,7 +166,7 @@ def _format(given: Given, flag: str) -> str:
 
 
 def _queries(given: Given, data: str, spool: "Spool", wanted: range, model: "Classifier") -> Parts:
-    """Part by part, except that a graph's new nodes, which affect each other, come together."""
+    """Yields the query and the rows of each part. A graph's rows come in one, as they interact."""
     import numpy as np
     import pyarrow as pa
 

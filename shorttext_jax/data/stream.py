@@ -26,7 +26,7 @@ _PART_ROWS = 32_768
 
 @dataclasses.dataclass(frozen=True)
 class Spool:
-    """Rows that have been read and checked, and wait on disk."""
+    """Holds rows that have been read and checked, in a temporary file."""
 
     file: pa.NativeFile
     roles: list[str]
@@ -39,16 +39,16 @@ class Spool:
             yield pa.table(reader.get_batch(number)).select(self.roles)
 
     def share(self, shard: int, shards: int) -> range:
-        """The rows of one of several equal runs, which count from 1."""
+        """Returns the row numbers of one of several equal shards. Shards count from 1."""
         return range(self.rows * (shard - 1) // shards, self.rows * shard // shards)
 
     def parts_of(self, wanted: range) -> Iterator[pa.Table]:
-        """At least one, so that even an empty shard has a header."""
+        """Yields the wanted rows, in at least one part so that an empty shard has a header."""
         start = 0
         for part in self.parts():
-            own = part[max(wanted.start - start, 0) : max(wanted.stop - start, 0)]
-            if len(own) or not start:
-                yield own
+            overlap = part[max(wanted.start - start, 0) : max(wanted.stop - start, 0)]
+            if len(overlap) or not start:
+                yield overlap
             start += len(part)
 
 
@@ -69,7 +69,7 @@ def kept_cells(names: Sequence[str], rows: pa.Table) -> dict[str, pa.ChunkedArra
 
 @contextlib.contextmanager
 def spooled(data: str, options: DataOptions, kept: Sequence[Column]) -> Iterator[Spool]:
-    """Reads all of `data` first, so that a fault in its last row is found before any work."""
+    """Copies all of `data` to a spool, so that a fault in any row is found before work begins."""
     others = (column.role for column in (*feature_columns(options), *kept))
     schema = pa.schema({role: pa.string() for role in ("text", "id", *others)})
     # Windows cannot delete an open file, so every file is closed first, after an error too.
@@ -104,7 +104,10 @@ def _tables(
 
 @contextlib.contextmanager
 def as_file(data: str, extension: str) -> Iterator[str]:
-    """`data` itself or, for `-`, a copy of standard input that messages call by that name."""
+    """Yields `data` or, for `-`, the path of a copy of standard input.
+
+    Errors that name the copy are reworded to say "standard input".
+    """
     if data != STANDARD:
         yield data
         return

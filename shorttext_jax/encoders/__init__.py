@@ -1,1 +1,1 @@
-"""Pretrained encoders: fetching them, and running them in Flax or PyTorch."""
+"""Pretrained encoders: fetching them, and running them in ONNX Runtime, Flax or PyTorch."""

@@ -37,7 +37,11 @@ class BertEncoder(StoredBert):
         return cls(*read_pretrained(source, prompt))
 
     def compact(self) -> Self:
-        """With a large word table, which is most of a multilingual model, rounded to 8 bits."""
+        """Returns a copy in which a large word table is rounded to 8 bits.
+
+        That table is most of a multilingual model. An encoder with a small one is returned as it
+        is.
+        """
         if self.config.bert.vocabulary <= _MANY_WORDS:
             return self
         table, scales = in_8_bits(np.asarray(self.weights["words/embedding"]), axis=1)
@@ -46,14 +50,17 @@ class BertEncoder(StoredBert):
         return self.with_weights(weights, bert=bert)
 
     def with_8_bit_products(self, texts: list[str]) -> Self:
-        """Multiplying in 8 bits, on a CPU, unless that turns a sample of these texts' vectors."""
+        """Returns a copy that multiplies in 8 bits, if that is accurate enough for these texts.
+
+        It compares the two encoders' vectors on a sample. On an accelerator nothing changes.
+        """
         sample = texts[:: len(texts) // _SAMPLE_TEXTS + 1]
         if has_accelerator() or len(sample) < 2:
             return self
         rounded = self.with_weights({}, int8=True)
         exact, near = self.embed(sample), rounded.embed(sample)
-        # Around their mean, since some encoders' vectors all point much the same way.
-        exact, near = (unit_length(own - exact.mean(axis=0)) for own in (exact, near))
+        # The vectors are centred first, since some encoders' all point much the same way.
+        exact, near = (unit_length(vectors - exact.mean(axis=0)) for vectors in (exact, near))
         cosine = float(np.mean(np.sum(exact * near, axis=1)))
         bits = 8 if cosine >= _LEAST_COSINE else 32
         _log.info("The encoder multiplies in %d bits. In 8, the cosine to 32 is %.3f", bits, cosine)

@@ -1,4 +1,4 @@
-"""`--encoder=auto`: the English encoder where it reads the texts well, else a multilingual one."""
+"""Choosing the encoder for `--encoder=auto`: an English one, or a multilingual one."""
 
 import json
 import logging
@@ -27,6 +27,7 @@ _LEAST_KNOWN, _MOST_FOREIGN = 0.5, 0.1
 
 
 def choose_encoder(texts: list[str], *, large: bool = False) -> str:
+    """Returns the name of the encoder that suits the texts' language, and logs the reason."""
     with reading_encoder(ENGLISH):
         vocabulary = json.loads(require(ENGLISH, "tokenizer.json").read_bytes())["model"]["vocab"]
     english = is_english(texts, vocabulary)
@@ -39,7 +40,7 @@ def choose_encoder(texts: list[str], *, large: bool = False) -> str:
 
 
 def is_english(texts: list[str], vocabulary: Container[str]) -> bool:
-    """Whether most long words are in the vocabulary, and few texts are foreign throughout."""
+    """Returns whether most long words are in the vocabulary, and few texts are wholly foreign."""
     sample = texts[:: len(texts) // _SAMPLE_TEXTS + 1]
     words = known_words = foreign = 0
     for text in (normalize(text[:_SAMPLE_CHARACTERS]) for text in sample):

@@ -1,4 +1,4 @@
-"""What the stack asks of a pretrained encoder, and which implementation runs one."""
+"""The interface of a pretrained encoder, and the choice of its implementation."""
 
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from shorttext_jax.util.storage import Parts
 
 
 class Encoder(Protocol):
-    """Never changes once built, so threads may share it."""
+    """Turns texts into vectors. It never changes once it is built, so threads may share it."""
 
     @property
     def width(self) -> int: ...
@@ -25,7 +25,7 @@ class Encoder(Protocol):
     def subwords(self) -> Subwords | None: ...
 
     def parts(self) -> Parts:
-        """Everything that `embed` depends on."""
+        """Returns everything that `embed` depends on, for saving."""
         ...
 
     @staticmethod
@@ -34,7 +34,10 @@ class Encoder(Protocol):
 
 
 def fetch_encoder(source: str, prompt: str = "", *, trainable: bool = False) -> Encoder:
-    """In Flax where that can run it. `prompt` takes the place of the model's own."""
+    """Returns a `BertEncoder` if the model is of the BERT family, and else one on PyTorch.
+
+    A `prompt` replaces the one that the model's publisher set.
+    """
     prompt = prompt and f"{prompt} "
     try:
         return BertEncoder.fetch(source, prompt).compact()

@@ -26,6 +26,8 @@ _DISTILBERT_SETTINGS = {
 
 
 class Family(NamedTuple):
+    """Describes how one member of the BERT family names its weights."""
+
     prefix: str  # of the weights' names, in a model that has a task's head too
     layers: str = "encoder.layer"
     modules: str = (  # of a layer, in the order of `_MODULES`
@@ -40,7 +42,10 @@ class Family(NamedTuple):
         return settings.get("pad_token_id", 1) + 1 if self.counts_from_padding else 0
 
     def published_name(self, name: str) -> str:
-        """`layer_0/query/kernel` → `encoder.layer.0.attention.self.query.weight`."""
+        """Returns the publisher's name for one of our weights.
+
+        For example, `layer_0/query/kernel` is `encoder.layer.0.attention.self.query.weight`.
+        """
         steps = name.split("/")
         leaf = "bias" if steps[-1] == "bias" else "weight"
         if steps[0] in _EMBEDDINGS:
@@ -72,7 +77,7 @@ _FAMILIES = {
 
 
 def read_architecture(settings: dict[str, Any]) -> tuple[Family, BertConfig]:
-    """From what `config.json` holds."""
+    """Returns the family and the sizes of the network that a `config.json` describes."""
     settings = {_DISTILBERT_SETTINGS.get(key, key): value for key, value in settings.items()}
     if "AutoModel" in settings.get("auto_map", {}):
         raise InputError("it needs its publisher's own code, which is never run")

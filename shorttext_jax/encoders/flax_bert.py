@@ -72,7 +72,7 @@ def _batches(
 def _last_layer(
     config: BertConfig, weights: Weights, tokens: Tokens, capacity: int = 0
 ) -> Float[Array, "rows tokens width"]:
-    """`Bert`, a layer at a time. So one layer is compiled, and not all of them."""
+    """Applies `Bert` a layer at a time, so that only one layer has to be compiled."""
     tree = traverse_util.unflatten_dict(weights, sep="/")
     layers = [tree.pop(f"layer_{index}") for index in range(config.layers)]
     hidden, bias = _embedded(config, tree, tokens)
@@ -99,11 +99,12 @@ def _layer(config: BertConfig, params: Tree, hidden: Array, tokens: Tokens, *oth
 def pooled(
     config: EncoderConfig, weights: Weights, tokens: Tokens, capacity: int = 0
 ) -> Float[Array, "rows width"]:
-    """One vector for each text, as the encoder's publisher makes it.
+    """Returns one vector for each text, pooled as the encoder's publisher pools it.
 
-    A `capacity` of at least the number of real tokens packs them, for the same result.
+    With a `capacity` of at least the number of real tokens, the dense layers skip the padding. The
+    result is the same.
     """
-    dense = {name: own for name, own in weights.items() if name.startswith("dense_")}
+    dense = {name: array for name, array in weights.items() if name.startswith("dense_")}
     return _pooled(
         config, dense, _last_layer(config.bert, weights, tokens, capacity), tokens != PADDING
     )

@@ -22,15 +22,15 @@ _MODEL_FILES = (".json", ".txt", ".model", ".safetensors", ".bin")
 
 
 class Unsupported(InputError):
-    """A part of a model that the Flax module does not have."""
+    """The model has a part that our BERT does not implement."""
 
 
 class NeedsTorch(EncoderError):
-    """A model with such a part."""
+    """The model has a part that our BERT does not implement, so only PyTorch can run it."""
 
 
 def pin(source: str, revision: str | None = None) -> str:
-    """A source that stays the same whatever changes on the hub."""
+    """Returns the source with its commit, so that later changes on the hub do not affect it."""
     with reading_encoder(source):
         if _folder(source):
             return source
@@ -40,7 +40,7 @@ def pin(source: str, revision: str | None = None) -> str:
 
 
 def identity(pinned: str) -> dict[str, str]:
-    """The digest of a folder's files, or a commit with the digest of its weights."""
+    """Returns the digest of a folder's files, or a hub model's commit and its weights' digest."""
     with reading_encoder(pinned):
         if folder := _folder(pinned):
             patterns = "*", "*/config.json", "*Dense*/*.safetensors"
@@ -57,9 +57,9 @@ def identity(pinned: str) -> dict[str, str]:
 
 
 def load_with_library(source: str, what: str, load: Callable[..., Any], **settings: Any) -> Any:
-    """Calls a library's `from_pretrained` or the like, which may use the network only once.
+    """Calls a library's loader, such as `from_pretrained`, with no request after the first time.
 
-    `what` names the thing loaded, since a tokenizer and a model need different files.
+    `what` names the thing that is loaded, since a tokenizer and a model need different files.
     """
     if folder := _folder(source):
         return load(str(folder), trust_remote_code=False, local_files_only=True, **settings)
@@ -76,6 +76,7 @@ def load_with_library(source: str, what: str, load: Callable[..., Any], **settin
 
 @contextlib.contextmanager
 def reading_encoder(source: str) -> Iterator[None]:
+    """Turns any failure to read the encoder into an `EncoderError` that says what to do."""
     try:
         yield
     except EncoderError:
@@ -153,7 +154,7 @@ def _in_cache(source: str, name: str) -> object:
 
 
 def _has_weights(source: str) -> bool:
-    """Offline, a model whose weights are cached is taken to be whole, as transformers takes it."""
+    """Returns whether the weights are cached. Offline, such a model is taken to be whole."""
     return any(isinstance(_in_cache(source, name), str) for name in _WEIGHT_FILES)
 
 

@@ -1,4 +1,4 @@
-"""`layers.bert` and its pooling as an ONNX graph, in which padding skips the dense layers."""
+"""A BERT and its pooling as an ONNX graph. The dense layers skip the padding."""
 
 from collections.abc import Callable, Mapping
 
@@ -24,7 +24,10 @@ _LARGEST_WEIGHT = 63
 
 
 def pooled_graph(config: EncoderConfig, weights: Weights, tokens: Value, mask: Value) -> Value:
-    """Texts × width, from tokens that are padded on the right."""
+    """Adds the encoder to the graph of `tokens`, and returns its vectors, texts × width.
+
+    The tokens must be padded on the right.
+    """
     bert, graph = config.bert, tokens.graph
     flat_mask = mask.op("Reshape", [-1])
     real = flat_mask.op("NonZero").op("Reshape", [-1])
@@ -46,15 +49,17 @@ def pooled_graph(config: EncoderConfig, weights: Weights, tokens: Value, mask: V
         return values.op("Reshape", [-1, size]).op("Gather", order)
 
     def norm(values: Value, name: str) -> Value:
-        own = weights[f"{name}/scale"], weights[f"{name}/bias"]
-        return values.op("LayerNormalization", *own, epsilon=bert.norm_epsilon)
+        scale, offset = weights[f"{name}/scale"], weights[f"{name}/bias"]
+        return values.op("LayerNormalization", scale, offset, epsilon=bert.norm_epsilon)
 
     def dense(values: Value, *names: str) -> list[Value]:
         kernels = [weights[f"{name}/kernel"] for name in names]
         products = (
             _int8_products(values, kernels) if config.int8 else map(values.__matmul__, kernels)
         )
-        return [own + weights[f"{name}/bias"] for name, own in zip(names, products, strict=True)]
+        return [
+            product + weights[f"{name}/bias"] for name, product in zip(names, products, strict=True)
+        ]
 
     words = unpadded(tokens)
     hidden = looked_up(words, weights["words/embedding"], int8=config.int8)
@@ -71,7 +76,7 @@ def pooled_graph(config: EncoderConfig, weights: Weights, tokens: Value, mask: V
 
     for name in (f"layer_{index}/" for index in range(bert.layers)):
         projected = dense(hidden, name + "query", name + "key", name + "value")
-        query, key, value = (rearranged(own, to_heads) for own in projected)
+        query, key, value = (rearranged(projection, to_heads) for projection in projected)
         shares = (query @ key.op("Transpose", perm=[0, 1, 3, 2]) * size**-0.5 + bias).op("Softmax")
         attended = rearranged(shares @ value, to_tokens).op("Reshape", [-1, bert.width])
         (attended,) = dense(attended, name + "attention_output")
@@ -94,7 +99,7 @@ def unit_length(vectors: Value) -> Value:
 
 
 def looked_up(numbers: Value, table: np.ndarray, *, int8: bool) -> Value:
-    """`table[numbers]` in float32. With `int8`, the table is stored with a scale for each row."""
+    """Returns `table[numbers]` in float32. With `int8`, the graph stores the table in 8 bits."""
     if not int8 or table.dtype == np.int8:
         return numbers.rows_of(table).floats()
     # A block at a time, since rounding makes several copies of what it rounds.
@@ -106,13 +111,16 @@ def looked_up(numbers: Value, table: np.ndarray, *, int8: bool) -> Value:
 
 
 def in_8_bits(matrix: np.ndarray, axis: int, largest: int = 127) -> tuple[np.ndarray, np.ndarray]:
-    """Whole numbers, and the scales along `axis` that they are to be multiplied by."""
+    """Returns the matrix as whole numbers, and the scales along `axis` that restore it."""
     scales = np.maximum(abs(matrix).max(axis=axis, keepdims=True), 1e-12) / largest
     return np.rint(matrix / scales).astype(np.int8), scales
 
 
 def _int8_products(values: Value, kernels: list[np.ndarray]) -> list[Value]:
-    """Each token has its own scale, so that no text's vector depends on the rest of its batch."""
+    """Returns `values @ kernel` for each kernel, multiplied in 8 bits.
+
+    Each token has its own scale, so that no text's vector depends on the rest of its batch.
+    """
     highest, lowest = (values.op(name, [1]) for name in ("ReduceMax", "ReduceMin"))
     scales = highest.op("Max", lowest.op("Neg"), 1e-12) / 127.0
     zero = np.uint8(128)
@@ -132,5 +140,7 @@ def _pooled(mode: str, states: Value, present: Value) -> Value:
         return states.op("Gather", 0, axis=1)
     if mode == "max":
         return (states - (present - 1.0) * _HIDDEN).op("ReduceMax", [1], keepdims=0)
-    totals, counts = (own.op("ReduceSum", [1], keepdims=0) for own in (states * present, present))
+    totals, counts = (
+        values.op("ReduceSum", [1], keepdims=0) for values in (states * present, present)
+    )
     return totals / counts.op("Max", 1.0)

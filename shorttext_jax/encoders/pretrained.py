@@ -1,4 +1,4 @@
-"""Reading a BERT in Hugging Face's layout, from the hub or a folder, into our own terms."""
+"""Reading a BERT in Hugging Face's layout, from the hub or a folder."""
 
 import dataclasses
 import json
@@ -27,7 +27,7 @@ from shorttext_jax.util.errors import InputError
 
 Weights = dict[str, np.ndarray]
 
-# By their names in sentence-transformers' older configs, in the order in which it joins them.
+# The keys are the names in sentence-transformers' older configs. It joins them in this order.
 _POOLINGS = {"cls_token": "cls", "max_tokens": "max", "mean_tokens": "mean"}
 _MODULE_ORDER = re.compile("Transformer Pooling( Dense)*( Normalize)?")
 # sentence-transformers reads the first `sentence_NAME_config.json` that it finds.
@@ -43,12 +43,12 @@ _DENSE_DEFAULTS = {"use_residual": False, "module_input_name": "sentence_embeddi
 
 
 def read_pretrained(source: str, prompt: str = "") -> tuple[EncoderConfig, str, Weights]:
-    """The config, the tokenizer as JSON, and the weights under `Bert`'s names."""
+    """Returns the config, the tokenizer as JSON, and the weights under `Bert`'s names."""
     with reading_encoder(source):
         modules = _read_json(find(source, "modules.json"))
-        if not all(own["type"].startswith("sentence_transformers.") for own in modules):
+        if not all(module["type"].startswith("sentence_transformers.") for module in modules):
             raise InputError("it needs its publisher's own code, which is never run")
-        kinds = [own["type"].rpartition(".")[2] for own in modules]
+        kinds = [module["type"].rpartition(".")[2] for module in modules]
         if modules and (not _MODULE_ORDER.fullmatch(" ".join(kinds)) or modules[0]["path"]):
             raise Unsupported(f"its modules, {', '.join(kinds)}, do not run in Flax")
         settings = read_settings(source)
@@ -63,7 +63,7 @@ def read_pretrained(source: str, prompt: str = "") -> tuple[EncoderConfig, str, 
         dense: Weights = {}
         if modules:
             config = _with_sentence_settings(config, source, modules[1]["path"])
-            folders = [own["path"] for own in modules if own["type"].endswith(".Dense")]
+            folders = [module["path"] for module in modules if module["type"].endswith(".Dense")]
             activations, dense = _read_dense(source, folders)
             config = dataclasses.replace(
                 config, dense=activations, unit_length="Normalize" in kinds
@@ -139,12 +139,13 @@ def _read_dense(source: str, folders: list[str]) -> tuple[tuple[str, ...], Weigh
 
 
 def read_tokenizer(source: str, vocabulary: int) -> str:
+    """Returns the tokenizer as JSON, in the form that transformers would give it."""
     settings = _read_json(find(source, "tokenizer_config.json"))
     tokenizer = _read_json(find(source, "tokenizer.json"))
     kind = settings.get("tokenizer_class")
     lower_case = (tokenizer.get("normalizer") or {}).get("lowercase")
     uncased_bert = kind == "BertTokenizer" and lower_case and settings.get("do_lower_case")
-    # Transformers takes seconds to import, and would leave these two as they are.
+    # Transformers takes seconds to import, and would not change these two kinds of tokenizer.
     if not (tokenizer and (uncased_bert or kind == "PreTrainedTokenizerFast")):
         import transformers
 

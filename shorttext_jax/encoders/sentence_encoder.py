@@ -1,4 +1,4 @@
-"""Any model that sentence-transformers loads, frozen, in PyTorch."""
+"""Running any model that sentence-transformers can load, frozen, in PyTorch."""
 
 import gc
 import importlib.util
@@ -27,7 +27,7 @@ class SentenceEncoder:
 
     @classmethod
     def fetch(cls, source: str, prompt: str, reason: str) -> Self:
-        """`reason` is why Flax cannot run it."""
+        """Loads the model. If PyTorch is missing, the error gives `reason` for needing it."""
         load = _library(reason).SentenceTransformer
         with reading_encoder(source):
             settings = {"device": "cpu", "model_kwargs": {"dtype": "float32"}}
@@ -53,7 +53,7 @@ class SentenceEncoder:
                 path.write_bytes(content.tobytes())
             # Some versions of the library trust any code that a folder names.
             modules = json.loads(Path(folder, "modules.json").read_bytes())
-            if not all(own["type"].startswith("sentence_transformers.") for own in modules):
+            if not all(module["type"].startswith("sentence_transformers.") for module in modules):
                 raise InputError("The model's encoder names its own code, which is never run.")
             model = library.SentenceTransformer(
                 folder, device="cpu", trust_remote_code=False, local_files_only=True
@@ -65,7 +65,7 @@ class SentenceEncoder:
         return cls(model, parts["prompt"][0])
 
     def parts(self) -> Parts:
-        """The files of the library's own layout, as bytes."""
+        """Returns the files that the library saves, as arrays of bytes."""
         with tempfile.TemporaryDirectory() as folder, self._lock:
             self._model.save(folder, create_model_card=False)
             paths = sorted(filter(Path.is_file, Path(folder).rglob("*")))
@@ -89,11 +89,11 @@ class SentenceEncoder:
             return by_pieces(getattr(tokenizer, "backend_tokenizer", tokenizer))(word)
 
     def subwords(self) -> Subwords | None:
-        """None unless its tokenizer is one of the `tokenizers` library."""
-        own = getattr(self._model.tokenizer, "backend_tokenizer", self._model.tokenizer)
-        if not hasattr(own, "to_str"):
+        """Returns the vocabulary and its vectors, if the tokenizer is from `tokenizers`."""
+        backend = getattr(self._model.tokenizer, "backend_tokenizer", self._model.tokenizer)
+        if not hasattr(backend, "to_str"):
             return None
-        tokenizer, first = build_tokenizer(own.to_str(), _MAX_TOKENS), self._model[0]
+        tokenizer, first = build_tokenizer(backend.to_str(), _MAX_TOKENS), self._model[0]
         table = (
             first.auto_model.get_input_embeddings()
             if hasattr(first, "auto_model")

@@ -1,4 +1,4 @@
-"""How a pretrained network turns a text into one vector."""
+"""The settings of a pretrained encoder."""
 
 import dataclasses
 
@@ -7,7 +7,7 @@ from shorttext_jax.layers.bert_config import BertConfig
 
 @dataclasses.dataclass(frozen=True)
 class EncoderConfig:
-    """A network, and how its publisher turns a text into one vector with it."""
+    """Describes a network, and how its publisher turns a text into one vector with it."""
 
     bert: BertConfig
     max_tokens: int

@@ -18,12 +18,12 @@ from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.util.cores import usable_cores
 from shorttext_jax.util.storage import Parts, group, ungroup
 
-# Of a batch, whose activations then stay in the cache.
+# With batches of this many tokens, the activations stay in the processor's cache.
 _TOKENS_PER_CORE, _TOKENS_IN_8_BITS = 512, 256
 
 
 class StoredBert:
-    """Never changes once built, so threads may share it."""
+    """Turns texts into vectors. It never changes once it is built, so threads may share it."""
 
     def __init__(
         self, config: EncoderConfig, tokenizer_json: str, weights: Mapping[str, Any]
@@ -33,19 +33,19 @@ class StoredBert:
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
-        """The inverse of `parts`. It needs neither the network nor transformers."""
+        """Rebuilds an encoder from its `parts`, with no download and without transformers."""
         settings = json.loads(parts["config"][0])
         bert, dense = BertConfig(**settings.pop("bert")), tuple(settings.pop("dense", ()))
         config = EncoderConfig(bert=bert, dense=dense, **settings)
         return cls(config, str(parts["tokenizer"][0]), ungroup("weights", parts))
 
     def parts(self) -> Parts:
-        """Everything that `embed` depends on, as named arrays and JSON."""
+        """Returns everything that `embed` depends on, as named arrays and JSON."""
         settings = {"config": [json.dumps(dataclasses.asdict(self.config))]}
         return settings | {"tokenizer": [self.tokenizer_json]} | group("weights", self.arrays())
 
     def with_weights(self, weights: Mapping[str, Any], **settings: Any) -> Self:
-        """A copy in which these weights and settings take the place of those with their names."""
+        """Returns a copy in which the given weights and settings replace the present ones."""
         config = dataclasses.replace(self.config, **settings)
         return type(self)(config, self.tokenizer_json, self.weights | dict(weights))
 
@@ -73,11 +73,11 @@ class StoredBert:
         return subword_tokens(self.library, texts, contexts)
 
     def embed(self, texts: list[str]) -> Float[np.ndarray, "texts width"]:
-        """Tokens past the model's limit are dropped."""
+        """Returns one vector for each text. Tokens past the model's limit are dropped."""
         return self.embed_tokens(self.tokenize(texts))
 
     def embed_tokens(self, sequences: Ragged) -> Float[np.ndarray, "texts width"]:
-        """No text affects another's vector, but for float32's rounding."""
+        """Returns each tokenised text's vector. Up to rounding, no text affects another's."""
         lengths, session = sequences.lengths, self._session
         vectors = np.zeros((len(lengths), self.width), np.float32)
 
@@ -100,7 +100,7 @@ class StoredBert:
 
     @functools.cached_property
     def _session(self) -> Any:
-        """The ONNX Runtime session. In 8 bits it has one thread, as rounding divides badly."""
+        """Starts ONNX Runtime. In 8 bits it gets one thread, and batches run side by side."""
         # Imported late, since a student with no transformer starts faster without them.
         from shorttext_jax.encoders.onnx_bert import pooled_graph
         from shorttext_jax.util.onnx_graph import Graph
@@ -114,7 +114,10 @@ class StoredBert:
 def _batches(
     lengths: Int[np.ndarray, " texts"], tokens: int, *, padded: bool
 ) -> Iterator[np.ndarray]:
-    """Longest first. Each batch reads all the weights, so a few texts are best taken together."""
+    """Yields the texts' numbers, longest first, in batches of about `tokens` tokens.
+
+    Unless the batches may be `padded`, each holds texts of one length.
+    """
     left = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     while len(left):
         rows = left[: max(tokens // lengths[left[0]], 1)]

@@ -16,7 +16,7 @@ _TEXTS_PER_CHUNK = 16_384  # bounds the memory that the tokenizer's results take
 
 
 class Subwords(NamedTuple):
-    """An encoder's vocabulary, and the vectors that its first layer reads."""
+    """Holds an encoder's vocabulary, and the vectors that its first layer reads."""
 
     tokenizer: tokenizers.Tokenizer
     pieces: list[str]
@@ -24,7 +24,7 @@ class Subwords(NamedTuple):
 
 
 def subword_texts(tokenizer: tokenizers.Tokenizer) -> list[str]:
-    """Each token's text, after `START` if it begins a word. A special token has none."""
+    """Returns each token's text, after `START` if it begins a word. A special token's is empty."""
     before = tokenizer.encode("a", add_special_tokens=False).ids[-1:]
     numbers = range(max(tokenizer.get_vocab().values()) + 1)
     # Tokenizers mark a word's start in several ways, and all decode it as a space.
@@ -32,10 +32,10 @@ def subword_texts(tokenizer: tokenizers.Tokenizer) -> list[str]:
         tokenizer.decode_batch([[*before, n] for n in numbers]),
         tokenizer.decode(before),
     )
-    texts = (own.removeprefix(skipped) for own in decoded)
+    texts = (text.removeprefix(skipped) for text in decoded)
     if not skipped:  # there is nothing for a space to follow
-        texts = (own and f" {own}".replace(" ##", "") for own in texts)
-    return [own.replace(" ", START) for own in texts]
+        texts = (text and f" {text}".replace(" ##", "") for text in texts)
+    return [text.replace(" ", START) for text in texts]
 
 
 def build_tokenizer(tokenizer_json: str, max_tokens: int) -> tokenizers.Tokenizer:
@@ -53,7 +53,7 @@ def truncation(max_tokens: int) -> dict[str, object]:
 def subword_tokens(
     tokenizer: tokenizers.Tokenizer, texts: list[str], contexts: list[str] | None = None
 ) -> Ragged:
-    """A text with a context is encoded as the model's publisher encodes a pair."""
+    """Returns each text's token numbers. A text and its context are encoded as a pair."""
 
     def chunk(rows: np.ndarray) -> list[str | tuple[str, str]]:
         return [

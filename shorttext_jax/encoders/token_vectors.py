@@ -29,7 +29,10 @@ def fetch_any(source: str) -> BertEncoder | TorchEncoder:
 
 @dataclasses.dataclass(frozen=True)
 class TokenVectors:
-    """Standardised, because a few of GPT-2's dimensions are a hundred times the others."""
+    """Gives each token the encoder's last state, standardised.
+
+    Without that, a few of GPT-2's dimensions would be a hundred times the others.
+    """
 
     encoder: BertEncoder | TorchEncoder
     mean: Float[np.ndarray, " width"]
@@ -58,7 +61,7 @@ class TokenVectors:
     def read_in_stages(
         self, texts: list[str], rows: np.ndarray, max_length: int, workspace: Workspace
     ) -> Inputs:
-        """`rows` is sorted. The other texts get no tokens."""
+        """Reads the texts of the sorted `rows` in resumable stages. The others get no tokens."""
         stages = workspace.stages(
             "token_vectors",
             rows,

@@ -71,7 +71,10 @@ class TorchEncoder:
         return by_pieces(self._tokenizer)(word)
 
     def states(self, texts: list[str]) -> Iterator[tuple[int, Float[np.ndarray, "tokens width"]]]:
-        """As `BertEncoder.states`. A batch has one length, since each model pads in its own way."""
+        """Yields each text's number and the last layer at its tokens, in no particular order.
+
+        A batch holds texts of one length, since each model pads in a different way.
+        """
         import torch
 
         sequences = subword_tokens(self._tokenizer, texts)

@@ -1,4 +1,4 @@
-"""A model with the options of `predict`, which turns rows into that command's columns."""
+"""Turning rows into the columns of `predict`, with a model and that command's options."""
 
 import collections
 import dataclasses
@@ -13,12 +13,12 @@ from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.util.errors import InputError, require_share
 
 Counts = collections.Counter[str]
-"""Of `rows`, those `covered` by a label, by an `inner` node, and `connected` by an edge."""
+"""Counts `rows`, and those `covered` by a label, given an `inner` node, or `connected` by edges."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    """Which labels to give."""
+    """Holds the options that decide which labels a row is given."""
 
     top_k: int = 1
     threshold: float | None = None
@@ -37,6 +37,8 @@ class Choice:
 
 @dataclasses.dataclass(frozen=True)
 class Labeller:
+    """Applies a `Choice` to a model. The command, the server and Ray's workers all use it."""
+
     model: Classifier
     top_k: int
     least: float | None  # the probability that a label or a node must reach
@@ -51,6 +53,7 @@ class Labeller:
         return cls(model, choice.top_k, back_off.least, back_off)
 
     def table(self, query: Query, on_rows: Callable[[int], Any] = int) -> tuple[pa.Table, Counts]:
+        """Returns the query's predictions, and counts of the rows for the command's summary."""
         model, top_k, counts = self.model, self.top_k, Counts(rows=len(query.texts))
         query = model.scorer.placed(query)
         counts["connected"] = int(model.scorer.connected(query).sum())
@@ -65,7 +68,7 @@ class Labeller:
 
 
 def with_kept(table: pa.Table, kept: Mapping[str, Any]) -> pa.Table:
-    """With the input's columns. One that is named like an output column gains `input_`."""
+    """Returns the table with the `kept` columns added. A name that is taken gains `input_`."""
     for name, cells in kept.items():
         while name in table.column_names:
             name = f"input_{name}"

@@ -1,4 +1,4 @@
-"""Computing the server's answers from a model, in this process or in one of their own."""
+"""Computing the server's answers from a model, in this process or in a separate one."""
 
 import contextlib
 import functools
@@ -77,7 +77,7 @@ class Answers:
 
 
 class AnswersInNewProcess:
-    """`Answers` for a forked worker, in which the JAX that it inherited cannot run.
+    """Stands in for `Answers` in a forked worker, where the parent's JAX cannot run.
 
     The first call starts a new Python, which loads the model again. It ends when the worker does.
     """

@@ -89,30 +89,30 @@ class _Service:
         self.figures.waiting.set_function(lambda: self._batcher.rows)
 
     async def predict(self, request: messages.PredictRequest) -> Response:
-        """A label and its probability for each text, in order."""
+        """Returns a label and its probability for each text, in order."""
         if len(request.texts) > (most := self._limits.max_texts):
             raise Refusal(413, f"texts: there are over {most:,}. Send fewer at once.")
         asked = request.model_dump(include=set(Choice.__dataclass_fields__), exclude_unset=True)
         if asked.keys() & {"threshold", "target_precision"}:
             asked = {"threshold": None, "target_precision": None} | asked
         choice = dataclasses.replace(self._choice, **asked)
-        # A graph's rows affect each other, and one client's must not reach another's.
+        # A graph's rows affect each other, so such a request is never batched with another.
         key = None if request.ids and "graph" in self._model.config.uses else choice
         work = functools.partial(self._predictions, choice)
         return await self._answer(work, key, request, len(request.texts))
 
     async def explain(self, request: messages.ExplainRequest) -> Response:
-        """Why one text gets its label."""
+        """Explains why one text gets its label."""
         return await self._answer(self._explanations, None, request, _TEXTS_PER_EXPLANATION)
 
     async def health(self) -> dict[str, Any]:
-        """The server listens only once the model is warm."""
+        """Describes the model. It answers only once the model is loaded and compiled."""
         model = self._model
         facts = {"model": model.config.name, "classes": len(model.classes)}
         return {"status": "ok", **facts, "feature_columns": model.options.listed("feature_columns")}
 
     async def metrics(self) -> Response:
-        """In Prometheus's text format."""
+        """Returns the server's figures in Prometheus's text format."""
         text = prometheus.generate_latest(self.figures.registry)
         return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
 
@@ -140,20 +140,23 @@ class _Service:
 
 
 async def _invalid(_: fastapi.Request, error: Any) -> Response:
-    """Names the field, and does not repeat the input."""
+    """Returns a 422 that names the wrong fields, and does not repeat their values."""
     first = error.errors()[0]
     if first["type"] == "json_invalid":
         return Refusal(422, f"body: it is not JSON, from character {first['loc'][-1]}.").response()
     problems: dict[str, str] = {}
-    for own in error.errors()[:_SHOWN_PROBLEMS]:
+    for problem in error.errors()[:_SHOWN_PROBLEMS]:
         steps = [
-            str(step) for step in own["loc"][1:] if step not in ("str", "int", "float", "bool")
+            str(step) for step in problem["loc"][1:] if step not in ("str", "int", "float", "bool")
         ]
-        problems.setdefault(".".join(steps) or "body", own["msg"])
-    return Refusal(422, " ".join(f"{name}: {own}." for name, own in problems.items())).response()
+        problems.setdefault(".".join(steps) or "body", problem["msg"])
+    return Refusal(
+        422, " ".join(f"{name}: {message}." for name, message in problems.items())
+    ).response()
 
 
 async def _page() -> Response:
+    """Returns the page for trying the model, under a policy that lets it load nothing else."""
     page = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
     script = page.partition("<script>")[2].partition("</script>")[0]
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

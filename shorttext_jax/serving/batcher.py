@@ -1,4 +1,4 @@
-"""Joining concurrent requests into one call of a model, in a thread of its own."""
+"""Joining concurrent requests into one call of a model, on a separate thread."""
 
 import asyncio
 import collections
@@ -9,11 +9,11 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 Work = Callable[[list[Any]], list[Any]]
-"""From several requests' inputs to their results, in order."""
+"""A function that takes several requests' inputs, and returns their results in order."""
 
 
 class Overloaded(Exception):
-    """Too many rows wait already."""
+    """Too many rows are already waiting."""
 
 
 @dataclasses.dataclass
@@ -26,10 +26,10 @@ class _Request:
 
 
 class Batcher:
-    """Never waits for company: a batch is whatever arrived while the last one ran."""
+    """Runs the requests that arrived during one call together in the next. It adds no delay."""
 
     def __init__(self, batch_rows: int, most_rows: int) -> None:
-        self.rows = 0  # that wait or run
+        self.rows = 0  # how many are waiting or running
         self._batch_rows, self._most_rows = batch_rows, most_rows
         self._waiting = collections.deque[_Request]()
         # By process id, since a forked process does not have its parent's thread.
@@ -39,7 +39,11 @@ class Batcher:
         self._running: asyncio.Task[None] | None = None
 
     async def submit(self, work: Work, key: Hashable, value: Any, rows: int) -> Any:
-        """Requests with one `key` have the same `work`, and may be joined. None joins no other."""
+        """Queues `value` for `work`, and returns its result.
+
+        Requests with the same `key` must have the same `work`, and may share a batch. A request
+        whose key is None runs alone.
+        """
         if self.rows and self.rows + rows > self._most_rows:
             raise Overloaded
         result = asyncio.get_running_loop().create_future()
@@ -78,7 +82,7 @@ class Batcher:
 
 
 def _outcomes(batch: list[_Request]) -> list[Any]:
-    """If a batch fails, its requests run apart, so that only the one at fault fails."""
+    """Returns each request's result or error. A batch that fails is retried a request at a time."""
     try:
         return batch[0].work([request.value for request in batch])
     except Exception as error:

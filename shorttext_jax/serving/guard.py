@@ -1,4 +1,4 @@
-"""What a request must pass before it is parsed, and the server's figures for Prometheus."""
+"""The checks that a request must pass before it is parsed, and the server's metrics."""
 
 import asyncio
 import contextlib
@@ -28,6 +28,8 @@ _BODY_SECONDS = 30
 
 @dataclasses.dataclass
 class Refusal(Exception):
+    """Ends a request with this status and message."""
+
     status: int
     detail: str
 
@@ -39,6 +41,8 @@ class Refusal(Exception):
 
 
 class Figures:
+    """Holds the metrics that `/metrics` gives to Prometheus."""
+
     def __init__(self) -> None:
         self.registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
@@ -62,7 +66,10 @@ class Figures:
 
 @dataclasses.dataclass
 class Guard:
-    """ASGI middleware. `hosts` are the names that the server answers to; None is any."""
+    """Checks each request's host, size and type, and counts it, as ASGI middleware.
+
+    `hosts` are the names that the server answers to. None allows any name.
+    """
 
     app: ASGIApp
     limits: Limits
@@ -87,7 +94,7 @@ class Guard:
         except Refusal as refusal:
             await refusal.response()(scope, receive, noting)
         except Exception as error:
-            # Without its message, which may quote a text.
+            # The error's message is left out, since it may quote a text.
             frames = "".join(traceback.format_tb(error.__traceback__))
             _log.error("%s while answering a request:\n%s", type(error).__name__, frames)
             if not status:

@@ -1,4 +1,4 @@
-"""How much a server takes on. The fields are `serve`'s flags."""
+"""The limits on what a server accepts. Each field is a flag of `serve`."""
 
 import dataclasses
 

@@ -1,4 +1,4 @@
-"""What the server is sent and what it answers, as JSON."""
+"""The JSON of the server's requests and responses."""
 
 from typing import Annotated, Any
 
@@ -80,14 +80,16 @@ class _Linked(_Strict):
         if ids is None:
             raise InputError(f"{field} join ids, and the request gives its texts none.")
         tables = [
-            pa.Table.from_pylist([{k: str(v) for k, v in link} for link in own]) if own else None
-            for own in (self.edges, self.interactions)
+            pa.Table.from_pylist([{k: str(v) for k, v in link} for link in links])
+            if links
+            else None
+            for links in (self.edges, self.interactions)
         ]
         return read_links(tables[0], tables[1], DataOptions())
 
 
 class PredictRequest(_Linked):
-    """An option that is left out is the server's."""
+    """Asks for the labels of some texts. An option that is left out takes the server's default."""
 
     texts: list[Text]
     ids: list[Id] | None = Field(None, description="One for each text.")
@@ -114,7 +116,10 @@ class ExplainRequest(_Linked):
 
 
 class Prediction(BaseModel):
-    """With `id` if ids were given, and `label_2` and so on. Several labels a row are lists."""
+    """Gives one text's label, with its `id` if it has one, and `label_2` and so on for `top_k`.
+
+    A model that gives several labels a row has lists for `label` and `probability`.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -124,7 +129,7 @@ class Prediction(BaseModel):
 
 class PredictAnswer(BaseModel):
     predictions: list[Prediction]
-    warnings: list[str] = Field([], description="Of links that were left out.")
+    warnings: list[str] = Field([], description="Tells of any links that were left out.")
 
 
 class ExplainAnswer(BaseModel):

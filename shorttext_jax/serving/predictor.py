@@ -57,7 +57,9 @@ class Predictor:
             return self._table(rows)
         if isinstance(rows, pa.RecordBatch):
             table = self._table(pa.table(rows))
-            return pa.record_batch([own.combine_chunks() for own in table.columns], table.schema)
+            return pa.record_batch(
+                [column.combine_chunks() for column in table.columns], table.schema
+            )
         if hasattr(rows, "keys") or isinstance(rows, str | list):
             raise InputError(
                 f"Predictor takes Arrow batches, not a {type(rows).__name__}. Give Ray "
@@ -66,11 +68,11 @@ class Predictor:
         return map(self, rows)
 
     def schema(self, of_input: pa.Schema) -> pa.Schema:
-        """That of the output, which Spark wants beforehand."""
+        """Returns the output's schema for this input schema. Spark needs it in advance."""
         return self._table(of_input.empty_table()).schema
 
     def label(self, query: Query) -> tuple[pa.Table, Counts]:
-        """Of rows that have been read, and that must not depend on other batches."""
+        """Labels a query that has already been read. It refuses rows that change the graph."""
         labeller = self._labeller()
         query = labeller.model.scorer.placed(query)
         if labeller.model.scorer.changes_graph(query):

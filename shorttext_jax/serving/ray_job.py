@@ -1,7 +1,7 @@
-"""`predict --ray`. A task labels a run of one file's rows, and writes it as one Parquet part.
+"""Running `predict --ray`. Each task labels some rows of one file, and writes a Parquet part.
 
-A part appears whole under a name that is fixed beforehand, so a task that Ray repeats after a
-worker's death loses and repeats no row.
+A part appears whole under a name that is fixed beforehand. So when Ray repeats a task after a
+worker's death, no row is lost or repeated.
 """
 
 import contextlib
@@ -35,17 +35,19 @@ _log = logging.getLogger(__name__)
 
 _MARK, _MARK_TEXT = "_SUCCESS", b"shorttext-jax\n"
 _SHARED = "Every node must see the model, --data and --output under the same paths."
-# Without the first, Ray listens on every interface of a Linux machine, and runs what it is sent.
+# Without the first setting, Ray listens on every interface, and runs any code that it is sent.
 _LOCAL = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Part:
+    """Describes one task: which of a file's equal shards to label, and where to write it."""
+
     source: str
     shard: int
     shards: int
     output: str
-    with_ids: bool = False  # even if its file has none
+    with_ids: bool = False  # write an id column even if the source has none
 
 
 class Job:
@@ -56,28 +58,33 @@ class Job:
     def run(
         self, data: str, output: str, address: str, workers: int | None, on_gpu: bool
     ) -> Counts:
+        """Labels the files of `data` on Ray into the folder `output`, and returns the counts."""
         if sources.extension(Path(output)) in (".csv", ".tsv", ".json", ".jsonl", ".xlsx"):
             raise InputError(
                 f"--ray writes a folder of Parquet parts. Name a folder, not {output}."
             )
         files = [path.absolute() for path in sources.find_files(data)]
         with (
-            replacing_folder(output, self._folder, _own_files, [data]) as scratch,
+            replacing_folder(output, self._folder, _earlier_output, [data]) as scratch,
             _connected(address) as ray,
         ):
             workers, resources = _workers(ray.cluster_resources(), workers, on_gpu)
             parts = _parts(files, workers, scratch)
             _log.info("Ray: %s", counted(workers := min(workers, len(parts)), "worker"))
             found = self._written(ray, parts, workers, resources)
-            if any(own["ids"] for own in found.values()):
+            # All parts need the same columns, so if any has ids, the others are written again.
+            if any(part_counts["ids"] for part_counts in found.values()):
                 lacking = [
                     p for p in parts if found[p.output]["rows"] and not found[p.output]["ids"]
                 ]
                 again = [dataclasses.replace(part, with_ids=True) for part in lacking]
                 self._written(ray, again, workers, resources)
-            for path in scratch.glob(".*"):  # which a killed worker began
+            for path in scratch.glob(".*"):  # the parts that a killed worker left unfinished
                 path.unlink()
-            if any(own["rows"] and not Path(name).exists() for name, own in found.items()):
+            if any(
+                part_counts["rows"] and not Path(name).exists()
+                for name, part_counts in found.items()
+            ):
                 raise InputError(f"A worker's part has not reached {output}. {_SHARED}")
             if not (counts := sum(found.values(), Counts()))["rows"]:
                 raise stream.no_rows(data)
@@ -85,6 +92,7 @@ class Job:
         return counts
 
     def write(self, part: Part) -> Counts:
+        """Labels and writes one part. It runs on a worker."""
         counts, columns = Counts(), stream.kept_columns(self._kept)
         if not (Path(part.source).exists() and Path(part.output).parent.exists()):
             raise InputError(f"A worker cannot find {part.source}, or the output. {_SHARED}")
@@ -94,8 +102,8 @@ class Job:
                 for rows in spool.parts_of(wanted):
                     if part.with_ids:
                         rows = rows.append_column("id", pa.repeat("", len(rows)))
-                    table, own = self._predictor.label(query_of(rows))
-                    counts.update(own, ids="id" in rows.column_names)
+                    table, part_counts = self._predictor.label(query_of(rows))
+                    counts.update(part_counts, ids="id" in rows.column_names)
                     yield with_kept(table, stream.kept_cells(self._kept, rows))
 
             if wanted := spool.share(part.shard, part.shards):
@@ -133,13 +141,16 @@ class _Worker:
         part = Part(**json.loads(batch["part"][0]))
         try:
             result = {"output": part.output, "counts": self._job.write(part)}
-        except InputError as error:  # which Ray would bury in a traceback
+        except InputError as error:  # Ray would bury its message in a traceback
             result = {"error": str(error)}
         return {"result": [json.dumps(result)]}
 
 
 def _parts(files: list[Path], workers: int, folder: Path) -> list[Part]:
-    """A file that is more than a worker's share is cut into several. The names keep the order."""
+    """Divides the files into parts, whose names keep the order of the rows.
+
+    A file that is more than one worker's share is cut into several parts.
+    """
     sizes = [max(path.stat().st_size, 1) for path in files]
     counts = [math.ceil(workers * size / sum(sizes) - 0.1) or 1 for size in sizes]
     shards = [(path, k, n) for path, n in zip(files, counts, strict=True) for k in range(1, n + 1)]
@@ -152,7 +163,7 @@ def _parts(files: list[Path], workers: int, folder: Path) -> list[Part]:
 def _workers(
     cluster: dict[str, float], asked: int | None, on_gpu: bool
 ) -> tuple[int, dict[str, int]]:
-    """How many, and what each takes."""
+    """Returns the number of workers, and the CPUs and GPUs that each one reserves."""
     cores, gpus = int(cluster.get("CPU", 0)), int(cluster.get("GPU", 0)) * on_gpu
     if (asked or 1) > (most := gpus or cores):
         raise InputError(f"Ray has room for {most} workers. Lower --ray_workers, or add nodes.")
@@ -167,12 +178,12 @@ def _connected(address: str) -> Iterator[Any]:
     # Under `uv run`, Ray would pack the whole current folder, and send it to every node.
     environment = quiet | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"} | (_LOCAL if local else {})
     with mock.patch.dict(os.environ, environment), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "os.fork")  # JAX's; each child starts a new program
+        warnings.filterwarnings("ignore", "os.fork")  # from JAX; Ray's children never use it
         import ray.data
 
         settings: Any = {"include_dashboard": False, "num_cpus": usable_cores()} if local else {}
-        # Even with no dashboard and no statistics, that server would ask cloud providers'
-        # metadata addresses where it runs.
+        # Even with no dashboard and no statistics, Ray's API server would query cloud providers'
+        # metadata addresses, to learn where it runs.
         with mock.patch("ray._private.services.start_api_server", return_value=("", None)):
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **settings)
@@ -188,7 +199,8 @@ def _connected(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-def _own_files(folder: Path) -> set[str]:
+def _earlier_output(folder: Path) -> set[str]:
+    """Returns the names of the files that an earlier `--ray` wrote in this folder."""
     if not ((folder / _MARK).is_file() and (folder / _MARK).read_bytes() == _MARK_TEXT):
         return set()
     return {

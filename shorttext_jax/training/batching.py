@@ -1,4 +1,4 @@
-"""Batches in few enough shapes to compile each once."""
+"""Making batches in only a few shapes, since JAX compiles each shape separately."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -12,27 +12,27 @@ from shorttext_jax.util.blocks import ScoreBlocks, blocks
 from shorttext_jax.util.forks import require_working_jax
 
 _LENGTHS = (8, 12, 16, 24, 32, 64, 128, 256)
-# A shape takes seconds to compile, which fewer batches than this do not pay back.
+# A shape takes seconds to compile, so a bucket is worth having only with this many batches.
 _BATCHES_PER_BUCKET = 50
 _FEW_ROWS, _MANY_ROWS = 8, 256
 
 
 class Inputs(NamedTuple):
-    """Texts as a network reads them."""
+    """Holds texts in the form that a network reads."""
 
     tokens: Ragged
     batch: Callable[[Int[np.ndarray, "rows steps"]], Batch] = lambda tokens: {"tokens": tokens}
-    """From padded tokens to the network's arguments."""
+    """Turns padded tokens into the network's arguments."""
 
     @classmethod
     def of_vectors(cls, vectors: Float[np.ndarray, "texts width"]) -> Self:
-        """Each text is one token, which stands for its vector."""
+        """Returns inputs in which each text is a single token that stands for its vector."""
         places = np.arange(len(vectors) + 1)
         return cls(Ragged(places[:-1], places), lambda tokens: {"vectors": vectors[tokens[:, 0]]})
 
 
 class Buckets:
-    """The padded lengths for one set of training rows."""
+    """Groups the training rows by length, so that a batch needs little padding."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Buckets:
         self.bounds = np.array([*bounds[1:], longest])
 
     def plan(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """Every row once, in random batches that mostly stay within a bucket."""
+        """Returns random batches that hold every row once, and mostly stay within a bucket."""
         rows = rng.permutation(self._rows)
         rows = rows[np.argsort(self._bucket(rows), kind="stable")]
         batches = list(blocks(rows, self._batch_size))
@@ -62,7 +62,7 @@ class Buckets:
     def tokens(
         self, rows: Int[np.ndarray, " rows"], least: int = 1
     ) -> Int[np.ndarray, "rows steps"]:
-        """Buckets that are shorter than `least` share one padded length."""
+        """Returns the rows' tokens, padded to their bucket's length or else to `least`."""
         bound = self.bounds[self._bucket(rows).max()]
         return self._tokens.padded(rows, min(max(bound, least), self.bounds[-1]))
 
@@ -75,13 +75,13 @@ def shuffled_batches(rows: Int[np.ndarray, " rows"], batch_size: int) -> Plan:
 
 
 def repeated(plan: Plan, least_steps: int) -> Plan:
-    """Passes over few rows several times, so that an epoch is long enough to judge."""
+    """Returns a plan that repeats `plan` until an epoch has at least `least_steps` steps."""
     passes = -(-least_steps // len(plan(np.random.default_rng(0))))
     return lambda rng: [batch for _ in range(passes) for batch in plan(rng)]
 
 
 def in_fixed_batches(forward: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
-    """`forward(*arrays)`, row by row, through one of two batch sizes."""
+    """Returns `forward(*arrays)`, computed in batches that have one of only two sizes."""
     require_working_jax()
     rows = np.arange(len(arrays[0]))
     size = _FEW_ROWS if len(rows) <= _FEW_ROWS else _MANY_ROWS

@@ -21,18 +21,18 @@ from shorttext_jax.util.errors import InputError, warn
 from shorttext_jax.util.files import writing
 
 Snapshot = tuple[Any, dict[str, Any]]
-"""A tree of arrays, and the loop's progress as JSON."""
+"""Pairs a tree of arrays with the loop's progress as JSON."""
 
-# Epochs are saved as often as keeps saving to a twentieth of the run's time.
+# An epoch is saved only if that keeps saving under a twentieth of the run's time.
 _WORK_PER_SAVE = 20
-# How TensorStore reports missing or altered bytes, where the system gave no error but "not found".
+# TensorStore's errors for missing or altered bytes. A system error but "not found" is not damage.
 _BAD_BYTES = re.compile(
     r"(DATA_LOSS|FAILED_PRECONDITION|NOT_FOUND|OUT_OF_RANGE):(?!.*os_error_code='(?!2'))", re.DOTALL
 )
 
 
 class NoCheckpoints:
-    """For a run without a folder."""
+    """Saves nothing. It serves a run that has no folder."""
 
     def restore(self, like: Any) -> Snapshot | None:
         return None
@@ -51,7 +51,7 @@ class NoCheckpoints:
 
 
 class Checkpoints(NoCheckpoints):
-    """Keeps the last two checkpoints, so that a damaged one has one to fall back on."""
+    """Keeps the last two checkpoints, so that a run can resume even if the newest is damaged."""
 
     def __init__(self, folder: Path, interval_seconds: float) -> None:
         self._folder = folder.resolve()
@@ -90,7 +90,7 @@ class Checkpoints(NoCheckpoints):
         self._save_seconds = self._saved_at - started
 
     def restore(self, like: Any) -> Snapshot | None:
-        """The newest sound checkpoint, shaped like `like`; None if none was ever written."""
+        """Returns the newest undamaged checkpoint, shaped like `like`, or None if there is none."""
         folders = [folder for folder in self._folder.glob("*") if folder.name.isdecimal()]
         folders.sort(key=lambda folder: int(folder.name), reverse=True)
         for position, folder in enumerate(folders):
@@ -113,7 +113,7 @@ class Checkpoints(NoCheckpoints):
             self._manager.close()
 
     def _set_aside(self, checkpoint: Path) -> Path:
-        """Orbax would not save its step again while it is there."""
+        """Moves a damaged checkpoint away, since Orbax would not save its step again."""
         with writing(self._folder):
             kept = tempfile.mkdtemp(prefix=f"{self._folder.name}.damaged-", dir=self._folder.parent)
             return checkpoint.rename(Path(kept) / checkpoint.name)
@@ -123,12 +123,14 @@ def _manager(folder: Path) -> Any:
     import orbax.checkpoint as ocp
 
     class OneAtATime(ocp.type_handlers.NumpyHandler):
-        """Writes that are still under way when one fails would each print a traceback."""
+        """Writes arrays in turn, so that a full disk gives one error and not one for each."""
 
         async def serialize(self, values: Any, infos: Any, args: Any = None) -> list[Any]:
             for number, value in enumerate(values):
-                own = slice(number, number + 1)
-                for write in await super().serialize([value], infos[own], args and args[own]):
+                only_this = slice(number, number + 1)
+                for write in await super().serialize(
+                    [value], infos[only_this], args and args[only_this]
+                ):
                     await asyncio.to_thread(write.result)
             return []
 
@@ -138,25 +140,25 @@ def _manager(folder: Path) -> Any:
         create=False,
         enable_async_checkpointing=False,
         cleanup_tmp_directories=True,
-        multiprocessing_options=_alone(),
+        multiprocessing_options=_single_process_options(),
     )
     # To merge its OCDBT files Orbax globs the folder's path, which fails if that holds brackets.
     handlers = {
         "arrays": ocp.PyTreeCheckpointHandler(
             use_ocdbt=False,
-            multiprocessing_options=_alone(),
+            multiprocessing_options=_single_process_options(),
             type_handler_registry=ocp.type_handlers.create_type_handler_registry(
                 (np.ndarray, OneAtATime())
             ),
         ),
-        "record": ocp.JsonCheckpointHandler(multiprocessing_options=_alone()),
+        "record": ocp.JsonCheckpointHandler(multiprocessing_options=_single_process_options()),
     }
     return ocp.CheckpointManager(folder, options=options, item_handlers=handlers)
 
 
 @contextlib.contextmanager
 def _without_logs() -> Iterator[None]:
-    """Orbax and asyncio log a traceback for each array that fails, beside the error they raise."""
+    """Silences the traceback that Orbax and asyncio log for each array that fails."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
@@ -171,16 +173,16 @@ def _reason(error: Exception) -> str:
     return os.strerror(int(code[1])) if code else message[:300] or type(error).__name__
 
 
-def _alone() -> Any:
-    """Every process holds the whole state, so Orbax need not wait for the others."""
+def _single_process_options() -> Any:
+    """Tells Orbax not to wait for other processes, since each one holds the whole state."""
     import orbax.checkpoint as ocp
 
-    own = jax.process_index()
-    return ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
+    process = jax.process_index()
+    return ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
 
 
 def _read(folder: Path, like: Any) -> Snapshot | None:
-    """None if its bytes are damaged. Any other failure says nothing of them, and is an error."""
+    """Returns a checkpoint, or None if its bytes are damaged. Any other failure is an error."""
     import orbax.checkpoint as ocp
 
     if not (folder / "arrays" / "_METADATA").exists():  # Orbax would guess the tree, and fail
@@ -194,7 +196,9 @@ def _read(folder: Path, like: Any) -> Snapshot | None:
         handler = ocp.CompositeCheckpointHandler()
         with (
             _without_logs(),
-            ocp.Checkpointer(handler, multiprocessing_options=_alone()) as checkpointer,
+            ocp.Checkpointer(
+                handler, multiprocessing_options=_single_process_options()
+            ) as checkpointer,
         ):
             restored = checkpointer.restore(folder, items)
         arrays, progress = restored["arrays"], json.loads(restored["record"]["progress"])

@@ -1,4 +1,4 @@
-"""Several processes that train one model. They share a folder, which the first alone writes."""
+"""Training one model in several processes. They share a folder, and only the first writes to it."""
 
 import atexit
 import contextlib
@@ -21,13 +21,13 @@ _LOOPBACK = ("localhost", "127.0.0.1")
 
 @contextlib.contextmanager
 def joined(coordinator: str | None, processes: int | None, number: int | None) -> Iterator[None]:
-    """What is None comes from the environment of Slurm or Open MPI."""
+    """Connects this process to the others. Slurm or Open MPI supplies any argument left None."""
     address = re.fullmatch(r".+:(\d{1,5})", coordinator or "")
     if coordinator is not None and not (address and 0 < int(address[1]) < 2**16):
         raise InputError(
             f"--coordinator must be HOST:PORT, such as node0:8476, not {coordinator!r}."
         )
-    # That service catches SIGTERM, and leaves it to the program to notice.
+    # JAX's preemption service would catch SIGTERM, and the process would not stop.
     jax.config.update("jax_enable_preemption_service", False)
     # By default the coordinator listens on every interface, which loopback has no use for.
     local = (coordinator or "").rpartition(":")[0] in _LOOPBACK
@@ -66,7 +66,7 @@ def wait_for_all() -> None:
 
 
 def from_first(numbers: Any) -> Any:
-    """The first process's value of a tree of numbers, once every process has asked."""
+    """Returns the first process's copy of a tree of numbers, once every process has asked."""
     if jax.process_count() == 1:
         return numbers
     return jax.tree.map(float, multihost_utils.broadcast_one_to_all(numbers))

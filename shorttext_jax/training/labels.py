@@ -16,7 +16,7 @@ from shorttext_jax.util.blocks import ScoreBlocks
 
 
 class Targets:
-    """The training rows' labels and weights."""
+    """Holds the training rows' labels and weights, for gathering into batches."""
 
     def __init__(self, data: Dataset, class_weight: str) -> None:
         rows = data.rows(Split.TRAIN)
@@ -42,7 +42,7 @@ class Targets:
 def class_loss(
     logits: Float[Array, "rows classes"], labels: Int[Array, "rows labels"], multi_label: bool
 ) -> Float[Array, " rows"]:
-    """Softmax cross-entropy or, for multi-label, the sum of each class's binary cross-entropy."""
+    """Returns softmax cross-entropy or, for multi-label, the sum of binary cross-entropies."""
     true_logits = jnp.take_along_axis(logits, labels, axis=1).sum(axis=1, where=labels != PADDING)
     return log_partition(logits, multi_label) - true_logits
 
@@ -54,7 +54,10 @@ def log_partition(logits: Float[Array, "rows classes"], multi_label: bool) -> Fl
 def validator(
     data: Dataset, score: Callable[[Params, np.ndarray], ScoreBlocks]
 ) -> Callable[[Params], Metrics] | None:
-    """A task's `validate`, from a function that scores rows by number; None without such rows."""
+    """Returns a task's `validate` function, or None if there are no validation rows.
+
+    `score` takes the parameters and row numbers, and yields those rows' logits.
+    """
     rows = data.rows(Split.VALIDATION)
     if not len(rows):
         return None

@@ -22,14 +22,16 @@ _PERIOD = 64
 _LEAST_ROWS = 8000
 
 
-class Rows(NamedTuple):
+class AdamTable(NamedTuple):
+    """Holds rows of the table, with Adam's two moments for each of their weights."""
+
     values: Float[Array, "rows width"]
-    first: Float[Array, "rows width"]  # Adam's moments
+    first: Float[Array, "rows width"]
     second: Float[Array, "rows width"]
 
 
 def stepper_for(task: Task, state: dict[str, Any]) -> Stepper:
-    """An accelerator makes the whole pass quickly."""
+    """Returns a `LazyStepper` for a large table on one CPU, and a plain `Stepper` elsewhere."""
     on_one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
     if on_one_cpu and task.table and len(state["params"][task.table.name]) >= _LEAST_ROWS:
         return LazyStepper(task, state)
@@ -37,15 +39,15 @@ def stepper_for(task: Task, state: dict[str, Any]) -> Stepper:
 
 
 class LazyStepper(Stepper):
-    """The update sees a table of its batch's rows alone."""
+    """Gives each update a small table that holds only the words of its batch."""
 
     def __init__(self, task: Task, state: dict[str, Any]) -> None:
         super().__init__(task, state)
         assert task.table is not None
         self._name, self._rate = task.table
-        self._table = self._rows()
+        self._table = self._stored_table()
         self._count = int(state["optimizer"][0].count)
-        self._current = np.full(len(self._table.values), self._count)  # as of which update
+        self._current = np.full(len(self._table.values), self._count)  # each row's last update
 
     @property
     def can_save(self) -> bool:
@@ -58,12 +60,12 @@ class LazyStepper(Stepper):
         spare = len(self._current) + np.arange(self._task.batch_size * tokens.shape[1] - len(words))
         padded = np.concatenate([words, spare])
         waits = self._count - self._current.take(padded, mode="clip")
-        own, spare_gradient = _read(self._table, padded, self._factors()[waits])
-        self._put(own)
+        batch_table, spare_gradient = _read(self._table, padded, self._factors()[waits])
+        self._put(batch_table)
         self._state["gradient"][self._name] = spare_gradient
         places = np.where(tokens == PADDING, PADDING, places).astype(np.int32)
         terms = super().step(rows, batch | {"tokens": places}, number)
-        self._table = _written(self._table, padded, self._rows())
+        self._table = _written(self._table, padded, self._stored_table())
         self._count += 1
         self._current[words] = self._count
         if self._count % _PERIOD == 0:
@@ -85,7 +87,7 @@ class LazyStepper(Stepper):
         self._put(self._table)
 
     def _factors(self) -> Float[np.ndarray, "waits 4"]:
-        """For each number of missed updates: how both moments decay, and the move's two terms.
+        """Returns, for each number of missed updates, both moments' decay and the move's A and S.
 
         Update j moves a weight by m·a_j / (√v·s_j + ε). Their sum is taken as m·A / (√v·S + ε),
         which is exact where √v is far from ε, and close where it is not.
@@ -104,18 +106,18 @@ class LazyStepper(Stepper):
         adam = self._state["optimizer"][0]
         return self._state["params"], adam.mu, adam.nu
 
-    def _rows(self) -> Rows:
-        return Rows(*(tree[self._name] for tree in self._trees()))
+    def _stored_table(self) -> AdamTable:
+        return AdamTable(*(tree[self._name] for tree in self._trees()))
 
-    def _put(self, rows: Rows) -> None:
-        for tree, own in zip(self._trees(), rows, strict=True):
-            tree[self._name] = own
+    def _put(self, rows: AdamTable) -> None:
+        for tree, array in zip(self._trees(), rows, strict=True):
+            tree[self._name] = array
 
 
-def _caught_up(rows: Rows, factors: Float[Array, "rows 4"]) -> Rows:
+def _caught_up(rows: AdamTable, factors: Float[Array, "rows 4"]) -> AdamTable:
     first_decay, second_decay, move, spread = jnp.split(factors, 4, axis=1)
     values = rows.values - move * rows.first / (spread * jnp.sqrt(rows.second) + _EPSILON)
-    return Rows(values, first_decay * rows.first, second_decay * rows.second)
+    return AdamTable(values, first_decay * rows.first, second_decay * rows.second)
 
 
 _all_caught_up = jax.jit(_caught_up, donate_argnums=0)
@@ -123,14 +125,16 @@ _all_caught_up = jax.jit(_caught_up, donate_argnums=0)
 
 @jax.jit
 def _read(
-    table: Rows, numbers: Int[Array, " read"], factors: Float[Array, "read 4"]
-) -> tuple[Rows, Array]:
-    """With an array for the update to write their gradient into."""
-    rows = _caught_up(Rows(*(own.at[numbers].get(mode="clip") for own in table)), factors)
+    table: AdamTable, numbers: Int[Array, " read"], factors: Float[Array, "read 4"]
+) -> tuple[AdamTable, Array]:
+    """Returns these rows after their missed updates, and an array to hold their gradient."""
+    rows = _caught_up(AdamTable(*(array.at[numbers].get(mode="clip") for array in table)), factors)
     return rows, jnp.zeros_like(rows.values)
 
 
 @functools.partial(jax.jit, donate_argnums=0)
-def _written(table: Rows, numbers: Int[Array, " read"], rows: Rows) -> Rows:
+def _written(table: AdamTable, numbers: Int[Array, " read"], rows: AdamTable) -> AdamTable:
     pairs = zip(table, rows, strict=True)
-    return Rows(*(own.at[numbers].set(new, mode="drop", unique_indices=True) for own, new in pairs))
+    return AdamTable(
+        *(array.at[numbers].set(new, mode="drop", unique_indices=True) for array, new in pairs)
+    )

@@ -21,7 +21,7 @@ _EPOCH_STREAM, _STEP_STREAM = 0, 1
 
 @dataclasses.dataclass
 class Progress:
-    """All that a checkpoint holds beside arrays."""
+    """Holds everything that a checkpoint saves apart from the arrays."""
 
     step: int = 0
     batch: int = 0  # within the epoch under way, as are `totals` and `seconds`
@@ -74,7 +74,7 @@ class Progress:
         if validation is None:
             self.best_epoch = self.epoch
             return
-        # A falling loss buys time too: on few rows, accuracy moves in coarse steps.
+        # A falling loss also resets the patience, since on few rows accuracy moves in coarse steps.
         self.stale_epochs += 1
         merit = [headline(validation), -validation["loss"]]
         if self.best_merit is None or merit > self.best_merit:

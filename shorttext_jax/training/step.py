@@ -1,4 +1,4 @@
-"""One update: `jit` on one device, `pmap` on several, with the same result."""
+"""Taking one training step: with `jit` on one device, or with `pmap` on several."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ class Stepper:
         self.devices = jax.device_count()  # of all processes
         self._task = task
         processes = np.array([device.process_index for device in jax.devices()])
-        self._own = np.sort(processes) == jax.process_index()  # the shares that this one takes
+        self._is_local = np.sort(processes) == jax.process_index()  # for each device
         if self.devices == 1:
             self._update = jax.jit(self._pure_update, donate_argnums=0, keep_unused=True)
             # Each gradient is written over the last, since new memory is slow to get on a CPU.
@@ -35,7 +35,7 @@ class Stepper:
 
     @property
     def can_save(self) -> bool:
-        """Whether a checkpoint now would leave the result as it is."""
+        """Says whether a checkpoint can be taken now without changing the final result."""
         return True
 
     def step(self, rows: np.ndarray, batch: Batch, number: int) -> dict[str, Term]:
@@ -47,7 +47,7 @@ class Stepper:
             values = np.concatenate([values, padding])
             if self.devices == 1:
                 return values
-            return values.reshape(-1, share, *values.shape[1:])[self._own]
+            return values.reshape(-1, share, *values.shape[1:])[self._is_local]
 
         batch = jax.tree.map(spread, batch | {"row": rows, "mask": np.ones(len(rows), bool)})
         # The seed is an argument, so that one compiled step serves every seed.
@@ -83,7 +83,7 @@ class Stepper:
         task = self._task
         key = jax.random.fold_in(jax.random.key(seed), number)
 
-        def own_share_of_loss(params: Params) -> tuple[jax.Array, dict[str, Term]]:
+        def loss_on_this_device(params: Params) -> tuple[jax.Array, dict[str, Term]]:
             terms = task.loss(params, constants, batch, key)
             shares = [
                 task.weights[name] * term.total / jnp.maximum(self._across_devices(term.rows), 1)
@@ -92,7 +92,7 @@ class Stepper:
             return jnp.sum(jnp.stack(shares)), terms
 
         gradient, terms = self._across_devices(
-            jax.grad(own_share_of_loss, has_aux=True)(state["params"])
+            jax.grad(loss_on_this_device, has_aux=True)(state["params"])
         )
         updates, optimizer = task.optimizer.update(gradient, state["optimizer"], state["params"])
         params = optax.apply_updates(state["params"], updates)

@@ -13,11 +13,11 @@ from shorttext_jax.evaluation.metrics import Metrics
 
 Params = dict[str, Any]
 Batch = dict[str, Any]
-"""Arrays with one leading entry a row. The loop adds `row` (its number) and `mask` (is it real)."""
+"""Holds arrays with one entry a row. The loop adds `row` numbers and a `mask` of real rows."""
 
 
 class Term(NamedTuple):
-    """One part of a loss. A sum and a count add up over devices, as a mean would not."""
+    """Holds one part of a loss as a sum and a count, since those add up across devices."""
 
     total: Float[Array, ""]
     rows: Float[Array, ""]
@@ -31,11 +31,11 @@ Plan = Callable[[np.random.Generator], list[np.ndarray]]
 """Draws an epoch's batches, as row numbers."""
 
 Loss = Callable[[Params, Any, Batch, Key[Array, ""]], dict[str, Term]]
-"""From trained parameters, constants, a batch and the step's key, to named terms."""
+"""Takes the trained parameters, the constants, a batch and the step's key; returns named terms."""
 
 
 class Table(NamedTuple):
-    """A parameter that the loss reads only at the batch's `tokens`, trained by plain Adam."""
+    """Names a table that plain Adam trains, and that the loss reads only at a batch's `tokens`."""
 
     name: str
     learning_rate: float
@@ -43,7 +43,7 @@ class Table(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """One gradient stage. It minimises Σ weights[name] · mean(term)."""
+    """Describes one gradient stage, which minimises Σ weights[name] · mean(term)."""
 
     name: str
     params: Params
@@ -58,12 +58,12 @@ class Task:
     epochs: int
     patience: int
     seed: int
-    start: str = ""  # names the checkpoints too, where a resume may change the first parameters
-    table: Table | None = None  # the loss must then work on any number of its rows
+    start: str = ""  # joins the checkpoints' name, if a resume may start from other parameters
+    table: Table | None = None  # if given, the loss must work on any subset of the table's rows
 
     @classmethod
     def of(cls, config: Any, name: str, params: Params, loss: Loss, **fields: Any) -> "Task":
-        """With the config's schedule and batch size, Adam and a class loss, unless `fields` say."""
+        """Returns a task with Adam, a class loss and the config's schedule. `fields` override."""
         usual = {
             "constants": {},
             "weights": {"class": 1.0},

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 ScoreBlocks = Iterator[Float[np.ndarray, "rows classes"]]
-"""Logits for consecutive runs of rows, so that rows × classes is never held whole."""
+"""Yields logits for consecutive blocks of rows, so that rows × classes is never held whole."""
 
 BLOCK_ROWS = 4096
 

@@ -13,7 +13,10 @@ Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
-    """`OMP_NUM_THREADS` prevails, since Ray and Spark tell a worker its share that way."""
+    """Returns how many cores this process may use.
+
+    `OMP_NUM_THREADS` takes priority, since Ray and Spark use it to tell a worker its share.
+    """
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
         return int(asked)
     import joblib  # which knows a container's CPU quota, and is slow to import
@@ -24,7 +27,10 @@ def usable_cores() -> int:
 def in_threads(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
-    """`map`, a few items ahead of its reader. It pays where `work` is mostly NumPy or Arrow."""
+    """Yields `work(item)` for each item in order, computing a few items ahead on threads.
+
+    That is faster only where `work` spends its time in NumPy or Arrow.
+    """
     if threads <= 1:
         yield from map(work, items)
         return

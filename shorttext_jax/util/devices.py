@@ -29,13 +29,14 @@ def has_accelerator() -> bool:
 
 
 def by_backend(*, cpu: Sizes, accelerator: Sizes) -> Sizes:
-    """Sizes of chunks or of padding. A CPU wants little waste, and a GPU few, large shapes."""
+    """Returns the size that suits the device. A CPU wants little padding; a GPU, few shapes."""
     import jax
 
     return cpu if jax.default_backend() == "cpu" else accelerator
 
 
 def announce() -> None:
+    """Logs the devices, and warns if the machine seems to have a GPU that JAX cannot see."""
     import jax
 
     count, kind = jax.device_count(), jax.local_devices()[0].device_kind
@@ -50,7 +51,10 @@ def announce() -> None:
 
 
 def multiplying_in(*, bfloat16: bool) -> contextlib.AbstractContextManager[object]:
-    """Weights and sums stay in float32, so a checkpoint suits either."""
+    """Returns a context in which matrices are multiplied in bfloat16, if that is asked for.
+
+    Weights and sums stay in float32, so a checkpoint can resume with either setting.
+    """
     import jax
 
     return jax.default_matmul_precision(_BFLOAT16) if bfloat16 else contextlib.nullcontext()
@@ -64,6 +68,7 @@ def multiplies_in_bfloat16() -> bool:
 
 @contextlib.contextmanager
 def explaining_memory(config: object) -> Iterator[None]:
+    """Turns running out of memory into an `InputError` that names the flags to lower."""
     import jax
 
     try:

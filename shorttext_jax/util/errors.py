@@ -1,4 +1,4 @@
-"""What users are told about their input."""
+"""The errors and warnings that tell users about their input."""
 
 import contextlib
 import contextvars
@@ -10,11 +10,11 @@ _COLLECTED = contextvars.ContextVar[list[str] | None]("collected", default=None)
 
 
 class InputError(ValueError):
-    """A file, column or setting that cannot be used. The message says which, and what to do."""
+    """A file, column or setting cannot be used. The message says which, and what to do."""
 
 
 class EncoderError(InputError):
-    """A pretrained model that cannot be fetched or run here. It holds the problem, then advice."""
+    """A pretrained model cannot be fetched or run. The arguments are the problem, then advice."""
 
     def __str__(self) -> str:
         return " ".join(self.args)

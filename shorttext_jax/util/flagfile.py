@@ -17,7 +17,7 @@ _LINE = re.compile(
 
 
 def read_flags(path: Path) -> Iterator[str]:
-    """One argument a line. Comments, quotes around a value and a byte-order mark are dropped."""
+    """Yields an argument for each line, without comments, quotes or a byte-order mark."""
     try:
         lines = path.read_text(encoding="utf-8-sig").split("\n")
     except OSError as error:
@@ -36,7 +36,7 @@ def read_flags(path: Path) -> Iterator[str]:
 
 
 def format_flags(settings: Mapping[str, object]) -> str:
-    """Text that `read_flags` turns back into the same values."""
+    """Returns the text of a flag file that `read_flags` turns back into the same values."""
     lines = []
     for name, value in settings.items():
         text = str(value).lower() if isinstance(value, bool) else str(value)

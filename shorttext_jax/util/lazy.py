@@ -6,7 +6,7 @@ from typing import Any
 
 
 def exports(package: str, names: list[str], modules: list[str]) -> Callable[[str], Any]:
-    """A module-level `__getattr__` that finds each of `names` in the first module that has it."""
+    """Returns a module's `__getattr__`, which finds each name in the first module that has it."""
 
     def get(name: str) -> Any:
         for module in modules if name in names else ():

@@ -17,7 +17,7 @@ _LARGE_BYTES = 4096
 
 @dataclasses.dataclass(frozen=True)
 class Value:
-    """A tensor in a graph. An operand may be a NumPy array or a number too."""
+    """Stands for a tensor in a graph. Its operators also take NumPy arrays and numbers."""
 
     graph: "Graph"
     name: str
@@ -44,16 +44,16 @@ class Value:
         return self.op("Cast", to=schema.TensorProto.FLOAT)
 
     def rows_of(self, table: np.ndarray) -> "Value":
-        """`table[self]`."""
+        """Returns `table[self]`."""
         return self.graph.op("Gather", table, self)
 
     def column(self) -> "Value":
-        """`self[..., None]`."""
+        """Returns `self[..., None]`."""
         return self.op("Unsqueeze", [-1])
 
 
 class Graph:
-    """The nodes, inputs and constants that expressions of `Value`s have added so far."""
+    """Collects the nodes, inputs and constants that expressions of `Value`s add."""
 
     def __init__(self) -> None:
         self._nodes: list[schema.NodeProto] = []
@@ -137,7 +137,7 @@ def _attribute(name: str, value: str | float | list[int]) -> schema.AttributePro
 
 
 class Session:
-    """An ONNX Runtime session on the CPU, which also works in a forked process.
+    """Runs an ONNX model on the CPU, in a forked process too.
 
     `model` may be a path. `weights` are the arrays that it names but does not hold.
     """

@@ -1,4 +1,4 @@
-"""Fields of a frozen dataclass that are flags too, with their help and the values they accept."""
+"""Dataclass fields that are also flags, with their help and the values that they accept."""
 
 import dataclasses
 import math
@@ -25,19 +25,19 @@ def setting(
     above: float | None = None,
     below: float | None = None,
 ) -> Any:
-    """A config field, with its help text and the values that it accepts."""
+    """Returns a config field that carries its help text and the values that it accepts."""
     bounds = {"least": least, "most": most, "above": above, "below": below}
     return dataclasses.field(default=default, metadata={"help": help, "choices": choices, **bounds})
 
 
 def check_settings(settings: Any) -> None:
-    """For the `__post_init__` of a frozen dataclass of `setting`s."""
+    """Checks and converts each `setting` of a frozen dataclass. Call it from `__post_init__`."""
     for field in dataclasses.fields(settings):
         object.__setattr__(settings, field.name, _checked(field, getattr(settings, field.name)))
 
 
 def _checked(field: dataclasses.Field, value: Any) -> Any:
-    """`value` as a plain Python value, such as JSON can hold, if the field accepts it."""
+    """Returns `value` as the field's plain Python type, or raises `InputError`."""
     kind: type = type(field.default)
     rules = field.metadata
     if value is None and kind is str:

@@ -1,4 +1,4 @@
-"""Named arrays and string lists in one checksummed file with no pickle, and dataclasses too."""
+"""Saving arrays, lists of strings and dataclasses of them in one file, with no pickle."""
 
 import dataclasses
 import inspect
@@ -16,16 +16,16 @@ from scipy import sparse
 from shorttext_jax.util.files import replacing
 
 Parts = dict[str, Any]
-"""Names to arrays or lists of strings. Slashes in the names group them."""
+"""Maps names to arrays or lists of strings. Slashes in the names group them."""
 
 Tree = Annotated[dict[str, Any], "nested"]
-"""Dicts inside dicts, as Flax has its parameters. Any other dict is read back flat."""
+"""Marks a field as nested dicts, such as Flax's parameters. Any other dict is read back flat."""
 
 UNSAVED = {"saved": False}
-"""The metadata of a dataclass's field that `to_parts` passes over."""
+"""A dataclass field with this metadata is left out by `to_parts`."""
 
 DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
-"""What `read_parts` raises on a file that is missing, cut or altered."""
+"""`read_parts` raises one of these for a file that is missing, cut short or altered."""
 
 
 def write_parts(parts: Parts, path: Path) -> None:
@@ -78,9 +78,10 @@ def ungroup(name: str, parts: Parts) -> Parts:
 
 
 def to_parts(value: Any) -> Parts:
-    """A dataclass's fields by name, and those of the dataclasses and dicts inside it.
+    """Returns a dataclass's fields by name, with nested dataclasses and dicts flattened.
 
-    A field that is None or `UNSAVED` is left out. A class's own `parts` method prevails.
+    A field that is None or `UNSAVED` is left out. If the class has a `parts` method, that is used
+    instead.
     """
     if hasattr(value, "parts"):
         return value.parts()
@@ -101,7 +102,10 @@ def to_parts(value: Any) -> Parts:
 
 
 def from_parts(kind: Any, parts: Parts, **given: Any) -> Any:
-    """The inverse of `to_parts`, by the fields' annotations. `given` fields are not read."""
+    """Rebuilds a value of type `kind` from what `to_parts` returned, by its annotations.
+
+    The fields in `given` are taken from there, and not from `parts`.
+    """
     if hasattr(kind, "from_parts"):
         return kind.from_parts(parts, **_taken_by(kind.from_parts, given))
     if kind is sparse.csr_array:
@@ -115,15 +119,18 @@ def from_parts(kind: Any, parts: Parts, **given: Any) -> Any:
 
 
 def fields_from_parts(kind: Any, parts: Parts, **given: Any) -> Any:
+    """Rebuilds a dataclass field by field, even if it has a `from_parts` method."""
     values, shared = _taken_by(kind, given), {"config": given.get("config")}
     for field in dataclasses.fields(kind):
         if field.name in values or field.metadata == UNSAVED:
             continue
-        own, *others = typing.get_args(field.type) if _is_union(field.type) else [field.type]
+        field_type, *others = typing.get_args(field.type) if _is_union(field.type) else [field.type]
         if field.name in parts:
-            values[field.name] = own(parts[field.name]) if own in (int, bool) else parts[field.name]
+            values[field.name] = (
+                field_type(parts[field.name]) if field_type in (int, bool) else parts[field.name]
+            )
         elif (inside := ungroup(field.name, parts)) or type(None) not in others:
-            values[field.name] = from_parts(own, inside, **shared)
+            values[field.name] = from_parts(field_type, inside, **shared)
         else:
             values[field.name] = None
     return kind(**values)

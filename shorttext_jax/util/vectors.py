@@ -1,4 +1,4 @@
-"""Rows of an array as directions."""
+"""Scaling vectors to a length of 1."""
 
 import numpy as np
 from jaxtyping import Float
