@@ -107,7 +107,7 @@ def labeller(given: Given, choice: "Choice") -> "Labeller":
     from shorttext_jax.runs.model_folder import load_model
 
     model = load_model(Path(given["workdir"]))
-    if "jax" in sys.modules and not given.get("ray"):  # a student runs without it
+    if "jax" in sys.modules and not given.get("ray"):  # Many models predict without it.
         from shorttext_jax.util import devices
 
         devices.announce()

@@ -81,6 +81,7 @@ def _in_this_process(
     from shorttext_jax.data import stream, write
     from shorttext_jax.inference.labeller import Counts, with_kept
     from shorttext_jax.util.cores import in_threads, usable_cores
+    from shorttext_jax.util.lazy import keep_arrow_from_importing_pandas
     from shorttext_jax.util.progress import progress_bar
 
     input_format, output_format = (_format(given, name) for name in _FORMATS)
@@ -90,6 +91,7 @@ def _in_this_process(
     shard = _shard(given.get("shard", "1/1"))
     labeller, counts = inputs.labeller(given, choice), Counts()
     model, kept = labeller.model, stream.kept_columns(names)
+    keep_arrow_from_importing_pandas()
     # An encoder or a network already uses every core. Over 4 threads would wait for Python's lock.
     numpy_only = model.config.predicts_on_cpu and not model.scorer.pretrained()
     threads = min(usable_cores(), 4) if numpy_only else 1
@@ -170,11 +172,12 @@ def _queries(given: Given, data: str, spool: "Spool", wanted: range, model: "Cla
     import numpy as np
     import pyarrow as pa
 
-    from shorttext_jax.data.load import load_query
     from shorttext_jax.data.tables import query_of
 
     links = inputs.graph_sources(given, model.config)
     if links or ("graph" in model.config.uses and "id" in spool.roles):
+        from shorttext_jax.data.load import load_query
+
         options = inputs.options_for(given, model, data)
         query = model.scorer.placed(load_query(data, options, **links))
         yield (

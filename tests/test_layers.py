@@ -56,10 +56,16 @@ def test_no_modules_import_each_other():
             "from launch.predict import COMMAND; "
             "COMMAND.main(['--workdir=tests/saved/format_3/student', '--output=-', "
             "'--data=tests/saved_runs/rows.csv'])",
-            "jax sklearn python_calamine openpyxl matplotlib",
+            "jax sklearn pandas pyarrow.parquet onnxruntime python_calamine openpyxl matplotlib",
+        ),
+        (
+            "from launch.predict import COMMAND; "
+            "COMMAND.main(['--workdir=tests/saved/format_3/student_with_encoder', '--output=-', "
+            "'--data=tests/saved_runs/rows.csv'])",
+            "jax flax sklearn pandas onnx huggingface_hub transformers shorttext_jax.data.assemble",
         ),
     ],
-    ids=["the papers' modules", "a student"],
+    ids=["the papers' modules", "a student", "a student with an encoder"],
 )
 def test_what_is_not_loaded(code, unwanted, spawn):
     check = f"import sys; print([name for name in {unwanted.split()} if name in sys.modules])"

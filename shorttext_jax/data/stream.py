@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from shorttext_jax.data.columns import Column
 from shorttext_jax.data.formats import NEW_ROWS, feature_columns, wanted_columns
-from shorttext_jax.data.load import read_data
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import read_parts
 from shorttext_jax.util.errors import InputError
@@ -96,6 +95,8 @@ def _tables(
     data: str, options: DataOptions, kept: Sequence[Column]
 ) -> Generator[pa.Table, None, None]:
     if data.startswith("tfds:") or options.format:  # these can only be read whole
+        from shorttext_jax.data.load import read_data
+
         yield read_data(data, options, NEW_ROWS, kept).columns
         return
     for part in read_parts(data, [*wanted_columns(options, NEW_ROWS), *kept], options):

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from shorttext_jax.data import sources
 from shorttext_jax.data.delimited_lines import delimited_lines, joined
@@ -173,6 +172,8 @@ def _write_json(tables: Tables, stream: Any, path: Path) -> None:
 
 
 def _write_parquet(tables: Tables, stream: Any, _: Path) -> None:
+    import pyarrow.parquet as pq
+
     first = next(tables)
     with pq.ParquetWriter(stream, first.schema) as file:
         for table in itertools.chain([first], tables):

@@ -12,12 +12,11 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float
 
-from shorttext_jax.encoders.onnx_bert import in_8_bits
 from shorttext_jax.encoders.stored_bert import StoredBert
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.util.devices import has_accelerator
 from shorttext_jax.util.forks import require_working_jax
-from shorttext_jax.util.vectors import unit_length
+from shorttext_jax.util.vectors import in_8_bits, unit_length
 
 _log = logging.getLogger(__name__)
 

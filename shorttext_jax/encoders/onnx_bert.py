@@ -8,6 +8,7 @@ from shorttext_jax.encoders.settings import EncoderConfig
 from shorttext_jax.layers.bert_config import distance_buckets
 from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.onnx_graph import Value
+from shorttext_jax.util.vectors import in_8_bits
 
 Weights = Mapping[str, np.ndarray]
 
@@ -108,12 +109,6 @@ def looked_up(numbers: Value, table: np.ndarray, *, int8: bool) -> Value:
     ]
     rounded, scales = map(np.concatenate, zip(*pieces, strict=True))
     return numbers.rows_of(rounded).floats() * numbers.rows_of(scales)
-
-
-def in_8_bits(matrix: np.ndarray, axis: int, largest: int = 127) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the matrix as whole numbers, and the scales along `axis` that restore it."""
-    scales = np.maximum(abs(matrix).max(axis=axis, keepdims=True), 1e-12) / largest
-    return np.rint(matrix / scales).astype(np.int8), scales
 
 
 def _int8_products(values: Value, kernels: list[np.ndarray]) -> list[Value]:

@@ -24,6 +24,7 @@ from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.serving.folders import replacing_folder
 from shorttext_jax.serving.onnx_older_student import without_rare_words
 from shorttext_jax.serving.onnx_student import student_model
+from shorttext_jax.student.affix_student import AffixStudent
 from shorttext_jax.student.scorer import StudentScorer
 from shorttext_jax.student.tokenizer_file import normalizers, replace_step
 from shorttext_jax.util.blocks import blocks
@@ -210,7 +211,7 @@ def _distil_first(folder: Path, model: Classifier) -> str:
     ]
     kind = (
         "a student of an earlier release"
-        if model.config.name == "student"
+        if isinstance(model.scorer, AffixStudent)
         else f"a {model.config.name} model"
     )
     keep = "--encoder=teacher, to keep its transformer and more of its accuracy. Then export"

@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from shorttext_jax.data import sources
 from shorttext_jax.data.columns import Batch, Column, require
@@ -16,6 +15,8 @@ from shorttext_jax.util.errors import InputError
 
 
 def read_parquet(path: Path, columns: Sequence[Column]) -> Iterator[Batch]:
+    import pyarrow.parquet as pq  # It takes memory that reading any other file can do without.
+
     with sources.open_bytes(path) as raw:
         try:
             file = pq.ParquetFile(raw, pre_buffer=False)
