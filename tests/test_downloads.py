@@ -28,6 +28,18 @@ graph.session(graph.tokens("numbers").floats(), 1, 1).run(None, {"numbers": [[1]
     assert list(tmp_path.iterdir()) == []
 
 
+def test_the_hub_client_and_ray_have_their_usage_reports_turned_off(spawn, monkeypatch):
+    for name in ("HF_HUB_DISABLE_TELEMETRY", "RAY_USAGE_STATS_ENABLED"):
+        monkeypatch.delenv(name)
+    script = """
+import shorttext_jax
+from huggingface_hub import constants
+from ray._common.usage import usage_lib
+print(constants.HF_HUB_DISABLE_TELEMETRY, usage_lib._usage_stats_enabledness().name)
+"""
+    assert spawn("-c", script).communicate()[0].split() == ["True", "DISABLED_EXPLICITLY"]
+
+
 @pytest.fixture
 def mirror(tmp_path):
     """Serves a tiny BERT on loopback, and yields the address and a list of the paths asked for."""
