@@ -11,7 +11,7 @@ from scipy import sparse
 
 from shorttext_jax.text.rare_words import LEAST_ROWS, common_words, hide_rare
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary, inverse_frequency
-from shorttext_jax.text.word_vectors import SPREAD, train_word2vec
+from shorttext_jax.text.word_vectors import SPREAD, train_gensim_word2vec
 from shorttext_jax.util.errors import no_words
 from shorttext_jax.util.vectors import unit_length
 
@@ -31,7 +31,7 @@ class WordVectors:
     @classmethod
     def by_word2vec(cls, documents: list[str], width: int, seed: int) -> Self:
         documents = _sample(documents, seed)
-        return cls(**train_word2vec(documents, width, seed)).hiding_rare_words(documents)
+        return cls(**train_gensim_word2vec(documents, width, seed)).hiding_rare_words(documents)
 
     @classmethod
     def by_lsa(cls, documents: list[str], width: int, seed: int) -> Self:

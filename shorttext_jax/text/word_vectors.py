@@ -1,5 +1,6 @@
-"""Word2Vec and FastText vectors, trained repeatably with gensim."""
+"""Word2Vec and FastText vectors. The same seed gives the same vectors."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from shorttext_jax.text.skip_gram import train_skip_gram
 from shorttext_jax.text.tokens import tokenize
-from shorttext_jax.text.vocabulary import Vocabulary
+from shorttext_jax.text.vocabulary import Ragged, Vocabulary
 from shorttext_jax.util.errors import no_words
 from shorttext_jax.util.storage import Parts
 
@@ -24,15 +26,31 @@ _MAX_WORDS = 200_000
 _SHORTEST_NGRAM, _LONGEST_NGRAM = 3, 6
 _BUCKETS_PER_WORD, _MAX_BUCKETS = 8, 200_000
 _WHITENING_TEXTS = 50_000
+# Word2Vec learns topics more than syntax from a wide window in which most common words are skipped.
+_WINDOW, _COMMON_SHARE = 20, 1e-4
 SPREAD = 0.3
+"""The standard deviation of the entries of a table of word vectors."""
 
 
 def train_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
-    """Skip-gram vectors: `words`, and `vectors` in the same order."""
+    """Returns `words`, commonest first, and their skip-gram `vectors` in the same order."""
+    sentences = _sentences(texts)
+    min_count, passes, common = _schedule(sentences, _COMMON_SHARE)
+    counts = collections.Counter(itertools.chain.from_iterable(sentences))
+    words = [word for word, count in counts.most_common(_MAX_WORDS) if count >= min_count]
+    numbers = {word: number for number, word in enumerate(words)}
+    numbered = Ragged.of([numbers[word] for word in row if word in numbers] for row in sentences)
+    vectors = train_skip_gram(
+        numbered, width, window=_WINDOW, passes=passes, common=common, seed=seed
+    )
+    return {"words": words, "vectors": _standardized(vectors)[0]}
+
+
+def train_gensim_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
+    """Fits the same model as `train_word2vec` with gensim, which is several times slower."""
     from gensim.models import Word2Vec
 
-    # A wide window, over which common words are mostly skipped, learns topics more than syntax.
-    vectors = _train(Word2Vec, _sentences(texts), width, seed, common=1e-4, window=20)
+    vectors = _train(Word2Vec, _sentences(texts), width, seed, _COMMON_SHARE, window=_WINDOW)
     return {"words": list(vectors.index_to_key), "vectors": _standardized(vectors.vectors)[0]}
 
 
@@ -113,18 +131,26 @@ def _distinct(sentences: list[list[str]]) -> int:
     return len(set(itertools.chain.from_iterable(sentences)))
 
 
+def _schedule(sentences: list[list[str]], common: float) -> tuple[int, int, float]:
+    """Returns the count that a word needs, the number of passes, and the share that is common."""
+    tokens = sum(map(len, sentences))
+    min_count = 2 if tokens - _distinct(sentences) >= _FEW_REPEATS else 1
+    passes = int(np.clip(_TOKENS_TO_READ // tokens, *_PASSES))
+    return min_count, passes, min(max(common, _NEVER_SKIPPED / tokens), 0.5)
+
+
 def _train(
     model: type, sentences: list[list[str]], width: int, seed: int, common: float, **more: int
 ) -> Any:
-    tokens = sum(map(len, sentences))
+    min_count, passes, common = _schedule(sentences, common)
     return model(
         sentences,
         vector_size=width,
         sg=1,
-        min_count=2 if tokens - _distinct(sentences) >= _FEW_REPEATS else 1,
+        min_count=min_count,
         max_final_vocab=_MAX_WORDS,
-        epochs=int(np.clip(_TOKENS_TO_READ // tokens, *_PASSES)),
-        sample=min(max(common, _NEVER_SKIPPED / tokens), 0.5),
+        epochs=passes,
+        sample=common,
         seed=seed,
         workers=1,  # more would make the vectors depend on thread timing
         **more,

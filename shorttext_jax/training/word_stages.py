@@ -26,7 +26,7 @@ def word2vec_stage(
         return with_new_words(stored, earlier["vectors"], new)
 
     return workspace.stage(
-        "word_vectors", compute, ("Word2Vec", *inputs, *(earlier or {}).values())
+        "word_vectors", compute, ("skip-gram", *inputs, *(earlier or {}).values())
     )
 
 

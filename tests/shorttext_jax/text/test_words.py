@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import special
 
-from shorttext_jax.text import word_vectors
+from shorttext_jax.text import skip_gram, word_vectors
 from shorttext_jax.text.coverage import readable
 from shorttext_jax.text.tokens import tokenize, tokenize_all
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.vectors import unit_length
 
 
 @pytest.mark.parametrize(
@@ -74,3 +76,43 @@ def test_texts_without_words_are_refused():
 def test_ascii_text_gives_the_same_tokens_beside_another_script():
     text = "".join(f"aB{chr(code)}{chr(code)}7" for code in range(128))
     assert tokenize(f"{text} é") == [*tokenize(text), "é"]
+
+
+def test_a_skip_gram_update_is_the_sum_of_its_pairs_gradients():
+    rng = np.random.default_rng(0)
+    vectors, outputs = rng.normal(size=(2, 5, 4)).astype(np.float32)
+    words, noise = np.array([0, 1, 0, 2]), np.array([3, 1, 3])
+    pairs = (rng.random((4, 4)) * (1 - np.eye(4))).astype(np.float32)
+    expected_vectors, expected_outputs = vectors.copy(), outputs.copy()
+    for word, weights in zip(words, pairs, strict=True):
+        positives = [(other, 1, weight) for other, weight in zip(words, weights, strict=True)]
+        negatives = [(other, 0, weights.sum() * 5 / len(noise)) for other in noise]
+        for other, truth, weight in positives + negatives:
+            error = 0.1 * weight * (truth - special.expit(vectors[word] @ outputs[other]))
+            expected_vectors[word] += error * outputs[other]
+            expected_outputs[other] += error * vectors[word]
+    skip_gram._update(vectors, outputs, words, noise, pairs, 0.1)
+    np.testing.assert_allclose(vectors, expected_vectors, atol=1e-5)
+    np.testing.assert_allclose(outputs, expected_outputs, atol=1e-5)
+
+
+@pytest.mark.parametrize("words_per_topic", [2, 40])
+def test_word2vec_repeats_and_puts_each_word_beside_its_topic(words_per_topic):
+    rng = np.random.default_rng(0)
+    texts = [
+        " ".join(f"{topic}{number}" for number in rng.integers(words_per_topic, size=12))
+        for topic in "abc" * 60
+    ]
+    first, again, other = (word_vectors.train_word2vec(texts, 16, seed) for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first["vectors"], again["vectors"])
+    assert not np.array_equal(first["vectors"], other["vectors"])
+    directions, topics = unit_length(first["vectors"]), np.array([w[0] for w in first["words"]])
+    nearest = (directions @ directions.T - 2 * np.eye(len(topics))).argmax(axis=1)
+    assert (topics[nearest] == topics).all()
+
+
+@pytest.mark.parametrize("texts", [["one"], ["one", "two"], ["same " * 5000]])
+def test_word2vec_gives_finite_vectors_on_a_degenerate_corpus(texts):
+    fitted = word_vectors.train_word2vec(texts, 8, 0)
+    assert fitted["vectors"].shape == (len(set(" ".join(texts).split())), 8)
+    assert np.isfinite(fitted["vectors"]).all()
