@@ -1,4 +1,4 @@
-"""Other columns, backing off in the tree, likely wrong labels, and the rows to label next.
+"""Measures feature columns, backing off in the tree, and the rows that `review` picks.
 
 The `cleanlab` cell needs that package.
 """
@@ -38,15 +38,15 @@ def columns_run(bench: Bench, folder: Path) -> Result:
 
 
 def svm_run(bench: Bench, _: Path) -> Result:
-    """With the brand and the price's power of two as further columns."""
+    """Scores an SVM that reads the text, the brand, and the price rounded to a power of two."""
 
-    def margins(rows: peers.Rows, cost: float, weight: float) -> np.ndarray:
+    def margins(rows: peers.PeerData, cost: float, weight: float) -> np.ndarray:
         cells = rows.table[["brand"]].assign(price=np.log2(rows.table.price).round()).astype(str)
         features = sparse.hstack([rows.tfidf, weight * OneHotEncoder().fit_transform(cells)], "csr")
         svm = LinearSVC(C=cost, tol=0.01, random_state=0)
         return svm.fit(features[rows.train], rows.labels[rows.train]).decision_function(features)
 
-    return peers.Rows(rows_file(bench, "bigbasket")).tuned(margins, [0.5], _COLUMN_WEIGHTS)
+    return peers.PeerData(rows_file(bench, "bigbasket")).tuned(margins, [0.5], _COLUMN_WEIGHTS)
 
 
 def _pool(bench: Bench, seed: int) -> pd.DataFrame:
@@ -55,8 +55,8 @@ def _pool(bench: Bench, seed: int) -> pd.DataFrame:
 
 
 def _noisy(bench: Bench, seed: int) -> pd.DataFrame:
-    """The first rows swap their labels. `truth` keeps the right ones."""
-    rows = _pool(bench, seed).assign(truth=lambda own: own.label)
+    """Returns rows of which the first few have swapped labels. `truth` holds the right ones."""
+    rows = _pool(bench, seed).assign(truth=lambda table: table.label)
     rows.loc[: _SHUFFLED - 1, "label"] = np.roll(rows.label[:_SHUFFLED], 1)
     return rows
 
@@ -77,7 +77,10 @@ def wrong_run(bench: Bench, seed: int, folder: Path) -> Result:
 
 
 def cleanlab_run(bench: Bench, seed: int, _: Path) -> Result:
-    """Over a five-fold logistic regression on the same encoder, with its best C and score."""
+    """Returns the share of wrong labels that cleanlab finds, with its best settings.
+
+    It reads the probabilities of a five-fold logistic regression on our encoder's vectors.
+    """
     from cleanlab.rank import get_label_quality_scores
 
     rows, shares = _noisy(bench, seed), []
@@ -93,7 +96,10 @@ def cleanlab_run(bench: Bench, seed: int, _: Path) -> Result:
 
 
 def informative_run(bench: Bench, seed: int, folder: Path) -> Result:
-    """Both second runs have the same unlabelled rows to learn from as the first."""
+    """Compares labelling the rows that `review` picks with labelling random rows.
+
+    Both retrained models have the same unlabelled rows to learn from as the first model.
+    """
     rows, test = _pool(bench, seed), part_rows(bench, "banking77", "test")
     first = rows.groupby("label").cumcount() < _FIRST_LABELS
     rows.assign(label=rows.label.where(first)).to_parquet(data := folder / "rows.parquet")
@@ -103,9 +109,10 @@ def informative_run(bench: Bench, seed: int, folder: Path) -> Result:
         "informative": rows[rows.text.isin(picked.text)],
         "random": rows[~first].sample(_MORE_LABELS, random_state=seed),
     }
-    for kind, own in picks.items():
-        (folder / "kept_corrections.jsonl").unlink(missing_ok=True)  # the other pick's labels
-        own.to_parquet(corrections := folder / "labelled.parquet")
+    for kind, chosen in picks.items():
+        # Forget the labels that the other pick added.
+        (folder / "kept_corrections.jsonl").unlink(missing_ok=True)
+        chosen.to_parquet(corrections := folder / "labelled.parquet")
         flags = f"--workdir={folder}", f"--data={data}", f"--corrections={corrections}"
         result[kind] = python(folder, "-m", "launch.train", *flags)
         result[kind]["accuracy"] = shorttext_jax.load(folder).score(test.text, test.label)
@@ -114,7 +121,7 @@ def informative_run(bench: Bench, seed: int, folder: Path) -> Result:
 
 def main() -> None:
     bench, bind = Bench.from_command_line("catalogue", __doc__), functools.partial
-    own = [bench.cell("ours/bigbasket", bind(columns_run, bench))]
+    ours = [bench.cell("ours/bigbasket", bind(columns_run, bench))]
     svm = [bench.cell("svm/bigbasket", bind(svm_run, bench))]
     wrong, cleanlab, picked = (
         [bench.cell(f"{name}/{seed}", bind(run, bench, seed)) for seed in bench.seeds]
@@ -125,9 +132,9 @@ def main() -> None:
         )
     )
     figures = {
-        "`bigbasket` with brand and price": [mean(r, "test", "accuracy") for r in (svm, own)],
+        "`bigbasket` with brand and price": [mean(r, "test", "accuracy") for r in (svm, ours)],
         **{
-            f"backing off: {key}": [None, mean(own, "back_off", key)]
+            f"backing off: {key}": [None, mean(ours, "back_off", key)]
             for key in ("coverage", "leaf_coverage", "precision")
         },
         "shuffled labels found": [mean(cleanlab, "found"), mean(wrong, "found")],
@@ -135,7 +142,7 @@ def main() -> None:
     }
     print_table(["", "peer", "ours"], ([k, *map(percent, v)] for k, v in figures.items()))
     seconds = {
-        "train on `bigbasket`": mean(own, "seconds"),
+        "train on `bigbasket`": mean(ours, "seconds"),
         "review 4,000 labels": mean(wrong, "seconds"),
         "train on 2 labels a class": mean(picked, "first", "seconds"),
         "choose 200 rows": mean(picked, "review", "seconds"),

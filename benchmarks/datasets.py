@@ -27,7 +27,7 @@ def part_rows(bench: Bench, name: str, part: str, most: int | None = None) -> pd
 
 
 def few_rows(bench: Bench, name: str, shots: str) -> pd.DataFrame:
-    """The texts and labels of `five`, `ten` or `sixteen` rows a class."""
+    """Returns the texts and labels of `five`, `ten` or `sixteen` rows a class."""
     return pd.read_parquet(bench.data / name / f"{shots}_shot.parquet")[["text", "label"]]
 
 
@@ -36,7 +36,7 @@ def edges_file(bench: Bench, name: str) -> Path:
 
 
 def with_shuffled_ids(source: Path, columns: list[str], folder: Path) -> Path:
-    """A copy with every id renamed to another: the graph keeps its shape and loses its meaning."""
+    """Writes a copy with shuffled ids, so that the graph keeps its shape and loses its meaning."""
     table = pd.read_parquet(source)
     ids = np.unique(table[columns].to_numpy())
     renamed = dict(zip(ids, np.random.default_rng(0).permutation(ids), strict=True))

@@ -1,4 +1,7 @@
-"""The default model with each encoder, on few labels. Validation rows score, since these choose."""
+"""Compares encoders in the default model, on few labels.
+
+The scores are on validation rows, since they are used to choose the default encoder.
+"""
 
 import functools
 import time
@@ -45,7 +48,7 @@ def main() -> None:
         ]
         seconds = (f"{found[0][key]:.0f}" if found[0] else "" for key in ("fit", "score"))
         lines.append(
-            [f"`{encoder}`", *(percent(mean([own], "accuracy")) for own in found), *seconds]
+            [f"`{encoder}`", *(percent(mean([result], "accuracy")) for result in found), *seconds]
         )
     print_table(["encoder", *_SETS, "fit, s", f"{_SCORED_ROWS:,} texts, s"], lines)
 

@@ -1,4 +1,4 @@
-"""GR-GCN+ beside its peers on the product graphs, with its controls. PyG's rows need torch."""
+"""Compares GR-GCN+ with its peers and controls on product graphs. The PyG peers need torch."""
 
 import functools
 from pathlib import Path
@@ -13,7 +13,7 @@ from benchmarks.datasets import edges_file, rows_file, with_shuffled_ids
 from benchmarks.harness import Bench, Result, cost, mean, percent, print_table, python, train
 
 _SETS = ("toys", "beauty", "clothing", "cora")
-_RARE = 10  # training rows
+_RARE = 10  # A class is rare if it has fewer training rows than this.
 
 
 def plus_run(bench: Bench, name: str, seed: int, folder: Path, **flags: Any) -> Result:
@@ -32,7 +32,7 @@ def shuffled_run(bench: Bench, name: str, folder: Path) -> Result:
 
 
 def unseen_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
-    """Trains with no trace of the test nodes, and then meets them with and without edges."""
+    """Trains without the test nodes, and then predicts them with and without their edges."""
     rows, edges = pd.read_parquet(rows_file(bench, name)), pd.read_parquet(edges_file(bench, name))
     new = rows.split == "test"
     touching = edges.source.isin(rows.id[new]) | edges.target.isin(rows.id[new])
@@ -54,7 +54,7 @@ def unseen_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
 
 
 def peer_run(bench: Bench, name: str, _: Path) -> Result:
-    rows = peers.Rows(rows_file(bench, name))
+    rows = peers.PeerData(rows_file(bench, name))
     adjacency = rows.adjacency(edges_file(bench, name))
     return {"svm": peers.svm(rows), "vote": peers.svm_plus_votes(rows, adjacency)}
 
@@ -62,14 +62,14 @@ def peer_run(bench: Bench, name: str, _: Path) -> Result:
 def pyg_run(bench: Bench, name: str, _: Path) -> Result:
     from benchmarks.pyg_peers import pyg_results
 
-    rows = peers.Rows(rows_file(bench, name))
+    rows = peers.PeerData(rows_file(bench, name))
     model: Any = shorttext_jax.load(bench.folder / "default" / name / "0")
     vectors = model.transform(rows.table.text)
     return pyg_results(rows, rows.adjacency(edges_file(bench, name)), vectors)
 
 
 def _rare_classes(data: Path, folder: Path) -> Result:
-    """Over the test rows of classes that have training rows, but few."""
+    """Scores the test rows of the classes that have some training rows, but few."""
     sizes = pd.read_parquet(data).query("split != 'test'").label.value_counts()
     found = pd.read_parquet(folder / "predictions.parquet").query("split == 'test'")
     rare = found[found.true_label.isin(sizes.index[sizes < _RARE])]

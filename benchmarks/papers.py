@@ -1,4 +1,4 @@
-"""The two papers' models, from the command line with the papers' flag files."""
+"""Measures the two papers' models, trained from the command line with their flag files."""
 
 import functools
 import statistics

@@ -20,11 +20,11 @@ COSTS = (0.1, 0.5)
 _ADDED_WEIGHTS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 
 
-class Rows:
-    """A data set's table, with its classes numbered. A class without training rows is -1."""
+class PeerData:
+    """Holds a data set's table, split and class numbers. A class with no training row is -1."""
 
     def __init__(self, path: Path, *, refit: bool = False) -> None:
-        """For a `refit`, the validation rows are training rows too, as our models make them."""
+        """With `refit`, the validation rows count as training rows, as they do in our models."""
         self.path, self.table = path, pd.read_parquet(path)
         self.train, self.validation, self.test = (
             np.flatnonzero(self.table.split == part) for part in ("train", "validation", "test")
@@ -37,8 +37,8 @@ class Rows:
         self.labels = self.classes.get_indexer(self.table.label)
 
     @functools.cached_property
-    def with_validation(self) -> "Rows":
-        return Rows(self.path, refit=True)
+    def with_validation(self) -> "PeerData":
+        return PeerData(self.path, refit=True)
 
     @functools.cached_property
     def tfidf(self) -> sparse.csr_array:
@@ -75,35 +75,35 @@ class Rows:
 
 
 @functools.lru_cache(4)
-def svm_margins(rows: Rows, cost: float) -> np.ndarray:
+def svm_margins(rows: PeerData, cost: float) -> np.ndarray:
     svm = LinearSVC(C=cost, random_state=0).fit(rows.tfidf[rows.train], rows.labels[rows.train])
     return svm.decision_function(rows.tfidf)
 
 
-def svm(rows: Rows) -> Result:
+def svm(rows: PeerData) -> Result:
     return rows.tuned(svm_margins, COSTS)
 
 
-def svm_plus_votes(rows: Rows, adjacency: sparse.csr_array) -> Result:
-    def scores(own: Rows, cost: float, weight: float) -> np.ndarray:
-        entries = np.ones(len(own.train)), (own.train, own.labels[own.train])
+def svm_plus_votes(rows: PeerData, adjacency: sparse.csr_array) -> Result:
+    def scores(data: PeerData, cost: float, weight: float) -> np.ndarray:
+        entries = np.ones(len(data.train)), (data.train, data.labels[data.train])
         votes = (
-            adjacency @ sparse.csr_array(entries, (len(own.labels), len(own.classes)))
+            adjacency @ sparse.csr_array(entries, (len(data.labels), len(data.classes)))
         ).toarray()
-        return svm_margins(own, cost) + weight * votes / np.maximum(
+        return svm_margins(data, cost) + weight * votes / np.maximum(
             votes.sum(1, keepdims=True), 1e-12
         )
 
     return rows.tuned(scores, COSTS, _ADDED_WEIGHTS)
 
 
-def svm_plus_logistic(rows: Rows, vectors: np.ndarray) -> Result:
+def svm_plus_logistic(rows: PeerData, vectors: np.ndarray) -> Result:
     @functools.cache
-    def logistic(own: Rows, cost: float) -> np.ndarray:
+    def logistic(data: PeerData, cost: float) -> np.ndarray:
         model = LogisticRegression(C=cost, max_iter=1000)
-        return model.fit(vectors[own.train], own.labels[own.train]).decision_function(vectors)
+        return model.fit(vectors[data.train], data.labels[data.train]).decision_function(vectors)
 
-    def scores(own: Rows, cost: float, logistic_cost: float, weight: float) -> np.ndarray:
-        return svm_margins(own, cost) + weight * logistic(own, logistic_cost)
+    def scores(data: PeerData, cost: float, logistic_cost: float, weight: float) -> np.ndarray:
+        return svm_margins(data, cost) + weight * logistic(data, logistic_cost)
 
     return rows.tuned(scores, COSTS, (1, 10, 100), _ADDED_WEIGHTS)

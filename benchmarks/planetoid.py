@@ -1,4 +1,4 @@
-"""The GCN module in a loop of one's own, on Cora with Kipf and Welling's split and settings."""
+"""Trains the GCN module in a plain loop, on Cora with Kipf and Welling's split and settings."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ _EPOCHS, _WINDOW, _DROPOUT, _WEIGHT_DECAY = 200, 10, 0.5, 5e-4
 
 
 def accuracy(path: Path, seed: int) -> float:
-    """On the test nodes."""
+    """Trains a GCN, and returns its accuracy on the test nodes."""
     cora = np.load(path)
     words, labels = cora["x"].astype(np.float32), cora["y"].astype(np.int32)
     features, ends = words / words.sum(axis=1, keepdims=True), tuple(cora["edges"].T)

@@ -9,13 +9,13 @@ from torch_geometric import nn
 from torch_geometric.utils import to_torch_csr_tensor
 
 from benchmarks.harness import Result
-from benchmarks.peers import COSTS, Rows, svm_margins
+from benchmarks.peers import COSTS, PeerData, svm_margins
 
 _HIDDEN, _EPOCHS, _PATIENCE, _LEARNING_RATE = 256, 300, 20, 0.01
 _DROPOUTS = (0.2, 0.5)
 
 
-def pyg_results(rows: Rows, adjacency: sparse.csr_array, vectors: np.ndarray) -> Result:
+def pyg_results(rows: PeerData, adjacency: sparse.csr_array, vectors: np.ndarray) -> Result:
     entries = adjacency.tocoo()
     edges = torch.tensor(np.stack([entries.row, entries.col]), dtype=torch.long)
     weights = torch.tensor(entries.data, dtype=torch.float32)
@@ -26,23 +26,23 @@ def pyg_results(rows: Rows, adjacency: sparse.csr_array, vectors: np.ndarray) ->
     def network(kind: Any, **settings: Any) -> Result:
         best_epochs: dict[float, int] = {}
 
-        def scores(own: Rows, dropout: float) -> np.ndarray:
+        def scores(data: PeerData, dropout: float) -> np.ndarray:
             torch.manual_seed(0)
             model = kind(
-                features.shape[1], _HIDDEN, 2, len(own.classes), dropout=dropout, **settings
+                features.shape[1], _HIDDEN, 2, len(data.classes), dropout=dropout, **settings
             )
             found, best_epochs[dropout] = _train(
-                model, features, graph, own, best_epochs.get(dropout)
+                model, features, graph, data, best_epochs.get(dropout)
             )
             return found
 
         return rows.tuned(scores, _DROPOUTS)
 
-    def corrected(own: Rows, cost: float, scale: float, alpha: float) -> np.ndarray:
-        """The base classifier is the peer's SVM, which is stronger than an MLP on the vectors."""
-        labels, known = torch.tensor(own.labels[own.train]), torch.tensor(own.train)
+    def corrected(data: PeerData, cost: float, scale: float, alpha: float) -> np.ndarray:
+        """Runs Correct and Smooth on the SVM's scores, which beat an MLP's on the vectors."""
+        labels, known = torch.tensor(data.labels[data.train]), torch.tensor(data.train)
         beliefs = torch.softmax(
-            5 * torch.tensor(svm_margins(own, cost), dtype=torch.float32), dim=1
+            5 * torch.tensor(svm_margins(data, cost), dtype=torch.float32), dim=1
         )
         steps = nn.CorrectAndSmooth(10, 0.5, 10, alpha, autoscale=False, scale=scale)
         beliefs = steps.correct(beliefs, labels, known, graph) if scale else beliefs
@@ -56,9 +56,9 @@ def pyg_results(rows: Rows, adjacency: sparse.csr_array, vectors: np.ndarray) ->
 
 
 def _train(
-    model: Any, features: torch.Tensor, graph: torch.Tensor, rows: Rows, last: int | None
+    model: Any, features: torch.Tensor, graph: torch.Tensor, rows: PeerData, last: int | None
 ) -> tuple[np.ndarray, int]:
-    """The scores at the best epoch, and that epoch. A refit stops at the `last` one instead."""
+    """Returns the scores at the best epoch, and that epoch. A refit stops at epoch `last`."""
     labels = torch.tensor(rows.labels[rows.train])
     optimizer = torch.optim.Adam(model.parameters(), _LEARNING_RATE)
     best, best_accuracy, best_epoch = np.zeros(0), -1.0, 0

@@ -51,7 +51,7 @@ def generate(rows: int, path: str) -> None:
 
 
 def measure(path: str) -> tuple[float, float, float]:
-    """Seconds to read and split, seconds to tokenise, and the process's peak in gigabytes."""
+    """Returns the seconds to read and split, the seconds to tokenise, and the peak gigabytes."""
     start = time.perf_counter()
     dataset, _ = load_dataset(path, DataOptions())
     loaded = time.perf_counter()
@@ -61,7 +61,7 @@ def measure(path: str) -> tuple[float, float, float]:
     return loaded - start, time.perf_counter() - loaded, peak
 
 
-def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
@@ -79,8 +79,8 @@ def main() -> int:
         for rows in (flags.rows, GROWTH * flags.rows):
             with tempfile.TemporaryDirectory() as folder:
                 path = str(Path(folder) / f"rows.{extension}")
-                in_own_process(generate, rows, path)
-                reading, tokenising, peak = in_own_process(measure, path)
+                in_new_process(generate, rows, path)
+                reading, tokenising, peak = in_new_process(measure, path)
             totals.append(reading + tokenising)
             ratio = totals[-1] / totals[0]
             met &= ratio <= MAX_TIME_RATIO and peak <= MAX_GIGABYTES

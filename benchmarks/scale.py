@@ -25,7 +25,10 @@ _NEW_ROWS = 1000
 
 
 def generate(folder: Path, times: int) -> tuple[Path, Path]:
-    """Class sizes, word counts and degrees all have long tails. Half the edges stay in a class."""
+    """Writes a graph whose class sizes, word counts and degrees all have long tails.
+
+    Half of the edges join two nodes of the same class.
+    """
     rows_path, edges_path = folder / f"rows_{times}.parquet", folder / f"edges_{times}.parquet"
     if edges_path.exists():
         return rows_path, edges_path
@@ -61,11 +64,11 @@ def training_run(bench: Bench, times: int, folder: Path, **flags: Any) -> Result
     rows, edges = generate(bench.folder, times)
     result = train(folder, data=rows, edges=edges, encoder="none", **flags)
     epochs = map(json.loads, (folder / "history.jsonl").read_text().splitlines())
-    return result | {"epoch_seconds": sum(own["seconds"] for own in epochs)}
+    return result | {"epoch_seconds": sum(epoch["seconds"] for epoch in epochs)}
 
 
 def pyg_run(bench: Bench, model_folder: Path, folder: Path) -> Result:
-    """On our model's features and split. It needs torch_geometric."""
+    """Trains PyG's GCN on our model's features and split. It needs torch_geometric."""
     scorer: Any = load_model(model_folder).scorer
     data, _ = load_dataset(str(generate(bench.folder, 1)[0]), DataOptions())
     graph = {"adjacency": scorer.graph.adjacency, "features": scorer.vectors.embed(data.texts)}
@@ -74,7 +77,7 @@ def pyg_run(bench: Bench, model_folder: Path, folder: Path) -> Result:
 
 
 def new_rows_run(bench: Bench, model_folder: Path, _: Path) -> Result:
-    """Copies of old rows, with their edges, under new ids. The first call is the one timed."""
+    """Times a loaded model's first prediction, on copies of old rows and edges under new ids."""
     rows, edges = (pq.read_table(path).to_pandas() for path in generate(bench.folder, 1))
     rows = rows.sample(_NEW_ROWS, random_state=0)
     edges = edges[edges.source.isin(rows.id)]
@@ -105,9 +108,13 @@ def main() -> None:
     print_table(["run", "test accuracy", "minutes", "GB", "cores", "1,000 new rows, s"], lines)
     peer = bench.cell("pyg/280k", functools.partial(pyg_run, bench, bench.folder / "gr_gcn/280k"))
     if peer and (ours := bench.cell("gr_gcn/280k", runs["gr_gcn/280k"])):
-        own = ["gr_gcn", percent(ours["validation"]["accuracy"]), f"{ours['epoch_seconds']:.0f}"]
+        our_line = [
+            "gr_gcn",
+            percent(ours["validation"]["accuracy"]),
+            f"{ours['epoch_seconds']:.0f}",
+        ]
         theirs = ["PyG", percent(peer["accuracy"]), f"{peer['seconds']:.0f}"]
-        print_table(["network", "validation accuracy", "seconds in epochs"], [own, theirs])
+        print_table(["network", "validation accuracy", "seconds in epochs"], [our_line, theirs])
 
 
 if __name__ == "__main__":

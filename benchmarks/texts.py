@@ -40,7 +40,7 @@ def shuffled_run(bench: Bench, name: str, seed: int, folder: Path) -> Result:
 
 
 def peer_run(bench: Bench, name: str, _: Path, *, encoder: bool) -> Result:
-    rows = peers.Rows(rows_file(bench, name))
+    rows = peers.PeerData(rows_file(bench, name))
     if not encoder:
         return peers.svm(rows)
     from shorttext_jax.encoders.bert_encoder import BertEncoder
@@ -55,12 +55,12 @@ def fine_tuned_run(bench: Bench, name: str, _: Path, *, bfloat16: bool) -> Resul
 
     best_epochs: dict[float, int] = {}
 
-    def scores(rows: peers.Rows, rate: float) -> np.ndarray:
+    def scores(rows: peers.PeerData, rate: float) -> np.ndarray:
         epochs = list(fine_tuned_scores(rows, ENGLISH, rate, bfloat16=bfloat16))
         best = int(np.argmax([rows.accuracy(own, rows.validation) for own in epochs]))
         return epochs[min(best_epochs.setdefault(rate, best), len(epochs) - 1)]
 
-    return peers.Rows(rows_file(bench, name)).tuned(scores, _PEER_RATES)
+    return peers.PeerData(rows_file(bench, name)).tuned(scores, _PEER_RATES)
 
 
 def main() -> None:

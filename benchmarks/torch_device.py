@@ -8,6 +8,6 @@ if DEVICE.type == "cuda":
 
 
 def wait_for_device() -> None:
-    """A GPU returns before its work is done."""
+    """Waits for a GPU to finish, since its calls return before their work is done."""
     if DEVICE.type != "cpu":
         torch.accelerator.synchronize()

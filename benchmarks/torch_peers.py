@@ -8,7 +8,7 @@ import torch
 import transformers
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
-from benchmarks.peers import Rows
+from benchmarks.peers import PeerData
 from benchmarks.torch_device import DEVICE
 from shorttext_jax.util.blocks import blocks
 
@@ -18,9 +18,9 @@ _LEAST_EPOCHS, _LEAST_STEPS = 3, 500
 
 
 def fine_tuned_scores(
-    rows: Rows, encoder: str, rate: float, *, bfloat16: bool
+    rows: PeerData, encoder: str, rate: float, *, bfloat16: bool
 ) -> Iterator[np.ndarray]:
-    """Rows × classes, after each epoch. Training rows are left at zero."""
+    """Yields scores of rows × classes after each epoch. Those of training rows are zero."""
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(encoder)
     tokens = tokenizer(rows.table.text.tolist(), truncation=True, max_length=_MAX_TOKENS).input_ids
 

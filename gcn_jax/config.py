@@ -16,7 +16,7 @@ _MAX_REGULARIZED_CLASSES = 20_000  # the Laplacian is dense: 1.6 GB at this size
 
 @dataclasses.dataclass(frozen=True)
 class LabelGraphConfig(ModelConfig):
-    """The output graph and its regulariser."""
+    """The settings of the output graph and its regulariser."""
 
     graph_regularization: float = setting(
         1e-7, "λ, the weight of the output-graph regulariser. 0 is the plain GCN.", least=0
@@ -71,7 +71,7 @@ class GRGCNConfig(LabelGraphConfig):
     )
 
     def mini_batch(self, rows: int) -> int | None:
-        """Its size, or None if an update takes all of so many training rows."""
+        """Returns the mini-batch size for this many training rows, or None for a full batch."""
         size = self.batch_size or (_MINI_BATCH if rows > _MOST_ROWS_IN_FULL else rows)
         return size if size < rows else None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def unsliced(name: str, table: Any) -> Any:
-    """The argument `name` of `fit`, as the user gave it.
+    """Returns the argument `name` of `fit` as the user gave it, before any slicing.
 
     Cross-validation takes any argument with as many rows as X for one value a row, and passes on
     the fold's rows alone. An estimator cannot opt out, so the whole table is taken from the call.

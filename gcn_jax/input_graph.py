@@ -7,7 +7,7 @@ from scipy import sparse
 
 
 def interaction_graph(counts: sparse.csr_array, neighbours: int = 32) -> sparse.csr_array:
-    """From rows × items counts, A_ij = Σ_item min(count_i, count_j): the purchases in common.
+    """Returns the adjacency A_ij = Σ_item min(count_i, count_j), from counts of rows × items.
 
     An item shared by more than `neighbours` + 1 rows would add quadratically many edges. Its rows
     are put in a scrambled ring instead, and each is joined to the `neighbours` nearest.
@@ -36,7 +36,7 @@ def normalized_graph(
     features: Float[np.ndarray, "nodes width"],
     degrees: Float[np.ndarray, " nodes"] | None = None,
 ) -> jraph.GraphsTuple:
-    """`features` on a graph whose edge values are Â = D^-1/2 (A + I) D^-1/2.
+    """Returns a graph with `features` on its nodes, and Â = D^-1/2 (A + I) D^-1/2 on its edges.
 
     `degrees` are A's row sums. Pass them when `adjacency` is cut out of a larger graph.
     """
@@ -56,8 +56,8 @@ def normalized_graph(
 
 
 def _scramble(rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """A hash, not a draw: a ring stays as it is when other items or rows are added."""
+    """Hashes each row and item. Unlike a random draw, it keeps a ring's order as data is added."""
     mixed = (rows.astype(np.uint64) << 32) | items.astype(np.uint64)
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # These are SplitMix64's.
         mixed = (mixed ^ (mixed >> 30)) * np.uint64(multiplier)
     return mixed

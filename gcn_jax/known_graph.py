@@ -26,10 +26,10 @@ class KnownGraph:
     ids: list[str]
     texts: list[str]
     adjacency: sparse.csr_array
-    interactions: sparse.csr_array  # kept so that a new row can meet old ones through an item
+    interactions: sparse.csr_array  # Through these, a new row can be joined to old ones by an item.
     items: list[str]
-    labels: sparse.csr_array  # of the training rows
-    trained: Bool[np.ndarray, " nodes"]  # the training rows, of which some may have no label
+    labels: sparse.csr_array  # Only training rows have labels here.
+    trained: Bool[np.ndarray, " nodes"]  # Marks the training rows, some of which may have no label.
     paths: list[str]  # each class's steps, joined by ">"
     columns: Cells = dataclasses.field(default_factory=dict)
     partial_labels: list[str] | None = None  # each node's known steps, joined by ">"

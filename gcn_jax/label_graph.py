@@ -20,7 +20,7 @@ def cosine_label_graph(
     features: Float[np.ndarray, "rows width"], labels: sparse.csr_array, threshold: float
 ) -> LabelGraph:
     """Joins labels whose rows' mean features have a cosine above `threshold`."""
-    sums = labels.T.astype(np.float32) @ features  # they point where the means do
+    sums = labels.T.astype(np.float32) @ features  # A sum has the same direction as a mean.
     directions = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
     upper = np.triu(directions @ directions.T > threshold, k=1)
     return upper | upper.T
@@ -29,25 +29,25 @@ def cosine_label_graph(
 def taxonomy_label_graph(paths: Sequence[Sequence[str]]) -> LabelGraph:
     """Joins siblings, and a label with its parent where that is a label too."""
     numbers: dict[tuple[str, ...], int] = {(): -1}
-    own, parent = (
+    node, parent = (
         np.array([numbers.setdefault(tuple(path[:end]), len(numbers)) for path in paths])
         for end in (None, -1)
     )
-    related = (parent[:, None] == parent) | (parent[:, None] == own)
-    related &= parent[:, None] >= 0  # sharing no parent relates nothing
+    related = (parent[:, None] == parent) | (parent[:, None] == node)
+    related &= parent[:, None] >= 0  # Labels at the top of the taxonomy are not siblings.
     np.fill_diagonal(related, False)
     return related | related.T
 
 
 def laplacian(graph: LabelGraph) -> Float[np.ndarray, "classes classes"]:
-    """L = D − A, with every edge weighing 1."""
+    """Returns L = D − A, where every edge weighs 1."""
     return np.diag(graph.sum(axis=1, dtype=np.float32)) - graph
 
 
 def label_laplacian(
     config: LabelGraphConfig, data: Dataset, features: Float[np.ndarray, "rows width"]
 ) -> Float[np.ndarray, "classes classes"] | None:
-    """Of the graph that the settings ask for; None without the regulariser."""
+    """Returns the Laplacian of the configured label graph, or None if the regulariser is off."""
     if not config.graph_regularization:
         return None
     if config.label_graph == "taxonomy":

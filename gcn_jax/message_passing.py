@@ -16,7 +16,7 @@ _BUNDLE, _BUNDLES_PER_CHUNK = 8, 4096
 
 
 def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int | None = None) -> Nodes:
-    """Â · values: each node's sum of its senders' values, weighted by `graph.edges`."""
+    """Returns Â · values: each node's sum of its senders' values, weighted by `graph.edges`."""
     if graph.edges.ndim == 2:
         return _propagate_bundles(values, graph.edges, graph.senders, graph.receivers)
     # At width 128, the messages of 2,048 edges stay in a core's cache.
@@ -26,9 +26,11 @@ def propagate(graph: jraph.GraphsTuple, values: Nodes, chunk: int | None = None)
 
 
 def _in_chunks(chunk: int, *arrays: Array | np.ndarray) -> tuple[Array, ...]:
-    """Padding edges weigh nothing, so it does not matter that they join node 0 to itself."""
-    padded = (jnp.pad(own, [(0, -len(own) % chunk)] + [(0, 0)] * (own.ndim - 1)) for own in arrays)
-    return tuple(own.reshape(-1, chunk, *own.shape[1:]) for own in padded)
+    """Pads the edge arrays and cuts them into chunks. A padding edge has a weight of zero."""
+    padded = (
+        jnp.pad(array, [(0, -len(array) % chunk)] + [(0, 0)] * (array.ndim - 1)) for array in arrays
+    )
+    return tuple(array.reshape(-1, chunk, *array.shape[1:]) for array in padded)
 
 
 @jax.custom_vjp
@@ -53,9 +55,9 @@ def _forward(*inputs: Array) -> tuple[Nodes, tuple[Array, ...]]:
 
 
 def _backward(inputs: tuple[Array, ...], gradient: Nodes) -> tuple[Nodes, Chunks, None, None]:
-    """The same pass along reversed edges. Differentiating the scan would keep every message."""
+    """Passes the gradient along reversed edges. Differentiating the scan keeps all messages."""
     values, weights, senders, receivers = inputs
-    # Under `jit` this is computed only for someone who learns the edge weights.
+    # Under `jit`, this is computed only if the caller needs the edge weights' gradient.
     of_weights = jax.lax.map(
         lambda ends: jnp.sum(values[ends[0]] * gradient[ends[1]], axis=-1), (senders, receivers)
     )
@@ -66,9 +68,10 @@ _propagate.defvjp(_forward, _backward)
 
 
 def bundled(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
-    """A symmetric graph whose edges are sorted by receiver, with each node's in rows of eight.
+    """Returns the graph with each node's incoming edges laid out in rows of eight.
 
-    `propagate` sums a row's messages on all cores, and leaves one thread an eighth of the adding.
+    The graph must be symmetric, with its edges sorted by receiver. `propagate` then sums each row's
+    messages on all cores, which leaves an eighth of the additions to a single thread.
     """
     degrees = np.bincount(graph.receivers, minlength=len(graph.nodes))
     bundles = -(-degrees // _BUNDLE)
@@ -87,9 +90,11 @@ def _propagate_bundles(values: Nodes, weights: Array, senders: Array, receivers:
 
     def add_chunk(total: Nodes, bundles: tuple[Array, ...]) -> tuple[Nodes, None]:
         weights, senders, receivers = bundles
-        # Term by term, so that XLA fuses the lookups into the sum.
-        sent = (values.at[own].get(mode="promise_in_bounds") for own in senders.T)
-        messages = sum(weight[:, None] * own for weight, own in zip(weights.T, sent, strict=True))
+        # The sum is written term by term, so that XLA fuses the lookups into it.
+        sent = (values.at[column].get(mode="promise_in_bounds") for column in senders.T)
+        messages = sum(
+            weight[:, None] * value for weight, value in zip(weights.T, sent, strict=True)
+        )
         return total.at[receivers].add(messages), None
 
     chunks = _in_chunks(chunk, weights, senders, receivers)

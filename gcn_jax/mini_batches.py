@@ -18,14 +18,18 @@ from shorttext_jax.training.task import Batch, Params, Task, Term
 
 SAMPLED_EDGES = 32
 
-_LEAST_STEPS = 200  # of an epoch
-_DECAY_PER_EPOCH, _MOST_EPOCHS = 0.5, 5  # after which the steps are too small to matter
+_LEAST_STEPS = 200  # An epoch has at least this many updates.
+# After the last epoch, the step size would be too small to matter.
+_DECAY_PER_EPOCH, _MOST_EPOCHS = 0.5, 5
 
 
 def sample_edges(
     normalized: sparse.csr_array, nodes: Int[np.ndarray, " rows"], rng: np.random.Generator
 ) -> tuple[Int[np.ndarray, "rows sampled"], Float[np.ndarray, "rows sampled"]]:
-    """All of a node's edges or, evenly from a random start, some that weigh as much on average."""
+    """Returns the senders and weights of up to `SAMPLED_EDGES` edges for each node.
+
+    A node with more edges gets an evenly spaced sample, weighted so that its sum is unbiased.
+    """
     starts, places = normalized.indptr[nodes, None], np.arange(SAMPLED_EDGES)
     degrees = normalized.indptr[nodes + 1, None] - starts
     stride = np.maximum(degrees / SAMPLED_EDGES, 1)
@@ -38,7 +42,7 @@ def sample_edges(
 def in_mini_batches(
     task: Task, graph: jraph.GraphsTuple, network: GCN, size: int, rate: float, multi_label: bool
 ) -> Task:
-    """The full-batch `task`, with an estimate of its loss. The nodes of `graph` hold Â X."""
+    """Returns the full-batch `task` changed to use mini-batches. `graph` must hold Â X as nodes."""
     count, (rows,) = len(graph.nodes), task.plan(np.random.default_rng(0))
     normalized = sparse.csr_array((graph.edges, (graph.receivers, graph.senders)), (count, count))
     plan = repeated(shuffled_batches(rows, size), _LEAST_STEPS)
@@ -58,7 +62,8 @@ def in_mini_batches(
         losses = batch["weight"] * class_loss(logits, batch["labels"], multi_label)
         terms = {"class": Term.over(losses, batch["mask"])}
         if (laplacian := constants["laplacian"]) is not None:
-            # The batch's nodes stand for all. A last column of ones takes the bias to real rows.
+            # The batch stands in for all nodes. The column of ones adds the bias to real rows only,
+            # and not to padding.
             head = jnp.vstack([params["output"]["kernel"], params["output"]["bias"]])
             real = jnp.pad(hidden, ((0, 0), (0, 1)), constant_values=1) * batch["mask"][:, None]
             penalty = output_graph_penalty(real, head, jnp.zeros(network.classes), laplacian)

@@ -9,7 +9,7 @@ from shorttext_jax.layers.dropout import Dropout, RowKeys, dropout
 
 
 class GCN(nn.Module):
-    """Â relu(Â X W₁ + b₁) W₂ + b₂, on a graph from `normalized_graph`."""
+    """Computes Â relu(Â X W₁ + b₁) W₂ + b₂, on a graph from `normalized_graph`."""
 
     classes: int
     hidden_size: int = 128
@@ -23,13 +23,13 @@ class GCN(nn.Module):
     def __call__(
         self, graph: jraph.GraphsTuple, *, train: bool = False
     ) -> Float[Array, "nodes classes"]:
-        """Every node's logits. On a large graph, call `encode` and project the rows you need."""
+        """Returns every node's logits. On a large graph, call `encode` and project fewer rows."""
         return self.output(self.encode(smooth_features(graph), train=train))
 
     def encode(
         self, smoothed: jraph.GraphsTuple, *, train: bool = False
     ) -> Float[Array, "nodes hidden"]:
-        """All but the projection to classes, which comes last because classes are many."""
+        """Runs both layers except the projection to classes, which is costly with many classes."""
         hidden = nn.relu(self.hidden(self.drop(smoothed.nodes, deterministic=not train)))
         return propagate(smoothed, self.drop(hidden, deterministic=not train))
 
@@ -39,11 +39,11 @@ class GCN(nn.Module):
         weights: Float[Array, "rows sampled"],
         keys: RowKeys | None = None,
     ) -> Float[Array, "rows hidden"]:
-        """`encode` for some nodes, from rows of Â X and the entries of Â that lead to them."""
+        """Estimates `encode` for some nodes, from neighbours' rows of Â X and edge weights."""
         hidden = nn.relu(self.hidden(dropout(neighbours, self.dropout, keys, site=0)))
         return (dropout(hidden, self.dropout, keys, site=1) * weights[..., None]).sum(axis=1)
 
 
 def smooth_features(graph: jraph.GraphsTuple) -> jraph.GraphsTuple:
-    """The graph with Â X for nodes. No parameter enters it, so training computes it once."""
+    """Returns the graph with Â X as its nodes. It has no parameters, so training runs it once."""
     return graph._replace(nodes=propagate(graph, graph.nodes))

@@ -17,7 +17,7 @@ Inputs = tuple[Array, Array, Array]  # the rows' features in chunks, the kernel 
 
 
 def graph_loss(network: Any, multi_label: bool) -> Loss:
-    """For a network with `GCN`'s `encode` and `output`.
+    """Returns the loss function of a network that has `encode` and `output`, as `GCN` does.
 
     The constants are the `graph` that it encodes, and the label graph's `laplacian` or None.
     """
@@ -57,7 +57,10 @@ def _class_total(multi_label: bool, inputs: Inputs, labels: Array, weights: Arra
 def _with_gradients(
     multi_label: bool, inputs: Inputs, labels: Array, weights: Array
 ) -> tuple[Array, Inputs]:
-    """Takes each chunk's gradient at once, so that its logits are neither kept nor redone."""
+    """Returns the total class loss and its gradients, computed together a chunk at a time.
+
+    That way no chunk's logits have to be kept or computed twice.
+    """
     features, kernel, bias = inputs
     by_class = kernel.T
 
@@ -66,11 +69,11 @@ def _with_gradients(
         logits = features @ kernel + bias
         present = labels != PADDING
         true_logits = jnp.take_along_axis(logits, labels, axis=1).sum(axis=1, where=present)
-        partition, backward = jax.vjp(lambda own: log_partition(own, multi_label), logits)
+        partition, backward = jax.vjp(lambda scores: log_partition(scores, multi_label), logits)
         rows = jnp.arange(len(labels))[:, None]
         of_logits = backward(weights)[0].at[rows, labels].add(-weights[:, None] * present)
-        own = weights @ (partition - true_logits), features.T @ of_logits, of_logits.sum(axis=0)
-        return jax.tree.map(jnp.add, totals, own), of_logits @ by_class
+        added = weights @ (partition - true_logits), features.T @ of_logits, of_logits.sum(axis=0)
+        return jax.tree.map(jnp.add, totals, added), of_logits @ by_class
 
     zeros = jnp.zeros(()), jnp.zeros_like(kernel), jnp.zeros_like(bias)
     (total, of_kernel, of_bias), of_features = jax.lax.scan(
@@ -80,7 +83,8 @@ def _with_gradients(
 
 
 _class_total.defvjp(
-    _with_gradients, lambda _, found, scale: (tuple(scale * own for own in found), None, None)
+    _with_gradients,
+    lambda _, found, scale: (tuple(scale * gradient for gradient in found), None, None),
 )
 
 

@@ -10,7 +10,7 @@ def output_graph_penalty(
     bias: Float[Array, " classes"],
     laplacian: Float[Array, "classes classes"],
 ) -> Float[Array, ""]:
-    """L_GR = tr(F L Fᵀ) for logits F = hidden @ kernel + bias.
+    """Returns L_GR = tr(F L Fᵀ), for logits F = hidden @ kernel + bias.
 
     That is the sum of (F_ni − F_nj)² over all nodes n and label edges {i, j}. As
     tr((W L Wᵀ)(Hᵀ H)), with the bias folded into W, it never forms nodes × classes.

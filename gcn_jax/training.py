@@ -32,7 +32,7 @@ def network_task(
     adjacency: sparse.csr_array,
     features: Float[np.ndarray, "nodes width"],
 ) -> Task:
-    """An epoch is one update on all the training rows, unless they come in mini-batches."""
+    """Returns the task that trains the GCN. Without mini-batches, an epoch is a single update."""
     plain = normalized_graph(adjacency, features)
     graph = smooth(jax.device_put(bundled(plain)))
     network = GCN(len(data.classes), config.hidden_size, config.dropout)

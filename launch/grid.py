@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 def grid(given: Given, parse: Parse) -> list[Entry]:
-    """Returns the runs seed by seed, so that a study that is cut short has every cell's first."""
+    """Returns the runs seed by seed, so that a study cut short still has one run in each cell."""
     settings = {name: value for name, value in given.items() if name in _SETTINGS}
     columns, tuned = _axes(given, "vary", parse), _axes(given, "tune", parse)
     cases = _cases(given, parse)
@@ -66,7 +66,7 @@ def grid(given: Given, parse: Parse) -> list[Entry]:
                 overruled[place] = kept.keys() & {*fixed, *dict(tuning)}
                 _require_few(len(entries))
     if settings.get("encoder") == "none":
-        used.add("encoder")  # true of every model that has no encoder
+        used.add("encoder")  # A model with no encoder satisfies --encoder=none.
     if unused := sorted({*settings, *columns, *tuned} - used):
         raise InputError(f"No model of this study has --{unused[0]}.")
     names = collections.Counter(entry.place._replace(case="") for entry in entries)

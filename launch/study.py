@@ -55,7 +55,7 @@ _OUTPUT = [
 
 class _Study(Command):
     def parse(self, arguments: list[str]) -> Given:
-        """Lets the later of `--NAME` and `--vary=NAME=…` hold, so a flag file's can be changed."""
+        """Parses the flags. Of `--NAME` and `--vary=NAME=…`, the one given later applies."""
         given, arguments = super().parse(arguments), expanded(arguments)
         # How each flag was last given: "vary", "tune", or "" for plainly.
         last = {}

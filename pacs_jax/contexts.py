@@ -10,7 +10,7 @@ from shorttext_jax.training.task import Batch
 
 
 def unlabelled_rows(data: Dataset, config: PACSConfig) -> Int[np.ndarray, " rows"]:
-    """Those that train the generator."""
+    """Returns the unlabelled rows that train the generator: those with a text and a context."""
     rows, contexts = data.rows(Split.UNLABELLED), data.contexts
     if not (contexts and config.has_decoder and config.unlabelled_context):
         return rows[:0]
@@ -48,7 +48,7 @@ class Contexts:
     def of_another_class(
         self, rows: Int[np.ndarray, " rows"], rng: np.random.Generator
     ) -> Int[np.ndarray, " rows"]:
-        """For each row, one that has a context and none of its labels, or else -1.
+        """Draws for each row another that has a context and none of its labels, or else gives -1.
 
         An unlabelled row's class is unknown, so it takes any other row.
         """
@@ -64,7 +64,7 @@ class Contexts:
         )
 
     def _first_label(self, rows: np.ndarray) -> np.ndarray:
-        """-1 for a row that has none of the classes."""
+        """Returns each row's first label, or -1 for a row that has none."""
         starts, ends = self._labels.indptr[rows], self._labels.indptr[rows + 1]
         return np.where(ends > starts, self._labels.indices.take(starts, mode="clip"), -1)
 

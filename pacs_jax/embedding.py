@@ -30,7 +30,7 @@ class Embedding:
     def fit(
         cls, config: PACSConfig, data: Dataset, workspace: Workspace, earlier: Earlier | None
     ) -> tuple[Self, Inputs, Params]:
-        """The embedding, the rows as it reads them, and the network's weights that it sets."""
+        """Returns the embedding, every row's inputs, and any starting weights for the network."""
         if config.encoder == "none":
             sentences = corpus(data, with_context=config.has_context_vectors)
             known = _known(earlier.scorer) if earlier else None

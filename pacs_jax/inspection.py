@@ -34,7 +34,7 @@ def require_inspectable(config: ModelConfig) -> None:
 
 
 def head_weights(summary: Summary, figures: list[str], folder: Path) -> None:
-    """How strongly each unit of e and of d reaches each class, through the hidden layer."""
+    """Plots how strongly each unit of e and of d reaches each class, through the hidden layer."""
     scorer = _pacs(summary)
     hidden, output = (np.abs(scorer.params[f"head/{name}/kernel"]) for name in ("hidden", "output"))
     reach, width = hidden @ output, scorer.config.hidden_size
@@ -49,7 +49,7 @@ def head_weights(summary: Summary, figures: list[str], folder: Path) -> None:
 
 
 def context_words(summary: Summary, figures: list[str], folder: Path) -> None:
-    """Test rows on which the first two rows' models differ, and what the first one generated."""
+    """Lists test rows on which the study's first two models differ, with the generated words."""
     if len(summary.rows) < 2:
         raise InputError("--plots=context_words compares two cases: with context, then without.")
     scorer, pairs = _pacs(summary), zip(_tested(summary, 0), _tested(summary, 1), strict=True)
@@ -74,7 +74,7 @@ def context_words(summary: Summary, figures: list[str], folder: Path) -> None:
 
 
 def attention(summary: Summary, figures: list[str], folder: Path) -> None:
-    """The encoder's and the decoder's weights on test texts, and how much stop words get."""
+    """Plots the encoder's and decoder's attention on test texts, and measures stop words' share."""
     scorer = _pacs(summary)
     texts = [row["text"] for row in _tested(summary, 0)[:_TEXTS_MEASURED]]
     if not (read := [(words, weights) for words, weights in scorer.attention(texts) if words]):
@@ -102,7 +102,7 @@ def attention(summary: Summary, figures: list[str], folder: Path) -> None:
 
 
 def _folder(summary: Summary, row: int) -> Path:
-    """That row's first run in the first column."""
+    """Returns the folder of the first run in that row and the first column of the study's table."""
     trial = summary.cells[summary.rows[row], summary.columns[0]].planned[0]
     if trial.folder is None:
         raise InputError(f"The plot needs the run of {trial.place}, which has not finished.")

@@ -30,7 +30,7 @@ def reverse_kl_loss(logits: Logits, context: Context, smoothing: float = 0.1) ->
 
 
 def kl_loss(logits: Logits, context: Context) -> Losses:
-    """Σ q log(q / p)."""
+    """Returns Σ q log(q / p)."""
     target = _word_shares(context, logits.shape[1])
     entropy = jax.scipy.special.entr(target).sum(axis=1)
     return -jnp.sum(target * jax.nn.log_softmax(logits), axis=1) - entropy
@@ -39,7 +39,7 @@ def kl_loss(logits: Logits, context: Context) -> Losses:
 def token_cross_entropy_loss(
     step_logits: Float[Array, "rows steps words"], mask: Bool[Array, "rows steps"], context: Context
 ) -> Losses:
-    """The mean of −log p_t(context token t), over the steps that both text and context have."""
+    """Returns the mean of −log p_t(context token t), over the steps that text and context share."""
     steps = min(mask.shape[1], context.shape[1])
     tokens = context[:, :steps]
     log_generated = jax.nn.log_softmax(step_logits[:, :steps])
@@ -48,19 +48,21 @@ def token_cross_entropy_loss(
 
 
 def info_nce_loss(logits: Logits, context: Context, negatives: Negatives) -> Losses:
-    """−log softmax of the own context's score among the negatives', with score Σ q log p.
+    """Returns −log softmax of the true context's score among the negatives'. A score is Σ q log p.
 
     With one negative of another class, this is the paper's contrastive term.
     """
     margins, usable = _margins(logits, context, negatives)
-    own = jnp.zeros((len(logits), 1))
-    return jax.nn.logsumexp(jnp.hstack([own, jnp.where(usable, -margins, -jnp.inf)]), axis=1)
+    true_margin = jnp.zeros((len(logits), 1))
+    return jax.nn.logsumexp(
+        jnp.hstack([true_margin, jnp.where(usable, -margins, -jnp.inf)]), axis=1
+    )
 
 
 def hinge_loss(
     logits: Logits, context: Context, negatives: Negatives, margin: float = 1.0
 ) -> Losses:
-    """The mean over negatives of max(0, margin − own score + negative's score)."""
+    """Returns the mean over negatives of max(0, margin − true score + negative's score)."""
     margins, usable = _margins(logits, context, negatives)
     return _mean(jax.nn.relu(margin - margins), usable)
 
@@ -75,7 +77,10 @@ def _word_shares(context: Context, words: int) -> Float[Array, "rows words"]:
 def _margins(
     logits: Logits, context: Context, negatives: Negatives
 ) -> tuple[Float[Array, "rows negatives"], Bool[Array, "rows negatives"]]:
-    """Own score less each negative's, and where both exist. The softmax's normaliser cancels."""
+    """Returns the true context's score minus each negative's, and a mask of where both exist.
+
+    The softmax's normaliser cancels in the difference, so the logits are used as they are.
+    """
     contexts = jnp.concatenate([context[:, None], negatives], axis=1)
     scores = _mean(jax.vmap(jnp.take)(logits, contexts), contexts != PADDING)
     return scores[:, :1] - scores[:, 1:], has_context(context)[:, None] & has_context(negatives)

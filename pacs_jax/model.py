@@ -24,14 +24,14 @@ class Encoding(NamedTuple):
 
 class PACSOutput(NamedTuple):
     logits: Float[Array, "rows classes"]
-    text: Encoding  # pooled, this is the paper's e
-    context: Encoding | None  # and this its d
+    text: Encoding  # `text.pooled` is the paper's e.
+    context: Encoding | None  # `context.pooled` is the paper's d.
     context_logits: Float[Array, "rows words"] | None
     step_logits: Float[Array, "rows steps words"] | None  # `jit` drops it unless it is used
 
 
 class AttentiveBiLSTM(nn.Module):
-    """The stack that both the encoder and the decoder are."""
+    """Runs a Bi-LSTM, a dense layer and self-attention, as both the encoder and decoder do."""
 
     hidden_size: int = 128
     activation: Activation = nn.relu
@@ -50,7 +50,7 @@ class AttentiveBiLSTM(nn.Module):
 
 
 class PredictionHead(nn.Module):
-    """The Prediction Network: class logits, whose softmax is Eq. 11."""
+    """Returns class logits, whose softmax is Eq. 11. The paper calls it the Prediction Network."""
 
     classes: int
     dense_size: int = 64
@@ -86,9 +86,9 @@ class PACS(nn.Module):
         dropout_keys: RowKeys | None = None,
         vectors: Float[Array, "rows steps width"] | None = None,
     ) -> PACSOutput:
-        """`tokens` is padded with -1. Dropout is on when there is a key for each row.
+        """Classifies `tokens`, which are padded with -1. Dropout is on if `dropout_keys` is given.
 
-        `vectors`, such as BERT's last layer, takes the embedding's place (Table 6).
+        If `vectors` is given, such as BERT's last layer, it replaces the embedding (Table 6).
         """
         mask = tokens != PADDING
         if vectors is None:

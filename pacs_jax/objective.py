@@ -15,7 +15,10 @@ TABLE = "embedding/embedding"
 
 
 def joint_loss(network: PACS, config: PACSConfig, multi_label: bool) -> Loss:
-    """A term for each kind of target in the batch. Parameters are flat, named by their paths."""
+    """Returns a loss function with a term for each kind of target in the batch.
+
+    It takes parameters as a flat dict, named by their paths.
+    """
 
     def loss(trained: Params, frozen: Params, batch: Batch, key: Array) -> dict[str, Term]:
         output = forward(network, trained | frozen, batch, row_keys(key, batch["row"]))
@@ -40,7 +43,7 @@ def joint_loss(network: PACS, config: PACSConfig, multi_label: bool) -> Loss:
 def forward(
     network: PACS, params: Params, batch: Batch, dropout_keys: Array | None = None
 ) -> PACSOutput:
-    if TABLE in params:  # which may be cut down to the batch's words
+    if TABLE in params:  # The table may have been cut down to the batch's words.
         network = network.clone(vocabulary_size=len(params[TABLE]))
     nested = {"params": traverse_util.unflatten_dict(params, sep="/")}
     inputs = batch["tokens"], dropout_keys, batch.get("vectors")
@@ -48,7 +51,7 @@ def forward(
 
 
 def frozen_modules(config: PACSConfig) -> set[str]:
-    """Table 7 ablates a layer by blocking its updates, which keeps the network's size."""
+    """Returns the layers that do not train. Table 7 ablates a layer by freezing it."""
     ablated = {"no_self_attention": {"attention"}, "no_bilstm": {"lstm"}}.get(
         config.ablation, set()
     )

@@ -19,11 +19,13 @@ from shorttext_jax.training.task import Batch, Params, Table, Task
 from shorttext_jax.util.blocks import ScoreBlocks
 
 _GENERATOR = {"embedding", "encoder", "decoder", "context_projection"}
-_UNLABELLED_PER_LABEL = 7  # with more, an epoch repeats the labelled rows, so each batch has some
+# With more unlabelled rows than this for each label, an epoch repeats the labelled rows, so that
+# every batch has some.
+_UNLABELLED_PER_LABEL = 7
 
 
 class Stages:
-    """The tasks of one run: one for joint training, or the pipeline's two."""
+    """Builds the tasks of a run: one for joint training, or two for the pipeline."""
 
     def __init__(
         self, config: PACSConfig, data: Dataset, network: PACS, inputs: Inputs, contexts: Contexts
@@ -73,7 +75,7 @@ class Stages:
             },
             plan=buckets.plan,
             gather=gather,
-            # Validation contexts are out of bounds, so the generator alone cannot stop early.
+            # Validation rows' contexts are hidden, so the generator alone cannot stop early.
             validate=validator(self._data, score) if classify else None,
             epochs=config.epochs if classify else config.generator_epochs,
             table=Table(TABLE, config.learning_rate) if TABLE in params.keys() - frozen else None,
@@ -83,7 +85,7 @@ class Stages:
 def outputs(
     network: PACS, name: str, params: Params, inputs: Inputs, rows: np.ndarray, config: PACSConfig
 ) -> ScoreBlocks:
-    """`name` is "logits", "pooled" or "context"."""
+    """Yields the output `name` in blocks of rows. It is "logits", "pooled" or "context"."""
 
     def output(tokens: np.ndarray) -> np.ndarray:
         return _output(network, name, params, inputs.batch(tokens))

@@ -1,4 +1,4 @@
-"""Students, exports, the server and Ray. The `model2vec` cell needs that package."""
+"""Measures students, exports, the server and Ray. The `model2vec` cell needs that package."""
 
 import functools
 import json
@@ -28,7 +28,7 @@ def student_run(bench: Bench, name: str, teacher: Path, encoder: str, folder: Pa
 
 
 def ray_run(bench: Bench, model: Path, folder: Path) -> Result:
-    """Whole commands, with Ray's start. Ray gives each worker one thread."""
+    """Times whole commands, including Ray's start. Ray gives each worker one thread."""
     texts = pd.read_parquet(rows_file(bench, "huffpost"), columns=["text"])
     (parts := folder / "parts").mkdir(exist_ok=True)
     for number in range(_BULK_FILES):
@@ -66,7 +66,7 @@ def main() -> None:
     }
     for name, run in runs.items():
         if result := bench.cell(name, run):
-            print(name, json.dumps({key: float(f"{own:.4g}") for key, own in result.items()}))
+            print(name, json.dumps({key: float(f"{value:.4g}") for key, value in result.items()}))
 
 
 if __name__ == "__main__":

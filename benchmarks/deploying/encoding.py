@@ -1,4 +1,4 @@
-"""One text at a time, and an export's texts a second, beside sentence-transformers."""
+"""Times single texts and an exported model, beside sentence-transformers."""
 
 import itertools
 import statistics
@@ -19,20 +19,28 @@ _SINGLE_TEXTS, _LAPS = 500, 3
 
 
 def one_text_run(bench: Bench, model: Path, _: Path) -> Result:
-    """The sides take turns, so that a busy moment falls on both. The first calls count too."""
+    """Times one text at a time, including the first call.
+
+    The two sides take turns, so that a busy moment on the machine slows both.
+    """
     texts, found = list(part_rows(bench, "banking77", "test", _SINGLE_TEXTS).text), Result()
     runs = {"ours": shorttext_jax.load(model).predict, "peer": _peer().encode}
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _lap, (name, run) in itertools.product(range(_LAPS), runs.items()):
         times[name] += [1000 * _seconds(run, [text]) for text in texts]
-    for name, own in times.items():
-        figures = zip(("median", "95th", "slowest"), np.percentile(own, [50, 95, 100]), strict=True)
+    for name, milliseconds in times.items():
+        figures = zip(
+            ("median", "95th", "slowest"), np.percentile(milliseconds, [50, 95, 100]), strict=True
+        )
         found |= {f"{name}_{figure}_ms": value for figure, value in figures}
     return found
 
 
 def export_run(bench: Bench, student: Path, folder: Path) -> Result:
-    """Both sort by length and take batches of 32. Ours also loads its files in each lap."""
+    """Measures texts a second. Both sides sort by length and take batches of 32.
+
+    Ours also loads its files in each lap.
+    """
     rows, found = part_rows(bench, "banking77", "test"), Result()
     classes, runs = shorttext_jax.load(student).classes_, {"peer": _peer().encode}
     for kind in ("float32", "int8"):
@@ -47,7 +55,7 @@ def export_run(bench: Bench, student: Path, folder: Path) -> Result:
         {kind: _seconds(run, list(rows.text)) for kind, run in runs.items()} for _ in range(_LAPS)
     ]
     seconds = {kind: statistics.median(lap[kind] for lap in laps) for kind in runs}
-    return found | {f"{kind}_texts_a_second": len(rows) / own for kind, own in seconds.items()}
+    return found | {f"{kind}_texts_a_second": len(rows) / taken for kind, taken in seconds.items()}
 
 
 def _peer() -> Any:

@@ -1,4 +1,4 @@
-"""Clients that each send one text at a time, on the cores that the server runs on."""
+"""Loads the server with clients that each send one text at a time, and share its cores."""
 
 import asyncio
 import json
@@ -18,7 +18,7 @@ _CLIENTS, _REQUESTS, _ROUNDS = 32, 100_000, 10
 
 
 def serve_run(bench: Bench, model: Path, _: Path) -> Result:
-    """The peer is `predict` in Python, loaded and warm, on the same texts at once."""
+    """Measures the server, beside a loaded model's `predict` on all the same texts at once."""
     texts, loaded = (
         list(part_rows(bench, "banking77", "test").sample(frac=1, random_state=0).text),
         shorttext_jax.load(model),
@@ -70,7 +70,7 @@ async def _load(port: int, texts: list[str]) -> Result:
 async def _ask(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: str, body: str
 ) -> tuple[int, str]:
-    """A client library would take much of a core from the server."""
+    """Sends one HTTP request by hand, since a client library would take CPU from the server."""
     headers = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
     writer.write(f"{request} HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode())
     head = (await reader.readuntil(b"\r\n\r\n")).decode()

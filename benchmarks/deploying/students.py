@@ -1,4 +1,4 @@
-"""A student's accuracy, and that of model2vec on the same encoder and labels."""
+"""Measures a student's accuracy, and that of model2vec on the same encoder and labels."""
 
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,10 @@ def scores(bench: Bench, name: str, folder: Path) -> Result:
 
 
 def model2vec_run(bench: Bench, name: str, _: Path) -> Result:
-    """Its own classifier, stopped early on the validation rows, and a regression on its vectors."""
+    """Scores model2vec's classifier, and a logistic regression on its vectors.
+
+    Each is tuned on the validation rows.
+    """
     from model2vec.distill import distill
     from model2vec.train import StaticModelForClassification
 
@@ -45,6 +48,6 @@ def model2vec_run(bench: Bench, name: str, _: Path) -> Result:
         "regression": [regression(cost) for cost in (10, 100, 1000)],
     }
     return {
-        kind: accuracy(max(models, key=lambda own: accuracy(own, validation)), test)
+        kind: accuracy(max(models, key=lambda model: accuracy(model, validation)), test)
         for kind, models in kinds.items()
     }

@@ -1,4 +1,4 @@
-"""How inputs reach a contender's process."""
+"""Passes inputs to a contender's process, through a file."""
 
 import pickle
 from pathlib import Path

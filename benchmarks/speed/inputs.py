@@ -1,6 +1,7 @@
-"""Writes what both sides of a race read. Each returns the least work that a lap must do.
+"""Writes the inputs that both sides of a race read.
 
-That is `operations` in matrix products, and `bytes` that cannot stay in a cache.
+Each function also returns the least work that a lap must do: the `operations` in its matrix
+products, and the `bytes` that cannot stay in a cache.
 """
 
 import dataclasses
@@ -29,9 +30,10 @@ _WIDTH = 128
 
 
 def pacs(bench: Bench, folder: Path, times: int) -> Result:
-    """A lap is the first batches of an epoch."""
+    """Writes the inputs for PACS, whose lap is the first batches of an epoch."""
     data = _headlines(bench)
-    kept = Vocabulary.fit(corpus(data, with_context=True), min_count=2).words  # as Word2Vec
+    # Word2Vec keeps these words.
+    kept = Vocabulary.fit(corpus(data, with_context=True), min_count=2).words
     rows = np.tile(np.arange(len(data.texts)), times)
     data = dataclasses.replace(
         data,
@@ -62,7 +64,7 @@ def pacs(bench: Bench, folder: Path, times: int) -> Result:
 
 
 def gr_gcn(bench: Bench, folder: Path, times: int) -> Result:
-    """A lap is an update and the scoring of the validation rows."""
+    """Writes the inputs for GR-GCN, whose lap is an update and then scoring the validation rows."""
     rows, edges = (pd.read_parquet(path) for path in scale.generate(folder, times))
     nodes, classes, rng = len(rows), int(rows.label.max()) + 1, np.random.default_rng(0)
     edges = edges[edges.source != edges.target]
@@ -89,7 +91,7 @@ def embedding(bench: Bench, folder: Path, times: int) -> Result:
 
 
 def fine_tuning(bench: Bench, folder: Path, times: int) -> Result:
-    """`times` multiplies the batch."""
+    """Writes the inputs for fine-tuning. `times` multiplies the batch size."""
     data = dataclasses.replace(_headlines(bench), contexts=None)
     size = PACSConfig.batch_size * times
     plan = tuning_task(data, size, _encoder(bench)).plan(np.random.default_rng(0))[
@@ -116,12 +118,12 @@ def _headlines(bench: Bench) -> Dataset:
 
 
 def _encoder(bench: Bench) -> str:
-    """The short form puts one among its data."""
-    return str(own) if (own := bench.data / "encoder").is_dir() else ENGLISH
+    """Returns the encoder that `short.py` generated, if there is one, or else MiniLM."""
+    return str(folder) if (folder := bench.data / "encoder").is_dir() else ENGLISH
 
 
 def _encoder_products(bench: Bench, texts: list[str]) -> tuple[int, int]:
-    """The multiplications of one pass without padding, and the number of weights."""
+    """Returns the multiplications of one pass without padding, and the number of weights."""
     encoder = BertEncoder.fetch(_encoder(bench))
     sizes = {name: weights.size for name, weights in encoder.weights.items()}
     per_token = sum(size for name, size in sizes.items() if name.startswith("layer_"))

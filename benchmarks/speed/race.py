@@ -1,4 +1,4 @@
-"""Times contenders in turn, each in a process of its own so that its memory is its own."""
+"""Times contenders in turn. Each has a separate process, so its memory is measured alone."""
 
 import contextlib
 import multiprocessing
@@ -21,7 +21,10 @@ _lap: Lap
 
 
 def race(contenders: dict[str, str], inputs: Path, repeats: int) -> dict[str, Result]:
-    """Contenders are named as `module:function`, since no process should import two frameworks."""
+    """Returns each contender's times and peak memory.
+
+    Contenders are named as `module:function`, so that no process imports two frameworks.
+    """
     with contextlib.ExitStack() as stack:
         processes = {name: stack.enter_context(_process()) for name in contenders}
         laps: dict[str, list[float]] = {name: [] for name in contenders}
@@ -42,7 +45,7 @@ def race(contenders: dict[str, str], inputs: Path, repeats: int) -> dict[str, Re
 
 
 def apart(function: str, *arguments: object) -> Any:
-    """A child inherits its parent's peak memory, so the parent does no heavy work itself."""
+    """Calls the function in a new process, since later children would inherit our peak memory."""
     with _process() as process:
         return process.submit(_call, function, *arguments).result()
 

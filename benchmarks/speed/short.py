@@ -1,4 +1,4 @@
-"""The training and embedding races alone, on generated data and weights, with no network."""
+"""Runs only the training and embedding races, offline, on generated data and weights."""
 
 import dataclasses
 import functools
@@ -11,7 +11,7 @@ from benchmarks.harness import Bench, Result
 from benchmarks.speed.race import apart
 from benchmarks.speed.works import PEERS, print_races, race_run
 
-# About those of `huffpost`, and of MiniLM.
+# These sizes are about those of `huffpost` and of MiniLM.
 _ROWS, _CLASSES, _WORDS, _TEXT_WORDS, _CONTEXT_WORDS = 200_000, 41, 46_000, 10, 20
 _PIECES, _WIDTH, _LAYERS, _HEADS = 30_000, 384, 6, 12
 
@@ -25,7 +25,7 @@ def write_data(folder: Path) -> Result:
     def texts(mean: int) -> list[str]:
         ends = np.cumsum(1 + rng.poisson(mean - 1, _ROWS))
         drawn = rng.choice(words, ends[-1], p=chances / chances.sum())
-        return [" ".join(own) for own in np.split(drawn, ends[:-1])]
+        return [" ".join(text) for text in np.split(drawn, ends[:-1])]
 
     columns = {"text": texts(_TEXT_WORDS), "context": texts(_CONTEXT_WORDS)}
     (folder / "huffpost").mkdir(exist_ok=True)

@@ -22,7 +22,7 @@ _SINGLE_TEXTS = 2000
 
 
 def student_run(bench: Bench, name: str, folder: Path) -> Result:
-    """The teacher is `benchmarks.texts`' default model."""
+    """Distils a student from the default model that `benchmarks.texts` trains."""
     shared = dataclasses.replace(bench.beside("texts"), only="")
     shared.cell(cell := f"default/{name}/0", functools.partial(texts.plus_run, shared, name, 0))
     result = train(folder, teacher=shared.folder / cell, data=rows_file(shared, name))
@@ -57,7 +57,7 @@ def fasttext_run(bench: Bench, name: str, folder: Path) -> Result:
 
 
 def write_headlines(bench: Bench, folder: Path, count: int) -> None:
-    """fastText is handed text that is already cut into words."""
+    """Writes the headlines to label. fastText's copy is already cut into words."""
     headlines = pd.read_parquet(rows_file(bench, "huffpost"), columns=["text"])
     headlines = headlines.assign(spaced=_spaced(headlines.text))
     headlines = headlines.sample(count, replace=True, random_state=0)

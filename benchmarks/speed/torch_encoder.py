@@ -22,7 +22,7 @@ def embedding(folder: Path) -> Lap:
 
 
 def fine_tuning(folder: Path) -> Lap:
-    """Without dropout, since ours has none."""
+    """Returns a lap of fine-tuning in transformers. It has no dropout, since ours has none."""
     inputs = saved(folder / "peer")
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(inputs["encoder"])
     model = transformers.AutoModelForSequenceClassification.from_pretrained(

@@ -20,7 +20,7 @@ from gcn_jax.config import GRGCNConfig
 from shorttext_jax.data.dataset import Split
 
 _CONFIG = GRGCNConfig()
-_PATIENCE, _LEAST_GAIN = 10, 0.003  # it has converged when so many epochs gain less
+_PATIENCE, _LEAST_GAIN = 10, 0.003  # Training stops when this many epochs gain less than this.
 
 
 def as_its_users_write_it(folder: Path) -> Lap:
@@ -50,7 +50,7 @@ def with_our_algebra(folder: Path) -> Lap:
 
 
 class _Symmetric(torch.autograd.Function):
-    """PyTorch would transpose the adjacency in every backward pass."""
+    """Multiplies by a symmetric adjacency, which PyTorch would transpose in each backward pass."""
 
     @staticmethod
     def forward(saved: Any, adjacency: Tensor, values: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ class _Symmetric(torch.autograd.Function):
 
 
 def until_converged(folder: Path) -> Result:
-    """In the faster form, with the validation accuracy and the seconds after each epoch."""
+    """Trains the faster form, and records the validation accuracy and time after each epoch."""
     epoch: Any = with_our_algebra(folder)
     started, accuracies, seconds = time.perf_counter(), list[float](), []
     while (

@@ -53,7 +53,7 @@ class PACS(nn.Module):
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         mask = tokens >= 0
-        mask[:, 0] = True  # PyTorch packs no empty text
+        mask[:, 0] = True  # PyTorch cannot pack an empty text.
         longest = int(mask.sum(1).max())
         tokens, mask = tokens[:, :longest].clamp(min=0), mask[:, :longest]
         steps, text, state = self.encoder(self.drop(self.embedding(tokens)), mask, None)
@@ -63,18 +63,18 @@ class PACS(nn.Module):
 
 def loss(network: PACS, batch: dict[str, Tensor], settings: dict[str, Any]) -> Tensor:
     logits, generated = network(batch["tokens"])
-    own, other = (
+    true, other = (
         _shares(generated, found) for found in (batch["context"], batch["other_class"][:, 0])
     )
-    has_own, has_other = own.any(1), other.any(1)
+    has_true, has_other = true.any(1), other.any(1)
     smoothing, logs = settings["context_smoothing"], generated.log_softmax(1)
-    target = (1 - smoothing) * own + smoothing / own.shape[1]
+    target = (1 - smoothing) * true + smoothing / true.shape[1]
     divergence = (logs.exp() * (logs - target.log())).sum(1)
-    contrast = functional.softplus((generated * (other - own)).sum(1))
+    contrast = functional.softplus((generated * (other - true)).sum(1))
     return (
         functional.cross_entropy(logits, batch["labels"][:, 0])
-        + settings["context_weight"] * divergence[has_own].mean()
-        + settings["contrastive_weight"] * contrast[has_own & has_other].mean()
+        + settings["context_weight"] * divergence[has_true].mean()
+        + settings["contrastive_weight"] * contrast[has_true & has_other].mean()
     )
 
 

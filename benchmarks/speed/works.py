@@ -23,7 +23,7 @@ PEERS = {
 
 
 def race_run(bench: Bench, work: str, times: int, folder: Path) -> Result:
-    """At another size than 1, ours runs alone and once."""
+    """Runs one race. If `times` is not 1, only ours runs, and only once."""
     least = apart(f"inputs:{work}", bench, folder, times)
     contenders = {"ours": f"ours:{work}"} | (PEERS[work] if times == 1 else {})
     results = race(contenders, folder, REPEATS if times == 1 else 1)

@@ -19,8 +19,9 @@ from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.characters import normalize_visible
 from shorttext_jax.util.storage import Parts
 
-_LAYERS = ((7, 3), (7, 3), (3, 1), (3, 1), (3, 1), (3, 3))  # the kernel, and the pooling after it
-_STRIDE = 27  # of all the pooling together
+# Each pair is a layer's kernel size, and the size of the pooling after it.
+_LAYERS = ((7, 3), (7, 3), (3, 1), (3, 1), (3, 1), (3, 3))
+_STRIDE = 27  # This is the product of the pooling sizes.
 
 
 class CharCNN(nn.Module):
@@ -39,7 +40,7 @@ class CharCNN(nn.Module):
             start = nn.initializers.variance_scaling(0.01 if number else 1, "fan_in", "normal")
             dense = nn.Dense(config.hidden_size, kernel_init=start, name=f"filters_{number}")
             found = nn.relu(dense(windows(hidden, kernel)))
-            # Without a way round, six layers learn little from some thousands of rows.
+            # Without residual connections, six layers learn little from a few thousand rows.
             hidden = hidden + found if number else found
             hidden = hidden.reshape(len(tokens), -1, pooling, config.hidden_size).max(axis=2)
         head = Head(self.classes, config.dropout, (4 * config.hidden_size,) * 2, name="head")
@@ -63,7 +64,7 @@ class CharCNNScorer(NetworkScorer):
         return self.known_words().spells(word)
 
     def read(self, texts: list[str]) -> Inputs:
-        """An unknown character is a zero vector, as in the paper."""
+        """Numbers each text's characters. An unknown one gets a zero vector, as in the paper."""
         alphabet, length = Vocabulary(self.features["alphabet"]), self.config.max_length
         rows = (list(normalize_visible(text)[:length]) for text in texts)
         return Inputs(Ragged.of(map(alphabet.numbers, rows)))

@@ -1,4 +1,4 @@
-"""The settings of GR-GCN's baselines. Sizes are their papers', unless docs/baselines.md says."""
+"""The settings of GR-GCN's baselines. docs/baselines.md says where sizes depart from the papers."""
 
 import dataclasses
 from typing import ClassVar
@@ -64,7 +64,7 @@ class LSTMConfig(NetworkConfig):
 
 @dataclasses.dataclass(frozen=True)
 class BiLSTMConfig(LSTMConfig):
-    """The same, in both directions."""
+    """An LSTM's last output in each direction, on word vectors that start as FastText's."""
 
     name: ClassVar[str] = "bilstm"
 
@@ -107,7 +107,7 @@ class TextGCNConfig(BaselineConfig):
 
 @dataclasses.dataclass(frozen=True)
 class SWEMConfig(NetworkConfig):
-    """Three dense layers, each twice the last, on the mean FastText vector."""
+    """Three dense layers, each twice as wide as the one before, on the mean FastText vector."""
 
     name: ClassVar[str] = "swem"
     takes_noise: ClassVar[bool] = True

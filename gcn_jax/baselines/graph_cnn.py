@@ -35,7 +35,7 @@ class GraphCNN(nn.Module):
 
 
 def scaled_laplacian(vectors: Float[np.ndarray, "words width"]) -> sparse.csr_array:
-    """L − I, whose eigenvalues lie in [−1, 1], for the graph of nearest words by cosine."""
+    """Returns L − I for the graph of nearest words by cosine. Its eigenvalues lie in [−1, 1]."""
     if len(vectors) < 2:
         return sparse.csr_array((len(vectors),) * 2, dtype=np.float32)
     count = min(_NEIGHBOURS, len(vectors) - 1)
@@ -49,7 +49,7 @@ def scaled_laplacian(vectors: Float[np.ndarray, "words width"]) -> sparse.csr_ar
 def chebyshev_terms(
     laplacian: sparse.csr_array, signals: Float[np.ndarray, "words rows"]
 ) -> Float[np.ndarray, "rows words order"]:
-    """T₀ x, T₁ x and so on, where T_k = 2 L T_{k−1} − T_{k−2}."""
+    """Returns T₀ x, T₁ x and so on, where T_k = 2 L T_{k−1} − T_{k−2}."""
     terms = [signals, laplacian @ signals]
     while len(terms) < _ORDER:
         terms.append(2 * (laplacian @ terms[-1]) - terms[-2])

@@ -1,4 +1,4 @@
-"""The start of a network whose word vectors are FastText's, and go on learning."""
+"""A base for networks whose word vectors start as FastText's, and are then trained further."""
 
 from shorttext_jax.baselines.scorer import NetworkScorer
 from shorttext_jax.data.dataset import Dataset

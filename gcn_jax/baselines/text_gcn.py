@@ -32,7 +32,7 @@ _WINDOW, _MAX_TOKENS = 20, 100
 
 
 class TextGCN(nn.Module):
-    """Â relu(Â W₁) W₂: with one-hot features, W₁ is a vector for each node."""
+    """Computes Â relu(Â W₁) W₂. The features are one-hot, so W₁ has a vector for each node."""
 
     nodes: int
     classes: int
@@ -55,7 +55,7 @@ class TextGCN(nn.Module):
 
 
 def positive_pmi(vocabulary: Vocabulary, texts: list[str]) -> sparse.csr_array:
-    """Between different words, from the share of sliding windows that hold both."""
+    """Returns the positive PMI of pairs of words, from the sliding windows that hold both."""
     numbered = (vocabulary.numbers(tokenize(text)[:_MAX_TOKENS]) for text in texts)
     rows = (row[row != PADDING].tolist() for row in numbered)
     windows = Ragged.of(
@@ -76,7 +76,8 @@ class TextGCNScorer(Scorer):
     words: list[str]
     idf: Float[np.ndarray, " words"]
     degrees: Float[np.ndarray, " words"]
-    first: Float[np.ndarray, "words hidden"]  # what the words send in each layer
+    # `first` and `second` are the messages that words send in the two layers.
+    first: Float[np.ndarray, "words hidden"]
     second: Float[np.ndarray, "words hidden"]
     kernel: Float[np.ndarray, "hidden classes"]
     bias: Float[np.ndarray, " classes"]

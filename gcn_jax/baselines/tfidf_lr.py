@@ -25,7 +25,7 @@ from shorttext_jax.util.blocks import ScoreBlocks, blocks
 from shorttext_jax.util.errors import warn
 from shorttext_jax.util.storage import UNSAVED, Parts
 
-_NOISY_ROWS = 256  # noise fills in every zero
+_NOISY_ROWS = 256  # Noise makes a block of rows dense, so blocks are small.
 _CERTAIN = 10.0  # the logit of a class that every row has
 
 
@@ -45,7 +45,7 @@ class TfidfScorer(Scorer):
         workspace: Workspace,
         earlier: Earlier | None = None,
     ) -> Self:
-        # Named by its iterations, so that more --epochs fit again.
+        # The stage's name holds the iterations, so that a larger --epochs fits again.
         return cls(**workspace.stage(f"regression_{config.epochs}", lambda: _fit(config, data)))
 
     @functools.cached_property

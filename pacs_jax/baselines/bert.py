@@ -41,7 +41,7 @@ class BertClassifier(nn.Module):
 
 
 def schedule(rate: float, steps_per_epoch: int) -> optax.Schedule:
-    """It does not end, so that more --epochs can continue a run."""
+    """Returns a warm-up and then a decay with no end, so that more --epochs can continue a run."""
     rise = max(int(WARM_UP_EPOCHS * steps_per_epoch), 1)
     return optax.warmup_exponential_decay_schedule(0, rate, rise, steps_per_epoch, DECAY_PER_EPOCH)
 
@@ -61,7 +61,7 @@ class BertScorer(NetworkScorer):
 
     @functools.cached_property
     def _reader(self) -> BertEncoder:
-        """Without weights: those are the network's."""
+        """Returns an encoder that only tokenises. Its weights are among the network's."""
         return BertEncoder.from_parts(self.features)
 
     def network(self) -> BertClassifier:

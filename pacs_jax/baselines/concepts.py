@@ -15,10 +15,12 @@ from shorttext_jax.util.characters import normalize
 from shorttext_jax.util.errors import InputError, warn
 
 Concepts = dict[str, list[str]]
-"""Each word's, best first."""
+"""Maps each word to its concepts, best first."""
 
 PER_WORD = 5
-_LEAST_ROWS = 3  # that a pair must share, so that a row's own context cannot make its concepts
+# A word and a concept must share this many rows, so that no row's concepts come from its context
+# alone.
+_LEAST_ROWS = 3
 
 
 def read_concepts(source: str) -> Concepts:
@@ -39,7 +41,7 @@ def read_concepts(source: str) -> Concepts:
 
 
 def derive_concepts(data: Dataset, vocabulary: Vocabulary) -> Concepts:
-    """The context words that go with each text word most, by count × PMI over training rows."""
+    """Returns the context words that go most with each text word, ranked by count × PMI."""
     rows, words = data.rows(Split.TRAIN), vocabulary.words
     texts, contexts = (
         (vocabulary.counts(column[row] for row in rows) > 0).astype(np.float32)

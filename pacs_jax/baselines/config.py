@@ -1,4 +1,4 @@
-"""The settings of PACS's baselines. Sizes are its Table 3's, unless docs/baselines.md says."""
+"""The settings of PACS's baselines. docs/baselines.md says where sizes depart from its Table 3."""
 
 import dataclasses
 from typing import TYPE_CHECKING, ClassVar

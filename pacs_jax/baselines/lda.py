@@ -21,9 +21,9 @@ from shorttext_jax.util.errors import no_words
 from shorttext_jax.util.storage import Parts
 
 _MAX_WORDS = 30_000
-_STOP_WORDS = 0.0025  # the commonest share of the words, which would be in every topic
+_STOP_WORDS = 0.0025  # This share of the words, the commonest, would be in every topic.
 _ROWS_TO_READ, _PASSES = 50_000, (3, 10)
-# gensim's sparser priors, and its first update, which replaces all, give short texts poor topics.
+# On short texts, gensim's default priors and its full first update give poor topics.
 _PRIORS, _SMALL_STEPS = {"alpha": 0.05, "eta": 0.1}, {"offset": 10, "decay": 0.7}
 
 
@@ -55,7 +55,7 @@ class LDAScorer(NetworkScorer):
 
 
 def _word_topics(documents: list[str], topics: int, seed: int) -> Parts:
-    """`words`, and each one's distribution over the `topics`."""
+    """Fits LDA, and returns `words` and each word's distribution over the `topics`."""
     from gensim.matutils import Sparse2Corpus
     from gensim.models import LdaModel
 
@@ -82,7 +82,7 @@ def _word_topics(documents: list[str], topics: int, seed: int) -> Parts:
 def _first_topics(
     counts: sparse.csr_array, topics: int, seed: int
 ) -> Float[np.ndarray, "topics words"]:
-    """Each word's count, shared out by NMF. From a random start, LDA settles on poor topics."""
+    """Returns topics to start from, found by NMF. From a random start, LDA finds poor ones."""
     from sklearn.decomposition import NMF
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.feature_extraction.text import TfidfTransformer

@@ -81,7 +81,7 @@ class STCKAScorer(NetworkScorer):
         fitted = word2vec_stage(config, corpus(data, with_context=True), workspace)
         learnt = Vocabulary(fitted["words"])
         features = workspace.stage("concepts", lambda: _knowledge(config, data, learnt))
-        # What Word2Vec has not seen starts at zero.
+        # A word or concept that Word2Vec has not seen starts as a zero vector.
         vectors = np.pad(fitted["vectors"], ((0, 1), (0, 0)))
         tables = {f"{kind}/table": learnt.numbers(features[kind]) for kind in ("words", "concepts")}
         return features, {name: vectors[numbers] for name, numbers in tables.items()}
@@ -94,7 +94,7 @@ class STCKAScorer(NetworkScorer):
         return Inputs(self.vocabulary.encode(texts), self._with_concepts)
 
     def _with_concepts(self, tokens: Int[np.ndarray, "rows steps"]) -> Batch:
-        """Each word's best concept comes before any word's second."""
+        """Adds each text's concepts to the batch, with every word's best before any second best."""
         table = self.features["concepts_of_words"]
         ranked = (table[row[row != PADDING]].T.ravel().tolist() for row in tokens)
         sets = Ragged.of(dict.fromkeys(c for c in row if c != PADDING) for row in ranked)

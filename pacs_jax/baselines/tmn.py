@@ -23,13 +23,13 @@ from shorttext_jax.training.word_stages import word2vec_stage
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.storage import Parts
 
-_TOPIC_WORDS = 2000  # the commonest
+_TOPIC_WORDS = 2000  # The topic model reads only this many of the commonest words.
 
 
 class Topics(NamedTuple):
     mixture: Float[Array, "rows topics"]
     words: Float[Array, "topics words"]  # logits
-    loss: Float[Array, " rows"]  # the negative ELBO, a word
+    loss: Float[Array, " rows"]  # the negative ELBO, divided by the number of words
 
 
 class NeuralTopicModel(nn.Module):

@@ -1,4 +1,4 @@
-"""Fine-tuning XLNet, in a loop of its own, with the BERT baselines' optimiser."""
+"""Fine-tunes XLNet in a PyTorch loop, with the same optimiser as the BERT baselines."""
 
 import dataclasses
 import time
@@ -22,7 +22,7 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Trainer:
-    """Saves after each epoch, so a resume repeats the epoch that was cut short."""
+    """Trains an XLNet scorer. It saves after each epoch, so a resume repeats an unfinished one."""
 
     def __init__(self, scorer: Any, data: Dataset) -> None:
         import torch
@@ -101,7 +101,7 @@ class Trainer:
         return losses @ torch.tensor(self._weights[rows])
 
     def _state(self) -> dict[str, Parts]:
-        """Views of the weights and of Adam's state: writing to them changes those."""
+        """Returns the weights and Adam's state as views, so that writing to them restores both."""
         return {
             name: {
                 key: value.detach().numpy()

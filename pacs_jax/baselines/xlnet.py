@@ -1,4 +1,4 @@
-"""XLNet-ST and XLNet-STAC. They are the BERT baselines' twins, in PyTorch."""
+"""XLNet-ST and XLNet-STAC. They work as the BERT baselines do, but run in PyTorch."""
 
 import dataclasses
 import functools
@@ -89,7 +89,7 @@ class XLNetScorer(Scorer):
         return subword_tokens(tokenizer, texts, contexts)
 
     def summary(self, tokens: Ragged, rows: np.ndarray) -> Any:
-        """The state at each text's last token, which is where XLNet's <cls> stands."""
+        """Returns the state at each text's last token, which is XLNet's <cls>."""
         import torch
 
         lengths = tokens.lengths[rows]

@@ -18,7 +18,7 @@ class BaselineConfig(ModelConfig):
 
 @dataclasses.dataclass(frozen=True)
 class NetworkConfig(BaselineConfig):
-    """Of a baseline that trains in mini-batches."""
+    """The settings of a baseline that trains in mini-batches."""
 
     batch_size: int = setting(64, "Rows in one update, over all devices.", least=1)
     max_length: int = setting(100, "Tokens read of a text.", least=1)

@@ -7,17 +7,17 @@ from jaxtyping import Array, Float
 
 from shorttext_jax.layers.dropout import RowKeys, dropout
 
-_HEAD_SITES = 100  # a network's own dropout sites lie below
+_HEAD_SITES = 100  # A network numbers its other dropout sites below this.
 
 
 class Output(NamedTuple):
     logits: Float[Array, "rows classes"]
     features: Float[Array, "rows width"]
-    losses: dict[str, Float[Array, " rows"]]  # beside the class loss
+    losses: dict[str, Float[Array, " rows"]]  # any losses other than the class loss
 
 
 class Head(nn.Module):
-    """Dense ReLU layers of these widths, then the classes, with dropout before each."""
+    """Applies dense ReLU layers of these widths and then the output layer, each after dropout."""
 
     classes: int
     dropout: float

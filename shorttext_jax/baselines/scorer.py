@@ -1,4 +1,4 @@
-"""A baseline that is one network over each text alone: its training, saving and scoring."""
+"""Trains, saves and scores a baseline whose network reads each text alone."""
 
 import dataclasses
 import functools
@@ -26,19 +26,20 @@ from shorttext_jax.util.blocks import ScoreBlocks, blocks
 from shorttext_jax.util.errors import no_words
 from shorttext_jax.util.storage import UNSAVED, Parts
 
-_LEAST_STEPS = 20  # of an epoch
+_LEAST_STEPS = 20  # An epoch has at least this many updates.
 
 
 @dataclasses.dataclass(frozen=True)
 class NetworkScorer(Scorer):
-    """A subclass gives `network`, and overrides whichever of the three after it differ.
+    """A subclass defines `network`, and may override `prepare`, `read` and `adjusted`.
 
-    The network takes a batch of `read` and `keys` for dropout, by name, and returns an `Output`.
+    The network is called with a batch from `read` and with `keys` for dropout, as keyword
+    arguments. It returns an `Output`.
     """
 
     config: Any = dataclasses.field(metadata=UNSAVED)
     class_count: int
-    features: Parts  # what `prepare` fitted, `words` among it
+    features: Parts  # what `prepare` fitted, which includes `words`
     params: Params  # flat, named by path
     noise: Noise = dataclasses.field(default=np.asarray, metadata=UNSAVED)
 
@@ -47,14 +48,17 @@ class NetworkScorer(Scorer):
 
     @classmethod
     def prepare(cls, config: Any, data: Dataset, workspace: Workspace) -> tuple[Parts, Params]:
-        """The features, and those of the network's weights that do not start at random."""
+        """Returns the fitted features, and the network's weights that do not start at random."""
         return {"words": training_words(data)}, {}
 
     def read(self, texts: list[str]) -> Inputs:
         return Inputs(self.vocabulary.encode(texts))
 
     def adjusted(self, task: Task, data: Dataset) -> Task:
-        """The network also takes, by name, the task's constants and its batches' `inputs`."""
+        """Returns the task with any changes that this baseline needs.
+
+        The network also receives the task's constants and each batch's `inputs`, by name.
+        """
         return task
 
     @classmethod
@@ -113,9 +117,9 @@ class NetworkScorer(Scorer):
         return score_tokens(forward, inputs.tokens, rows, self.config.max_length)
 
 
-def training_words(data: Dataset, size: int | None = None) -> list[str]:
-    """Commonest first."""
-    if not (words := Vocabulary.fit(data.query(data.rows(Split.TRAIN)).texts, size=size).words):
+def training_words(data: Dataset) -> list[str]:
+    """Returns the words of the training texts, commonest first."""
+    if not (words := Vocabulary.fit(data.query(data.rows(Split.TRAIN)).texts).words):
         raise no_words()
     return words
 

@@ -6,7 +6,7 @@ from jaxtyping import Array, Bool, Float
 
 
 class SelfAttention(nn.Module):
-    """One head of softmax(Q Kᵀ / √width) V, returned with its weights."""
+    """Computes one head of softmax(Q Kᵀ / √width) V, and returns it with the attention weights."""
 
     @nn.compact
     def __call__(
@@ -17,7 +17,7 @@ class SelfAttention(nn.Module):
             nn.Dense(width, use_bias=False, name=name)(inputs) for name in ("query", "key", "value")
         )
         scores = query @ key.swapaxes(1, 2) / jnp.sqrt(width)
-        # A finite floor, since -inf would make an empty text NaN.
+        # The floor is finite, since -inf would make an empty text NaN.
         scores = jnp.where(mask[:, None, :], scores, jnp.finfo(scores.dtype).min)
         weights = nn.softmax(scores) * mask[:, :, None]
         return weights @ value, weights
@@ -26,6 +26,6 @@ class SelfAttention(nn.Module):
 def masked_mean(
     values: Float[Array, "rows steps width"], mask: Bool[Array, "rows steps"]
 ) -> Float[Array, "rows width"]:
-    """The mean over real steps; zero where there is none."""
+    """Returns the mean over the steps that are not padding, or zero if there are none."""
     total = jnp.sum(values, axis=1, where=mask[..., None])
     return total / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)

@@ -18,7 +18,7 @@ from shorttext_jax.layers.dense import dense
 
 
 def _gelu(x: Array) -> Array:
-    """`nn.gelu` goes through erfc, which takes a CPU three times as long."""
+    """Computes GELU through erf. `nn.gelu` uses erfc, which takes a CPU three times as long."""
     return x * (1 + erf(x * 0.5**0.5)) / 2
 
 
@@ -44,9 +44,9 @@ def _layer_norm(config: BertConfig, name: str) -> nn.LayerNorm:
 
 
 class Packing(NamedTuple):
-    """A batch's real tokens end to end, so that the dense layers spend nothing on padding."""
+    """Lays a batch's real tokens end to end, so that the dense layers skip the padding."""
 
-    real: Int[Array, " capacity"]  # their places in the flattened batch, and then any
+    real: Int[Array, " capacity"]  # their places in the flattened batch, padded to the capacity
     places: Int[Array, "rows tokens"]  # each token's number among them
 
     @classmethod
@@ -62,7 +62,7 @@ class Packing(NamedTuple):
 
 
 class BertLayer(nn.Module):
-    """Self-attention, then a feed-forward block, each added to its input and normalised."""
+    """Applies self-attention and a feed-forward block, each added to its input and normalised."""
 
     config: BertConfig
 
@@ -74,12 +74,12 @@ class BertLayer(nn.Module):
         bias: Float[Array, "heads tokens tokens"] | None,
         packing: Packing | None = None,
     ) -> Float[Array, "*places width"]:
-        """`hidden` is rows × tokens × width, or else packed."""
+        """Takes `hidden` as rows × tokens × width or, with a `packing`, as tokens × width."""
         config = self.config
         projected = (dense(config.width, name)(hidden) for name in ("query", "key", "value"))
         query, key, value = (
-            (packing.padded(own) if packing else own).reshape(*mask.shape, config.heads, -1)
-            for own in projected
+            (packing.padded(values) if packing else values).reshape(*mask.shape, config.heads, -1)
+            for values in projected
         )
         logits = jnp.einsum("rqhd,rkhd->rhqk", query, key) * query.shape[-1] ** -0.5
         logits = logits if bias is None else logits + bias[None]
@@ -96,7 +96,7 @@ class BertLayer(nn.Module):
 
 
 class Bert(nn.Module):
-    """The last layer's state at each token. Padding goes on the right; its states mean nothing."""
+    """Returns the last layer's state at each token. Pad on the right, and ignore those states."""
 
     config: BertConfig
 

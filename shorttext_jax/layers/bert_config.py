@@ -1,4 +1,4 @@
-"""A BERT's sizes, apart from its Flax module so that they load without JAX."""
+"""A BERT's sizes. They are kept out of `bert.py`, so that they load without JAX."""
 
 import dataclasses
 
@@ -23,7 +23,11 @@ class BertConfig:
 
 
 def distance_buckets(offsets: Int[np.ndarray, "*shape"], buckets: int) -> Int[np.ndarray, "*shape"]:
-    """T5's buckets: half for each direction, of which half are exact and half logarithmic."""
+    """Returns T5's bucket for each offset.
+
+    Each direction has half of the buckets. Half of those hold one distance each, and the rest grow
+    logarithmically.
+    """
     exact = buckets // 4
     far = np.log2(np.maximum(abs(offsets), exact) / exact) / np.log2(_FARTHEST / exact)
     bucket = np.minimum(abs(offsets), exact) + np.minimum((far * exact).astype(int), exact - 1)

@@ -6,13 +6,13 @@ from jaxtyping import Array, Bool, Float
 
 
 def windows(inputs: Float[Array, "rows steps width"], size: int) -> Float[Array, "rows steps wide"]:
-    """Each step and the `size` − 1 after it, side by side, with zeros past the end."""
+    """Returns each step joined to the `size` − 1 steps after it, with zeros past the end."""
     padded, steps = jnp.pad(inputs, ((0, 0), (0, size - 1), (0, 0))), inputs.shape[1]
     return jnp.concatenate([padded[:, start : start + steps] for start in range(size)], axis=-1)
 
 
 class PhraseMaxima(nn.Module):
-    """Kim's (2014) convolutions of several widths, each with its largest value over the text."""
+    """Applies Kim's (2014) convolutions of several widths, and keeps each filter's maximum."""
 
     sizes: tuple[int, ...]
     filters: int

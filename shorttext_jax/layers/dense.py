@@ -1,4 +1,4 @@
-"""A dense layer whose products a CPU, too, can take in bfloat16."""
+"""A dense layer that can multiply in bfloat16 on a CPU as well as on a GPU."""
 
 import flax.linen as nn
 import jax
@@ -9,7 +9,10 @@ from shorttext_jax.util.devices import multiplies_in_bfloat16
 
 
 def dense(width: int, name: str) -> nn.Dense:
-    """XLA for CPUs ignores a request for bfloat16, unless the operands are of that type."""
+    """Returns a dense layer that follows the bfloat16 setting.
+
+    On a CPU it casts the operands itself, since XLA otherwise ignores the setting there.
+    """
     if jax.default_backend() != "cpu" or not multiplies_in_bfloat16():
         return nn.Dense(width, name=name)
     return nn.Dense(width, name=name, dot_general=lambda x, kernel, *_, **__: _product(x, kernel))
@@ -24,13 +27,13 @@ def _rounded(
 
 
 def _transposed(matrix: Float[Array, "rows columns"]) -> Float[Array, "columns rows"]:
-    """XLA would fold `.T` into the product, which then runs in float32."""
+    """Transposes by copying. XLA would fold `.T` into the product, which then runs in float32."""
     matrix = jnp.asarray(matrix)
     return jax.vmap(lambda column: matrix[:, column])(jnp.arange(matrix.shape[1]))
 
 
 def _gradients(operands: tuple[Array, Array], of_output: Array) -> tuple[Array, Array]:
-    """JAX's own would leave `of_output` in float32."""
+    """Returns the product's gradients. JAX's default would leave `of_output` in float32."""
     inputs, kernel = operands
     rows, of_rows = (array.reshape(-1, array.shape[-1]) for array in (inputs, of_output))
     if rows.size <= of_rows.size:  # the smaller is the cheaper to transpose

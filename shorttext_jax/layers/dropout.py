@@ -21,9 +21,9 @@ def row_keys(key: Key[Array, ""], rows: Int[Array, " rows"]) -> RowKeys:
 def dropout(
     values: Float[Array, "rows *rest"], rate: float, keys: RowKeys | None, site: int
 ) -> Float[Array, "rows *rest"]:
-    """A row's mask does not depend on the rest of the batch.
+    """Applies dropout with a key for each row, so that a row's mask is the same in any batch.
 
-    Without keys, the identity. Each place in a model passes its own `site`.
+    Without keys, it returns `values` unchanged. Each place in a model passes a different `site`.
     """
     if keys is None or rate == 0:
         return values
@@ -35,7 +35,7 @@ def dropout(
 
 
 class Dropout(nn.Module):
-    """`nn.Dropout`, with the same masks."""
+    """Gives the same masks as `nn.Dropout`, and draws them faster on a CPU."""
 
     rate: float
 
@@ -49,7 +49,7 @@ class Dropout(nn.Module):
 
 
 def bernoulli(key: Array, chance: float, shape: tuple[int, ...]) -> Bool[Array, "*shape"]:
-    """`jax.random.bernoulli`, bit for bit, in one pass over memory. JAX's CPU code has five."""
+    """Returns exactly what `jax.random.bernoulli` does, in one pass over memory and not five."""
     words, size = jax.random.key_data(key), math.prod(shape)
     if len(words) != 2 or size >= 2**32:  # another generator, or more than one word can count
         return jax.random.bernoulli(key, chance, shape)

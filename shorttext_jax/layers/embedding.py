@@ -8,7 +8,7 @@ from shorttext_jax.text.vocabulary import PADDING
 
 
 class Embedding(nn.Module):
-    """Vectors that are zero at padding, and the mask of the other steps."""
+    """Returns the tokens' vectors, which are zero at padding, and a mask of the real tokens."""
 
     size: int
     width: int

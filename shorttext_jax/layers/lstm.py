@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 State = tuple[Float[Array, "rows hidden"], Float[Array, "rows hidden"]]
-"""The cell and the output."""
+"""Holds an LSTM's cell and its last output."""
 
 
 def _update(gates: Array, state: State, present: Array) -> tuple[State, Array]:
-    """The next state, and the output. Padding leaves the one as it is, and makes the other zero."""
+    """Returns the next state and the output. At padding, the state stays and the output is zero."""
     cell, output = state
     write, forget, candidate, read = jnp.split(gates, 4, axis=-1)
     # The 1 starts the forget gate open.
@@ -24,7 +24,7 @@ def _update(gates: Array, state: State, present: Array) -> tuple[State, Array]:
 
 
 def _run(reverse: bool, recurrent: Array, driven: Array, start: State, mask: Array) -> Any:
-    """The last state; then each step's output, gates and first state."""
+    """Returns the last state, and then each step's output, gates and incoming state."""
 
     def step(state: State, now: tuple[Array, Array]) -> tuple[State, tuple[Any, ...]]:
         gates = now[0] + state[1] @ recurrent
@@ -42,12 +42,16 @@ def _recur(reverse: bool, *inputs: Any) -> tuple[State, Array]:
 
 @_recur.defjvp
 def _derivative(reverse: bool, inputs: tuple[Any, ...], changes: tuple[Any, ...]) -> Any:
-    """The recurrent weights' part is one product for all steps. JAX's own takes one in each."""
+    """Differentiates the recurrence, with one product by the recurrent weights for all steps.
+
+    JAX's default derivative would take that product once in each step.
+    """
     end, (outputs, gates, states) = _run(reverse, *inputs)
     (recurrent, _, _, mask), (in_recurrent, in_driven, in_start, _) = inputs, changes
-    transposed = jax.lax.optimization_barrier(recurrent.T)  # or each backward step would do it
+    # Without the barrier, each backward step would transpose the weights again.
+    transposed = jax.lax.optimization_barrier(recurrent.T)
 
-    # Otherwise the backward pass keeps a dozen arrays a step, which costs more than the gates.
+    # Recomputing the gates is cheaper than keeping a dozen arrays for each step.
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(in_state: State, now: tuple[Any, ...]) -> tuple[State, Array]:
         gates, state, present, in_drive = now
@@ -60,7 +64,7 @@ def _derivative(reverse: bool, inputs: tuple[Any, ...], changes: tuple[Any, ...]
 
 
 class LSTM(nn.Module):
-    """One direction, with gates in the order input, forget, candidate, output."""
+    """Runs an LSTM in one direction. Its gates are ordered input, forget, candidate, output."""
 
     hidden_size: int
     reverse: bool = False
@@ -72,7 +76,7 @@ class LSTM(nn.Module):
         mask: Bool[Array, "rows steps"],
         start: State | None = None,
     ) -> tuple[Float[Array, "rows steps hidden"], State]:
-        """Padding leaves the state as it is and gives zero outputs."""
+        """Returns the outputs and the last state. Padding keeps the state, and outputs zero."""
         size = self.hidden_size
         recurrent = self.param("recurrent", nn.initializers.orthogonal(), (size, 4 * size))
         # One large product for all steps is faster than a small one inside the scan.
@@ -85,7 +89,7 @@ class LSTM(nn.Module):
 
 
 class BiLSTM(nn.Module):
-    """A forward and a backward LSTM, with their outputs side by side."""
+    """Runs a forward and a backward LSTM, and joins their outputs at each step."""
 
     hidden_size: int
 

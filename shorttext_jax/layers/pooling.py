@@ -1,4 +1,4 @@
-"""From a text's token states to one vector, as sentence-transformers does it."""
+"""Pools a text's token states into one vector, as sentence-transformers does."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ DENSE_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 def pool(
     mode: str, states: Float[Array, "rows tokens width"], mask: Bool[Array, "rows tokens"]
 ) -> Float[Array, "rows width"]:
-    """`mode` is cls, max or mean."""
+    """Returns one vector for each text. `mode` is "cls", "max" or "mean"."""
     if mode == "cls":
         return states[:, 0]
     if mode == "max":

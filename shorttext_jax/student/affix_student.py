@@ -1,4 +1,4 @@
-"""The student that formats 1 and 2 saved. No tokenizer file can say how it cuts words."""
+"""The student of formats 1 and 2. It cannot be exported, since no tokenizer file describes it."""
 
 import dataclasses
 import functools
@@ -20,14 +20,17 @@ _PAIR_BITS, _MAX_CHARACTERS = 22, 2000
 
 @dataclasses.dataclass(frozen=True)
 class AffixFeatures:
-    """Numbered in the order of the fields."""
+    """Numbers the features: words first, then affixes, then pairs of words."""
 
     words: Vocabulary
     affixes: Vocabulary
     pairs: Int[np.ndarray, " pairs"]  # hashes of the two words' numbers
 
     def read(self, texts: list[str]) -> sparse.coo_array:
-        """Texts × features, each occurrence at 1 / √words. Only unknown words are spelt out."""
+        """Returns texts × features, where each occurrence counts 1 / √(words in the text).
+
+        Affixes are read only from unknown words.
+        """
         distinct, tokens, rows = tokenize_all([text[:_MAX_CHARACTERS] for text in texts])
         words = self.words.numbers(distinct)[tokens]
         known, unknown = words >= 0, np.flatnonzero(words < 0)

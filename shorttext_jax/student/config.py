@@ -44,10 +44,13 @@ class StudentConfig(ModelConfig):
 
     @property
     def temperature(self) -> float:
-        """Above 1, the teacher's lesser classes say which classes a text is like."""
+        """Softens the teacher's probabilities, so they show which other classes a text is like."""
         return 2.0 if self.encoder == "none" else 3.0
 
     def widths(self, classes: int) -> tuple[int, int]:
-        """Of a text's vector and of the hidden layer. Beside a transformer, width costs little."""
+        """Returns the widths of a text's vector and of the hidden layer.
+
+        They are larger with a transformer, beside which the extra width costs little.
+        """
         usual = (256, 512) if self.encoder != "none" else (128 if classes > 64 else 64, 128)
         return self.embedding_size or usual[0], self.hidden_size or usual[1]

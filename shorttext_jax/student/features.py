@@ -1,4 +1,4 @@
-"""What a student reads of a text: its tokens, and the pairs of them that stand side by side."""
+"""A student's features: a text's tokens, and its pairs of neighbouring tokens."""
 
 import dataclasses
 import enum
@@ -21,14 +21,17 @@ from shorttext_jax.text.vocabulary import PADDING, Ragged, Vocabulary
 
 _MAX_PAIRS, _SLOTS_PER_PAIR = 150_000, 8
 _TELLING_LETTERS = 4
-_FEW_TEXTS = 16  # for which the library is quicker than setting up arrays
+_FEW_TEXTS = 16  # For fewer texts, the `tokenizers` library is quicker than setting up arrays.
 
 
 class Kind(enum.IntEnum):
-    """What a token says of whether its text can be read."""
+    """Says whether a token is evidence that its text can be read.
+
+    A telling token is long enough to be evidence by itself. An ending continues a word.
+    """
 
     NOTHING = 0  # such as punctuation
-    SHORT_WORD = 1  # something, unless the next token goes on with it
+    SHORT_WORD = 1  # It counts only if the next token does not continue it.
     TELLING = 2
     SHORT_ENDING = 3
     TELLING_ENDING = 4
@@ -36,7 +39,7 @@ class Kind(enum.IntEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Features:
-    """Numbered with the tokens first, and then the pairs."""
+    """Numbers the features: tokens first, then pairs of tokens."""
 
     pieces: list[str]  # each token's text, after `START` if it begins a word
     kinds: Int[np.ndarray, " pieces"]
@@ -51,12 +54,15 @@ class Features:
 
     @functools.cached_property
     def read_as(self) -> Int[np.ndarray, " pieces"]:
-        """Holds each piece's own number or, for a word that lacks accents, the known word's."""
+        """Maps each piece to itself or, if it lacks a known word's accents, to that word."""
         originals = np.zeros(0, np.int32) if self.originals is None else self.originals
         return np.append(np.arange(len(self.pieces) - len(originals), dtype=np.int32), originals)
 
     def with_pairs(self, tokens: Ragged) -> Self:
-        """Those that come twice. Of two that share a slot, the commoner is kept."""
+        """Returns a copy with the pairs of tokens that occur at least twice.
+
+        If two pairs fall in the same slot of the lookup table, only the commoner is kept.
+        """
         keys = self._keys(Ragged(self.read_as[tokens.values], tokens.offsets))
         keys, counts = np.unique(keys[keys >= 0], return_counts=True)
         keys = keys[np.argsort(-counts, kind="stable")[: min(_MAX_PAIRS, np.sum(counts > 1))]]
@@ -69,7 +75,7 @@ class Features:
         return len(self.pieces) + len(self.pairs)
 
     def read(self, tokens: Ragged) -> sparse.csr_array:
-        """Texts × features, each occurrence at 1 / √tokens."""
+        """Returns texts × features, where each occurrence counts 1 / √(tokens in the text)."""
         tokens = Ragged(self.read_as[tokens.values], tokens.offsets)
         keys = self._keys(tokens)
         numbers = self.slots[keys % len(self.slots)]
@@ -90,7 +96,7 @@ class Features:
 
     @functools.cached_property
     def slots(self) -> Int[np.ndarray, " slots"]:
-        """By a key's remainder, the place in `slot_keys` of the one pair that it may be."""
+        """Returns a hash table, from a key's remainder to the pair's place in `slot_keys`."""
         slots, (kept,) = (
             np.zeros(_slot_count(len(self.pairs)), np.int32),
             np.nonzero(self.pairs >= 0),
@@ -104,26 +110,28 @@ class Features:
 
     @functools.cached_property
     def words(self) -> Vocabulary:
-        """In a script without spaces, pairs of pieces are words too."""
+        """Returns the known words. In a script without spaces, pairs of pieces count too."""
         pairs = (divmod(key, len(self.pieces)) for key in self.pairs[self.pairs >= 0].tolist())
         joined = (self.pieces[first] + self.pieces[second] for first, second in pairs)
         spaced = (piece[1:] for piece in self.pieces if piece[1:] and piece[0] == START)
-        others = (own for own in (*self.pieces, *joined) if is_unspaced(own))
+        others = (piece for piece in (*self.pieces, *joined) if is_unspaced(piece))
         return Vocabulary(list(dict.fromkeys([*spaced, *others])))
 
     def _keys(self, tokens: Ragged) -> Int[np.ndarray, " tokens"]:
-        """Of each token with the next, or -1 at a text's end."""
+        """Returns the key of each token paired with the next one, or -1 at a text's end."""
         following = _following(tokens.values, tokens)
         keys = tokens.values.astype(np.int64) * len(self.pieces) + following
         return np.where(following < 0, -1, keys)
 
 
 class PieceTokenizer:
-    """The same tokens as its `json` gives, and faster on ASCII, where most words are one piece."""
+    """Gives the same tokens as its `library`, and is faster on ASCII text."""
 
     def __init__(self, features: Features) -> None:
         pieces = features.pieces
-        self._words = {own[1:]: number for number, own in enumerate(pieces) if own[0] == START}
+        self._words = {
+            piece[1:]: number for number, piece in enumerate(pieces) if piece[0] == START
+        }
         settings = tokenizer_json(pieces, drops_accents=features.originals is not None)
         self.library = tokenizers.Tokenizer.from_str(settings)
 
@@ -137,7 +145,8 @@ class PieceTokenizer:
         for row in np.flatnonzero(doubtful).tolist():
             simple[row] = plain(texts[row])
             if not simple[row].isascii() or len(simple[row]) > longest:
-                simple[row] = "0"  # one word, whose tokens will be the whole text's
+                # This placeholder word is later replaced by the whole text's tokens.
+                simple[row] = "0"
                 others.append(row)
         distinct, places, rows = tokenize_all(simple)
         numbers = np.fromiter(map(self._words.get, distinct, itertools.repeat(PADDING)), np.int32)
@@ -159,7 +168,7 @@ class PieceTokenizer:
 
 
 def _following(values: np.ndarray, tokens: Ragged) -> np.ndarray:
-    """Each token's successor's value, or -1."""
+    """Returns the value of the token after each token, or -1 at a text's end."""
     following = np.roll(values, -1)
     following[tokens.offsets[1:][tokens.lengths > 0] - 1] = -1
     return following

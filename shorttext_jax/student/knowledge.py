@@ -37,22 +37,25 @@ def teachers_transformer(teacher: Any) -> StoredBert:
 
 
 def kept_transformer(config: StudentConfig, teacher: Any, fetched: Any) -> StoredBert | None:
-    """In float32, and with all that is done to a text inside its tokenizer, as an export needs."""
+    """Returns the transformer that the student keeps, if any, in the form that an export needs.
+
+    It multiplies in float32, and its tokenizer itself adds the prompt and lowers the case.
+    """
     if config.encoder == "none":
         return None
     encoder = teachers_transformer(teacher) if config.encoder == "teacher" else fetched
-    own, tokenizer = encoder.config, encoder.tokenizer_json
-    steps = [{"type": "Prepend", "prepend": own.prompt}] * bool(own.prompt)
-    if steps := steps + [{"type": "Lowercase"}] * own.lower_case:
+    encoder_config, tokenizer = encoder.config, encoder.tokenizer_json
+    steps = [{"type": "Prepend", "prepend": encoder_config.prompt}] * bool(encoder_config.prompt)
+    if steps := steps + [{"type": "Lowercase"}] * encoder_config.lower_case:
         settings = json.loads(tokenizer)
         settings["normalizer"] = normalizers(*steps, settings["normalizer"])
         tokenizer = json.dumps(settings)
-    own = dataclasses.replace(own, prompt="", lower_case=False, int8=False)
-    return type(encoder)(own, tokenizer, encoder.weights)
+    encoder_config = dataclasses.replace(encoder_config, prompt="", lower_case=False, int8=False)
+    return type(encoder)(encoder_config, tokenizer, encoder.weights)
 
 
 def piece_vectors(pieces: list[str], pretrained: Subwords) -> Float[np.ndarray, "pieces width"]:
-    """A piece has the encoder's input vector for it or, if it is a word, the sum for its pieces."""
+    """Returns the encoder's input vector for each piece, summed over subwords for a word."""
     table = pretrained.vectors - pretrained.vectors.mean(axis=0)
     table /= np.linalg.norm(table, axis=1).mean()
     table[[not piece for piece in pretrained.pieces]] = 0  # the special tokens
@@ -60,6 +63,6 @@ def piece_vectors(pieces: list[str], pretrained: Subwords) -> Float[np.ndarray, 
     vectors = subword_tokens(pretrained.tokenizer, words).counts(len(table)) @ table
     numbers = {piece: number for number, piece in enumerate(pretrained.pieces)}
     for place, piece in enumerate(pieces):
-        if not words[place] and (own := numbers.get(piece, numbers.get(START + piece))):
-            vectors[place] = table[own]
+        if not words[place] and (number := numbers.get(piece, numbers.get(START + piece))):
+            vectors[place] = table[number]
     return vectors

@@ -32,7 +32,7 @@ is_unspaced = regex.compile(UNSPACED).match
 
 
 class Pieces(NamedTuple):
-    """A tokenizer's vocabulary. Its last pieces are known words that lack some accents."""
+    """Holds a tokenizer's vocabulary. Its last pieces are known words with accents left out."""
 
     texts: list[str]
     originals: Int[np.ndarray, " respellings"]  # the known word that each of those stands for
@@ -41,8 +41,9 @@ class Pieces(NamedTuple):
 def fit_pieces(texts: list[str], rows: list[str], pretrained: Subwords | None) -> Pieces:
     """Chooses the words of `texts`, commonest first, then an encoder's pieces, affixes and letters.
 
-    The pieces are stored readably. So one is kept only if the encoder has it, or enough of the
-    `rows` do. Those are the user's own, whereas `texts` repeat them in made-up ways.
+    Anyone can read the pieces in a saved model, so a piece is kept only if the encoder has it or
+    enough of the user's `rows` do. `texts` cannot decide that, since they include made-up texts
+    that repeat the rows.
     """
     normalize = lower_case()
 
@@ -75,7 +76,7 @@ def fit_pieces(texts: list[str], rows: list[str], pretrained: Subwords | None) -
 
 
 def counted_rows(data: Dataset) -> list[str]:
-    """Returns the `rows` for `fit_pieces`. Class names count as common, being stored anyway."""
+    """Returns the `rows` for `fit_pieces`, with class names repeated to make them common."""
     return corpus(data, with_context=True) + LEAST_ROWS * data.classes
 
 
@@ -106,14 +107,16 @@ def _respellings(words: list[str]) -> dict[str, str]:
 
 
 def spelling(pieces: list[str]) -> sparse.csr_array:
-    """Pieces × pieces: each is itself and its parts, so words that share one learn together."""
+    """Returns pieces × pieces, linking each piece to its parts, so similar words share them."""
     number = {piece: place for place, piece in enumerate(pieces)}
-    rows = ({number[own] for own in (piece, *_parts(piece)) if own in number} for piece in pieces)
+    rows = (
+        {number[part] for part in (piece, *_parts(piece)) if part in number} for piece in pieces
+    )
     return Ragged.of(map(sorted, rows)).counts(len(pieces))
 
 
 def _parts(piece: str) -> list[str]:
-    """A word's first and last letters or, without spaces, its characters."""
+    """Returns a word's prefixes and suffix or, in a script without spaces, its characters."""
     if is_unspaced(piece):
         return _CHARACTERS(piece)
     parts = (piece[:5], piece[:7], piece[-4:]) if piece.startswith(START) else ()
@@ -121,7 +124,7 @@ def _parts(piece: str) -> list[str]:
 
 
 def usable_pieces(pieces: Iterable[str], alphabet: list[str]) -> list[str]:
-    """Those in the texts' scripts. Of Latin, they have only the texts' accents."""
+    """Returns the pieces that use only the texts' scripts and, in Latin, only their accents."""
 
     def script(character: str) -> str:
         return unicodedata.name(character, "").partition(" ")[0]

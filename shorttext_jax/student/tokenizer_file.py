@@ -38,7 +38,7 @@ Step = dict[str, Any]
 
 def tokenizer_json(pieces: list[str], *, drops_accents: bool) -> str:
     """Returns the tokenizer. If it `drops_accents`, it reads "café" as a known "cafe"."""
-    # One piece always beats two. Of as many, commoner ones win, by steps that float32 holds.
+    # Fewer pieces always win. Ties go to commoner pieces, by margins that float32 can hold.
     scores = -1 - np.arange(len(pieces)) / 2**20
     # A space comes first, since version 0.23 crashes after an insertion at the very start.
     steps = [

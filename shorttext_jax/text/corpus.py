@@ -6,7 +6,7 @@ from shorttext_jax.text.tokens import tokenize
 
 
 def corpus(data: Dataset, *, with_context: bool) -> list[str]:
-    """One sentence a row, so that a text's words have its context's words for neighbours."""
+    """Returns each training or unlabelled row's text, followed by its context if that is wanted."""
     rows = data.rows(Split.TRAIN, Split.UNLABELLED)
     if with_context and data.contexts:
         return [f"{data.texts[row]} {data.contexts[row]}" for row in rows]

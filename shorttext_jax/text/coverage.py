@@ -1,4 +1,4 @@
-"""Whether a text holds anything that a model can go by: a word, or enough of one's spelling."""
+"""Tests whether a text has anything that a model knows: a word, or enough of a word's spelling."""
 
 import functools
 import unicodedata
@@ -25,13 +25,13 @@ def is_wordlike(token: str) -> bool:
 
 
 def readable(texts: list[str], words: Container[str], *tests: Test) -> Bool[np.ndarray, " texts"]:
-    """Whether each text has one of `words`, or a word that passes one of `tests`."""
+    """Returns whether each text has one of `words`, or a word that passes one of `tests`."""
 
     @functools.cache
     def reads(token: str) -> bool:
         return is_wordlike(token) and (token in words or any(test(token) for test in tests))
 
-    # The first word mostly settles it, without tokenising.
+    # The first word usually settles it, which saves tokenising the text.
     found = (
         ((first := text.partition(" ")[0].lower()) in words and first.isalnum())
         or any(map(reads, tokenize(text[:_MAX_CHARACTERS])))
@@ -41,16 +41,17 @@ def readable(texts: list[str], words: Container[str], *tests: Test) -> Bool[np.n
 
 
 def by_spelling(knows: Test) -> Test:
-    """For a model that `knows` some character n-grams, in which a space marks a word's ends.
+    """Returns a test for a model that `knows` character n-grams. A space marks a word's ends.
 
-    Any string has three letters in common with some word, so it takes four, but for a code.
+    A word needs a known n-gram of four characters, since almost any string has a known one of
+    three. For a code that mixes letters and digits, three are enough.
     """
 
     def test(word: str) -> bool:
         triples = list(map(knows, ngrams(word, 3)))
         if _CODE.search(word):
             return any(triples)
-        # Asking for its triples too keeps a hash's collision from passing for an n-gram.
+        # Requiring both of its triples stops a hash collision from passing as a known n-gram.
         return any(
             triples[start] and triples[start + 1] and knows(ngram)
             for start, ngram in enumerate(ngrams(word, 4))
@@ -60,21 +61,22 @@ def by_spelling(knows: Test) -> Test:
 
 
 def by_spelling_of(words: Iterable[str]) -> Test:
-    """For a model that has learnt from the characters of these words."""
+    """Returns a test for a model that has learnt from the characters of these words."""
     known = functools.cache(lambda: {n for w in words for size in (3, 4) for n in ngrams(w, size)})
     return by_spelling(lambda ngram: ngram in known())
 
 
 def by_pieces(tokenizer: Any) -> Test:
-    """For a pretrained model, whose tokenizer cuts a string that is no word into tiny pieces."""
+    """Returns a test for a pretrained model, which fails a word that is cut into tiny pieces."""
 
     def test(word: str) -> bool:
-        # After a space, as in a text. Some tokenizers make that space a piece.
+        # The word follows a space, as it would in a text. Some tokenizers make the space a piece.
         pieces = tokenizer.encode(f" {word}", add_special_tokens=False).tokens
         pieces = [piece for piece in pieces if piece.strip(" ▁Ġ")]
         if not pieces or {"[UNK]", "<unk>"} & set(pieces):
             return False
-        letters = len(unicodedata.normalize("NFD", word))  # a Korean syllable is two or three
+        # A Korean syllable is two or three letters.
+        letters = len(unicodedata.normalize("NFD", word))
         return len(pieces) == 1 or letters >= _LETTERS_PER_PIECE * len(pieces)
 
     return test

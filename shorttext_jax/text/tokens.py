@@ -26,7 +26,7 @@ _ASCII_TOKEN = re.compile(f"[a-z0-9]+|[{_ASCII_SYMBOLS}]")
 _TOKEN_BYTES = bytes(
     byte if byte > 127 or _ASCII_TOKEN.match(chr(byte).lower()) else ord(" ") for byte in range(256)
 ).lower()
-_END = "¶"  # parts texts, since no token holds it
+_END = "¶"  # Separates texts that are joined. No token holds it.
 _QUOTES_AND_DASHES = re.compile("[\u2010-\u2015\u2018-\u201f\u2026]")
 _SPACED_RUN = rf"[{_LETTER}--{_UNSPACED}]+"
 _WORD = regex.compile(
@@ -39,22 +39,22 @@ _CHARACTER = regex.compile(r"\X")
 
 
 def tokenize(text: str) -> list[str]:
-    """Case-folded words. Scripts written without spaces give characters and their pairs."""
+    """Returns case-folded words. A script without spaces gives characters and pairs of them."""
     if (simple := plain(text)).isascii():
         return _ASCII_TOKEN.findall(simple.lower())
     return [token for word in _TOKEN.findall(normalize_visible(text)) for token in _pieces(word)]
 
 
 class Tokens(NamedTuple):
-    """Several texts' tokens, end to end."""
+    """Holds several texts' tokens, end to end."""
 
     distinct: list[str]
-    places: Int[np.ndarray, " tokens"]  # in `distinct`
+    places: Int[np.ndarray, " tokens"]  # each token's place in `distinct`
     rows: Int[np.ndarray, " tokens"]
 
 
 def tokenize_all(texts: list[str]) -> Tokens:
-    """What `tokenize` gives, faster: Python meets each distinct token once."""
+    """Returns the tokens of `tokenize` for many texts, faster than calling it on each."""
     simple = texts if all(map(str.isascii, texts)) else list(map(_spaced, texts))
     joined = _END.join(["", *simple]).encode()
     spaced = joined.translate(_TOKEN_BYTES).replace(_END.encode(), b"\n")
@@ -73,7 +73,7 @@ def tokenize_all(texts: list[str]) -> Tokens:
 
 
 def word_pieces(text: str, ranks: Mapping[str, int]) -> list[str]:
-    """The text as it is written, cut so that every second piece is a word.
+    """Cuts the text, as it is written, into pieces of which every second one is a word.
 
     A script without spaces is cut by the `ranks` of known tokens, commonest first.
     """
@@ -101,7 +101,7 @@ def _segments(run: str, ranks: Mapping[str, int]) -> list[str]:
 
 
 def plain(text: str) -> str:
-    """Without the typographer's marks, which alone keep many texts from being ASCII."""
+    """Replaces curly quotes, dashes and ellipses by spaces, which makes many texts ASCII."""
     return text if text.isascii() else _QUOTES_AND_DASHES.sub(" ", text)
 
 

@@ -22,7 +22,7 @@ _MAX_WORDS, _MAX_DOCUMENTS, _MAX_CHARACTERS = 50_000, 250_000, 1000
 
 @dataclasses.dataclass(frozen=True)
 class WordVectors:
-    """Is fitted on one document for each row, and hides the words that few documents have."""
+    """Holds word vectors fitted on one document for each row. Rare words are stored as hashes."""
 
     words: list[str]  # commonest first
     vectors: Float[np.ndarray, "words width"]
@@ -35,7 +35,7 @@ class WordVectors:
 
     @classmethod
     def by_lsa(cls, documents: list[str], width: int, seed: int) -> Self:
-        """The words' directions in a truncated SVD of the documents' TF-IDF. It takes seconds."""
+        """Fits the words' directions in a truncated SVD of the documents' TF-IDF, in seconds."""
         from sklearn.preprocessing import normalize
         from sklearn.utils.extmath import randomized_svd
 
@@ -67,7 +67,7 @@ class WordVectors:
         return jax.device_put(self.vectors)
 
     def mean(self, tokens: Ragged) -> Vectors:
-        """The direction of the words' sum, in which rarer words weigh more."""
+        """Returns the direction of each text's sum of word vectors. Rarer words weigh more."""
         counts = tokens.counts(len(self.words))
         # By Zipf's law, a word's inverse document frequency is near the log of its rank.
         counts.data = counts.data * np.log(counts.indices + 2, dtype=np.float32)

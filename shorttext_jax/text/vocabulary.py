@@ -22,21 +22,24 @@ PADDING = -1
 def inverse_frequency(
     frequency: Real[np.ndarray, " terms"], documents: int, *, smooth: bool = True
 ) -> Float[np.ndarray, " terms"]:
-    """The IDF. If `smooth`, scikit-learn's: one more document has every term, and 1 is added."""
+    """Returns the inverse document frequency of each term.
+
+    With `smooth` it is scikit-learn's, which adds a document that has every term, and then adds 1.
+    """
     return (smooth + np.log((smooth + documents) / (smooth + frequency))).astype(np.float32)
 
 
 def pair_hashes(
     first: Integer[np.ndarray, " pairs"], second: Integer[np.ndarray, " pairs"], bits: int
 ) -> Int[np.ndarray, " pairs"]:
-    """Of numbers below 2³². Saved models hold these hashes, so they must never change."""
+    """Hashes pairs of numbers below 2³². Saved models hold the hashes, so they must not change."""
     joined = first.astype(np.uint64) << 32 | second.astype(np.uint64)
     return (joined * np.uint64(0x9E3779B97F4A7C15) >> (64 - bits)).astype(np.int32)
 
 
 @dataclasses.dataclass(frozen=True)
 class Ragged:
-    """Rows of integers of different lengths, end to end."""
+    """Holds rows of integers of different lengths, end to end."""
 
     values: Int[np.ndarray, " values"]
     offsets: Int[np.ndarray, " bounds"]
@@ -56,9 +59,9 @@ class Ragged:
     def padded(
         self, rows: Int[np.ndarray, "*rows"], width: int, starts: Int[np.ndarray, "*rows"] | int = 0
     ) -> Int[np.ndarray, "*rows width"]:
-        """The given rows from `starts` on, cut or filled with `PADDING` to `width`.
+        """Returns the given rows from `starts` on, cut or filled with `PADDING` to `width`.
 
-        The row `PADDING` is an empty one.
+        A row number of `PADDING` gives an empty row.
         """
         steps = np.asarray(starts)[..., None] + np.arange(width)
         present = steps < np.where(rows == PADDING, 0, self.lengths[rows])[..., None]
@@ -122,7 +125,7 @@ class Vocabulary:
 
     @classmethod
     def fit(cls, texts: Iterable[str], min_count: int = 1, size: int | None = None) -> "Vocabulary":
-        """The `size` commonest tokens, commonest first."""
+        """Returns the vocabulary of the `size` commonest tokens, commonest first."""
         counts = collections.Counter(itertools.chain.from_iterable(map(tokenize, texts)))
         common = [word for word, count in counts.items() if count >= min_count]
         return cls(sorted(common, key=lambda word: (-counts[word], word))[:size])
@@ -141,17 +144,17 @@ class Vocabulary:
 
     @functools.cached_property
     def spells(self) -> Test:
-        """Whether a word is spelt, in part, as one of these is."""
+        """Returns a test of whether a word shares part of its spelling with a known word."""
         return by_spelling_of([word for word in self.words if not is_hidden(word)])
 
     def counts(self, texts: Iterable[str]) -> sparse.csr_array:
-        """Texts × words."""
+        """Returns how often each text has each word, as texts × words."""
         counts = self.encode(texts).counts(len(self.words))
         counts.sum_duplicates()
         return counts
 
     def encode(self, texts: Iterable[str]) -> Ragged:
-        """Each text's token numbers. Unknown tokens are left out."""
+        """Returns each text's token numbers. Unknown tokens are left out."""
         number = functools.cache(self.index.number)
         rows = (map(number, tokenize(text)) for text in texts)
         return Ragged.of([word for word in row if word != PADDING] for row in rows)

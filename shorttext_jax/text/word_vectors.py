@@ -21,7 +21,8 @@ from shorttext_jax.util.storage import Parts
 _TOKENS_TO_READ = 10_000_000
 _PASSES = (5, 50)
 _FEW_REPEATS = 50_000
-_NEVER_SKIPPED = 50  # occurrences; gensim's own rule would skip most of a tiny corpus
+# A word that occurs this rarely is never skipped, or most of a tiny corpus would be.
+_NEVER_SKIPPED = 50
 _MAX_WORDS = 200_000
 _SHORTEST_NGRAM, _LONGEST_NGRAM = 3, 6
 _BUCKETS_PER_WORD, _MAX_BUCKETS = 8, 200_000
@@ -56,7 +57,7 @@ def train_gensim_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
 
 @dataclasses.dataclass(frozen=True)
 class FastTextVectors:
-    """Word vectors that reach unseen and misspelt words through their character n-grams."""
+    """Holds word vectors, and covers unseen or misspelt words by their character n-grams."""
 
     words: list[str]
     vectors: Float[np.ndarray, "words width"]
@@ -79,7 +80,7 @@ class FastTextVectors:
         return Vocabulary(self.words, self.ignores_accents)
 
     def embed(self, texts: list[str]) -> Float[np.ndarray, "texts width"]:
-        """The mean of each text's word vectors; zero for a text with no token."""
+        """Returns the mean of each text's word vectors, or zero for a text with no token."""
         from gensim.models.fasttext import ft_ngram_hashes
 
         known = self.vocabulary.index
@@ -97,22 +98,22 @@ class FastTextVectors:
         return tokens.counts(len(table)) @ table / lengths[:, None]
 
     def whitened(self, texts: list[str]) -> "FastTextVectors":
-        """Shifted and turned, so that these texts' vectors have mean 0 and vary alike every way."""
+        """Returns a copy under which these texts' vectors have mean 0 and unit covariance."""
         features = self.embed(texts[:: len(texts) // _WHITENING_TEXTS + 1])
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T, bias=True)))
-        # A direction in which few texts do not vary must not be magnified without end.
+        # The small constants stop a direction with no variance from being magnified without limit.
         turn = (axes / np.sqrt(variances + 1e-4 * variances.mean() + 1e-12)).astype(np.float32)
         tables = (
-            (own - features.mean(axis=0)) @ turn for own in (self.vectors, self.ngram_vectors)
+            (table - features.mean(axis=0)) @ turn for table in (self.vectors, self.ngram_vectors)
         )
         return FastTextVectors(self.words, *tables)
 
 
 def _standardized(words: np.ndarray, *related: np.ndarray) -> list[np.ndarray]:
-    """The tables shifted and scaled alike, so that `words` has mean 0 and a fixed spread.
+    """Returns the tables shifted and scaled alike, so that `words` has mean 0 and a fixed spread.
 
-    Skip-gram vectors share one large direction, and their length depends on the corpus. Left so,
-    every cosine is near 1 and no learning rate suits all data.
+    Skip-gram vectors share one large direction, and their length depends on the corpus. Without
+    this step, every cosine is near 1 and no learning rate suits all data.
     """
     mean = words.mean(axis=0)
     scale = SPREAD / max(float((words - mean).std()), 1e-6)

@@ -1,4 +1,4 @@
-"""The stages that learn word vectors with gensim."""
+"""The stages of a run that learn word vectors."""
 
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.text.corpus import corpus
@@ -13,7 +13,7 @@ from shorttext_jax.util.storage import Parts
 def word2vec_stage(
     config: ModelConfig, sentences: list[str], workspace: Workspace, earlier: Parts | None = None
 ) -> Parts:
-    """`words` and `vectors`. Those of `earlier` stay as they are."""
+    """Returns Word2Vec's `words` and `vectors`. The words of `earlier` keep their vectors."""
     inputs = sentences, config.embedding_size, config.seed
 
     def compute() -> Parts:
