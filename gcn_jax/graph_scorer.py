@@ -10,7 +10,7 @@ from jaxtyping import Bool
 from gcn_jax.known_graph import KnownGraph, Overlay
 from shorttext_jax.data.dataset import Dataset, Links, Query, Split
 from shorttext_jax.data.links import as_incidental
-from shorttext_jax.training.scorer import Scorer
+from shorttext_jax.training.scorer import GraphScorer
 from shorttext_jax.util.errors import warn
 
 
@@ -27,7 +27,7 @@ class PlacedQuery(Query):
         return PlacedQuery(taken.texts, taken.ids, taken.links, taken.columns, overlay=overlay)
 
 
-class GraphScorer(Scorer):
+class KnownGraphScorer(GraphScorer):
     config: Any
     graph: KnownGraph
 
@@ -45,6 +45,13 @@ class GraphScorer(Scorer):
         overlay = self.placed(query).overlay
         return overlay.degrees(overlay.nodes) > 0
 
+    def readable(self, query: Query) -> Bool[np.ndarray, " rows"]:
+        found = super().readable(query)
+        return found if found.all() else found | self.connected(query)
+
+    def warm_up(self, rows: int, edges: int) -> None:
+        """Has nothing to compile, unless a subclass does."""
+
     def changes_graph(self, query: Query) -> bool:
         return any(node < len(self.graph.ids) for node in self.placed(query).overlay.new_texts)
 
@@ -53,7 +60,7 @@ class GraphScorer(Scorer):
         edges = overlay.edges(overlay.nodes)
         return overlay.rows(edges.indices[np.argsort(-edges.data, kind="stable")[:count]].tolist())
 
-    def remembered(self, classes: list[str], multi_label: bool) -> Dataset:
+    def training_rows(self, classes: list[str], multi_label: bool) -> Dataset:
         graph = self.graph
         return Dataset(
             texts=graph.texts,

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from scipy import sparse
 
 from gcn_jax.config import GRGCNConfig
-from gcn_jax.graph_scorer import GraphScorer
+from gcn_jax.graph_scorer import KnownGraphScorer
 from gcn_jax.input_graph import normalized_graph
 from gcn_jax.known_graph import KnownGraph
 from gcn_jax.model import GCN
@@ -34,7 +34,7 @@ _LEAST_NODES, _LEAST_DEGREE = 256, 8
 
 
 @dataclasses.dataclass(frozen=True)
-class GRGCNScorer(GraphScorer):
+class GRGCNScorer(KnownGraphScorer):
     config: GRGCNConfig = dataclasses.field(metadata=UNSAVED)
     graph: KnownGraph
     vectors: FastTextVectors

@@ -16,8 +16,8 @@ def evaluate(given: Given) -> None:
     from shorttext_jax.inference.labeller import Choice
     from shorttext_jax.inference.outcome import Outcome
     from shorttext_jax.runs.earlier_corrections import corrected_labels
-    from shorttext_jax.runs.model_folder import with_trained_rows
     from shorttext_jax.runs.report.page import render_report
+    from shorttext_jax.runs.training_rows import with_trained_rows
     from shorttext_jax.util.files import write_text
 
     output = Path(given["output"]) if given.get("output") else None

@@ -27,7 +27,7 @@ def explain(given: Given) -> None:
 
     model = load_model(Path(given["workdir"]))
     query = _query(given, model)
-    if query.ids and "graph" in model.config.uses and not model.scorer.connected(query).any():
+    if query.ids and model.graph and not model.graph.connected(query).any():
         warn(
             f"Id {query.ids[0]!r} has no neighbours here, so it goes by its text. For a new row, "
             "pass the --data and --edges or --interactions that predict was given."

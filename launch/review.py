@@ -22,9 +22,10 @@ def review(given: Given) -> None:
     from shorttext_jax.data.load import links_of
     from shorttext_jax.data.review_format import REASONS, review_name
     from shorttext_jax.runs.earlier_corrections import earlier_corrections
-    from shorttext_jax.runs.model_folder import load_model, with_trained_rows
+    from shorttext_jax.runs.model_folder import load_model
     from shorttext_jax.runs.review import Review, read_all_columns, require_no_new_answers
     from shorttext_jax.runs.run_files import run_of
+    from shorttext_jax.runs.training_rows import with_trained_rows
     from shorttext_jax.training.workspace import Workspace
 
     folder, output = Path(given["workdir"]), given["output"]

@@ -123,11 +123,12 @@ def _plot(name: str) -> Callable[..., None]:
 
 def _trials(entries: list[Entry], given: Given) -> list[Trial]:
     """Trains or finds each run, and returns the results in the order of the grid."""
+    from shorttext_jax.runs.building import read_inputs
     from shorttext_jax.runs.study.store import Store
     from shorttext_jax.runs.study.summary import Summary
     from shorttext_jax.util import devices
 
-    plan = functools.partial(train.planned_run, read=functools.lru_cache(4)(train.read_dataset))
+    plan = functools.partial(train.planned_run, read=functools.lru_cache(4)(read_inputs))
     # A wrong file or column, or a missing graph, stops the study at once.
     kinds = {tuple(map(e.flags.get, ("model", "data", "edges"))): e for e in entries}
     for entry in kinds.values():

@@ -3,9 +3,7 @@
 import contextlib
 import dataclasses
 import difflib
-import logging
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,17 +12,13 @@ from launch.cli import Command, Flag, Given, flags_of
 from launch.printing import metrics_lines, student_advice
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.models import BASELINES, MODELS, automatic_model
+from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.util.errors import InputError, warn
 
 if TYPE_CHECKING:
-    from shorttext_jax.data.corrections import EarlierCorrections
-    from shorttext_jax.data.dataset import Dataset, LinkTables
-    from shorttext_jax.data.kept_corrections import Correction
     from shorttext_jax.runs.origin import Origin
     from shorttext_jax.runs.run import Run
-
-_log = logging.getLogger("launch")
 
 TEACHER = Flag("teacher", str, "The run that --model=student learns from.", is_path=True)
 _DATA = [
@@ -42,7 +36,9 @@ _DATA = [
 ]
 _MODEL = [
     Flag("model", str, f"{', '.join(MODELS)}, or auto, which asks if there is a graph. [auto]"),
-    Flag("init_from", str, "An earlier run to start from. New classes are added.", is_path=True),
+    Flag(
+        "init_from", str, "An earlier run, whose rows and classes are added to these.", is_path=True
+    ),
     TEACHER,
 ]
 RUN = [
@@ -105,7 +101,7 @@ def _train(given: Given) -> None:
 
 def _origin(given: Given, folder: Path) -> "Origin | None":
     if given.get("teacher"):
-        if given.get("init_from") or given.get("model", "auto") not in ("auto", "student"):
+        if given.get("init_from") or given.get("model", "auto") not in ("auto", StudentConfig.name):
             raise InputError("--teacher trains a student. Leave out --model and --init_from.")
         from shorttext_jax.student.teacher import Teacher
 
@@ -117,89 +113,24 @@ def _origin(given: Given, folder: Path) -> "Origin | None":
     return None
 
 
-def read_dataset(
-    options: DataOptions,
-    known: tuple[str, ...],
-    graph_model: str,
-    taught: bool,
-    earlier: "EarlierCorrections | None",
-    **sources: str,
-) -> tuple["Dataset", "LinkTables | None", "tuple[Correction, ...] | None"]:
-    """Given an earlier model's `known` classes, the links are left to it, as it has more ids.
-
-    Rows that a teacher is to label, or that come with a list of classes, need no labels.
-    """
-    from shorttext_jax.data.assemble import assemble
-    from shorttext_jax.data.class_list import ClassList, read_classes
-    from shorttext_jax.data.corrections import corrected
-    from shorttext_jax.data.load import read_training_files
-
-    rows = {"data": ""} | sources
-    listed = read_classes(rows.pop("classes"), options, known) if "classes" in rows else None
-    corrections = rows.pop("corrections", None)
-    needs_labels = not (listed or taught or corrections or earlier)
-    table, links = read_training_files(options=options, needs_labels=needs_labels, **rows)
-    kept = None
-    if corrections or earlier:
-        classes = [*known, *(listed.descriptions if listed else ())]
-        result = corrected(table, corrections, options, classes, earlier)
-        table, kept = result.table, result.kept
-        _log.info(result.summary())
-    listed = ClassList(dict.fromkeys(known, ""), {}) if taught else listed
-    data, summary = assemble(table, options, None if known else links, known, listed)
-    if graph_model and not known and data.links is None:
-        raise InputError(f"{graph_model} needs a graph. Pass --edges or --interactions.")
-    files = ", ".join(f"{source} ({name.replace('_', ' ')})" for name, source in sources.items())
-    _log.info("\n".join([f"Read: {files}", *summary.lines()]))
-    warn(*summary.warnings)
-    return data, links, kept
-
-
-def planned_run(
-    given: Given, origin: "Origin | None" = None, read: Callable[..., Any] = read_dataset
-) -> "Run":
+def planned_run(given: Given, origin: "Origin | None" = None, **more: Any) -> "Run":
+    """Returns the run that the flags describe. `more` are further arguments of `build_run`."""
     if given.get("teacher"):
-        config = model_config(given | {"model": "student"}, None)
+        config = model_config(given | {"model": StudentConfig.name}, None)
     else:
         config = model_config(given, origin.model.config if origin else None)
     inputs.graph_sources(given, config)
-    if given.get("classes"):
-        config.require_class_names()
-    sources = {flag.name: given[flag.name] for flag in _DATA if given.get(flag.name)}
     options = inputs.data_options(given, DataOptions())
     if origin:
-        options = origin.reading(inputs.options_for(given, origin.model, given.get("data", "")))
-    subset = subset_of(given)
+        options = inputs.options_for(given, origin.model, given.get("data", ""))
+    more |= {"subset": subset_of(given), "overwrite": given.get("overwrite", False)}
 
     # Imported late, so that help and a mistyped flag are answered at once.
-    from shorttext_jax.data.subset import take_subset
-    from shorttext_jax.runs import migration
-    from shorttext_jax.runs.earlier_corrections import earlier_corrections
-    from shorttext_jax.runs.run import Run
+    from shorttext_jax.runs.building import Files, build_run
 
-    graph_model = config.name if "graph" in config.uses else ""
+    files = Files(**{flag.name: given[flag.name] for flag in _DATA if given.get(flag.name)})
     folder = Path(given["workdir"]) if "workdir" in given else None
-    reading = migration.reading_options(options, None if given.get("overwrite") else folder)
-    earlier = earlier_corrections(given.get("data", ""), folder, origin.folder if origin else None)
-    known = tuple(origin.model.classes if origin else ())
-    taught = bool(given.get("teacher"))
-    data, links, kept = read(reading, known, graph_model, taught, earlier, **sources)
-    data = take_subset(data, subset, reading)
-    if subset.flags():
-        _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))
-    if origin:
-        data = origin.extend(config, data, links, reading)
-        sources[origin.flag] = given[origin.flag]
-    # Absolute, so that config.flags repeats the run from any folder.
-    sources = {
-        name: source if source.startswith("tfds:") else str(Path(source).absolute())
-        for name, source in sources.items()
-    }
-    same = origin and data.classes == origin.model.classes  # a new class may be of any type
-    label_type = origin.model.label_type if origin and same else "str"
-    columns = origin.model.indicator_columns if origin and same else 0
-    sources |= subset.flags()
-    return Run(config, data, options, sources, label_type, origin, columns, corrections=kept)
+    return build_run(config, files, options, origin=origin, folder=folder, **more)
 
 
 def subset_of(given: Given) -> Subset:
@@ -221,7 +152,7 @@ def model_name(given: Given, earlier: ModelConfig | None = None) -> str:
 
 
 def model_config(given: Given, earlier: ModelConfig | None) -> ModelConfig:
-    """The given flags, over the earlier model's settings or else the defaults."""
+    """Returns the settings: the given flags, over the earlier model's or else the defaults."""
     name = model_name(given, earlier)
     settings = dataclasses.asdict(earlier) if earlier and earlier.name == name else {}
     for setting in sorted(MODEL_SETTINGS.keys() & given.keys()):

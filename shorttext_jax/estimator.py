@@ -22,7 +22,7 @@ def create(model: str, **settings: Any) -> Any:
 @naming_arguments()
 def load(folder: Folder) -> Estimator:
     """Opens any model's folder, as the estimator that it belongs to."""
-    model = load_model(Path(folder))
+    model = load_model(Path(folder), with_held_out=True)
     return estimator_class(model.config.name).of(model)
 
 

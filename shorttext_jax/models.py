@@ -1,4 +1,7 @@
-"""The model table: the one place that names the models, and the one import that goes upwards."""
+"""The table of models: the one place that names them.
+
+It is in the lowest layer, and finds their code in the higher layers by name, on first use.
+"""
 
 import pkgutil
 from typing import Any, NamedTuple
@@ -11,13 +14,17 @@ class Model(NamedTuple):
 
     config_path: str
     scorer_path: str
-    estimator_path: str = _TEXTS  # a base class is given a subclass with the config's arguments
+    estimator_path: str = _TEXTS  # A base class is given a subclass with the config's arguments.
+    fit_path: str = ""  # The function that fits it, if that is not its scorer's `fit`.
 
     def config(self) -> Any:
         return pkgutil.resolve_name(self.config_path)
 
     def scorer(self) -> Any:
         return pkgutil.resolve_name(self.scorer_path)
+
+    def fit(self) -> Any:
+        return pkgutil.resolve_name(self.fit_path) if self.fit_path else self.scorer().fit
 
     def estimator(self) -> Any:
         return pkgutil.resolve_name(self.estimator_path)
@@ -55,11 +62,13 @@ MODELS = {
         "pacs_jax.plus.config:PACSPlusConfig",
         "pacs_jax.plus.stack:PACSPlus",
         "pacs_jax.estimator:PACSPlusClassifier",
+        "shorttext_jax.experts.fitting:fit_stack",
     ),
     "gr_gcn_plus": Model(
         "gcn_jax.plus.config:GRGCNPlusConfig",
         "gcn_jax.plus.stack:GRGCNPlus",
         "gcn_jax.estimator:GRGCNPlusClassifier",
+        "gcn_jax.plus.fitting:fit_graph_stack",
     ),
     "pacs": Model(
         "pacs_jax.config:PACSConfig",

@@ -64,8 +64,14 @@ def test_no_modules_import_each_other():
             "'--data=tests/saved_runs/rows.csv'])",
             "jax flax sklearn pandas onnx huggingface_hub transformers shorttext_jax.data.assemble",
         ),
+        (
+            "from launch.predict import COMMAND; "
+            "COMMAND.main(['--workdir=tests/saved/format_4/pacs_plus', '--output=-', "
+            "'--data=tests/saved_runs/rows.csv'])",
+            "jax flax optax sklearn pandas huggingface_hub shorttext_jax.experts.fitting",
+        ),
     ],
-    ids=["the papers' modules", "a student", "a student with an encoder"],
+    ids=["the papers' modules", "a student", "a student with an encoder", "the default model"],
 )
 def test_what_is_not_loaded(code, unwanted, spawn):
     check = f"import sys; print([name for name in {unwanted.split()} if name in sys.modules])"

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import shorttext_jax
-from shorttext_jax.runs.model_folder import FORMAT
+from shorttext_jax.runs.migration import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
 

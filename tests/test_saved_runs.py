@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from shorttext_jax.runs.model_folder import FORMAT, load_model
+from shorttext_jax.runs.migration import FORMAT
+from shorttext_jax.runs.model_folder import load_model
 from tests.tiny_bert import write_model
 
 TESTS = Path(__file__).parent
@@ -60,12 +61,12 @@ def test_the_same_command_leaves_a_finished_plus_run_and_restarts_an_unfinished_
     flags, model = (f"--flagfile={name}/config.flags", f"--workdir={name}"), Path(name, "model")
     before = (model / "arrays.npz").read_bytes()
     assert launch("train", *flags)[0] == 0
-    status, _, messages = launch("train", *flags, "--epochs=5")
-    assert (status, "--init_from" in messages) == (2, True)
     assert (model / "arrays.npz").read_bytes() == before
     Path(name, "metrics.json").unlink()
-    assert launch("train", *flags)[0] == 0
-    assert json.loads((model / "model.json").read_text())["format"] == FORMAT
+    for verb in ("Restarting", "Resuming"):
+        status, _, messages = launch("train", *flags)
+        assert (status, verb in messages) == (0, True), messages
+        assert json.loads((model / "model.json").read_text())["format"] == FORMAT
 
 
 def test_the_same_command_leaves_a_finished_student_and_restarts_an_unfinished_one(launch):

@@ -24,8 +24,10 @@ from pacs_jax.training import Stages
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.experts.expert import Fold
+from shorttext_jax.experts.features import Features
 from shorttext_jax.experts.fine_tuning import fine_tuning_task
-from shorttext_jax.experts.rows import Features
+from shorttext_jax.experts.plan import make_plan
+from shorttext_jax.experts.stack import EXPERTS
 from shorttext_jax.text.ngrams import Ngrams
 from shorttext_jax.text.topic_vectors import WordVectors
 from shorttext_jax.text.vocabulary import Vocabulary
@@ -48,9 +50,9 @@ def tuning_task(data: Dataset, batch_size: int, source: str) -> Task:
     config = PACSPlusConfig(fine_tune_layers=encoder.config.bert.layers, batch_size=batch_size)
     unread = WordVectors(["word"], np.zeros((1, config.embedding_size), np.float32))
     features = Features(Ngrams.fit(["word"]), unread, encoder)
-    fold = Fold(
-        config, data, features, Workspace(), {}, features.ngrams.transform, {}, np.zeros(0, int)
-    )
+    plan, weights = make_plan(config, data, EXPERTS), np.ones(len(data.texts), np.float32)
+    given: Any = features, Workspace(), features.ngrams.transform, {}
+    fold = Fold("judged", config, plan, data, np.zeros(0, int), weights, *given)
     return fine_tuning_task(encoder, fold)
 
 

@@ -1,173 +1,57 @@
-"""The network that weighs the evidence. All classes share it, so rare ones learn from the rest."""
+"""The network that corrects the weighted sum. All classes share it, so rare ones gain from it too.
+
+`ranker_training.py` trains it in Flax, and this file runs it in NumPy.
+"""
 
 import dataclasses
-import functools
-from typing import Any, Self
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from gcn_jax.plus.config import GRGCNPlusConfig
 from gcn_jax.plus.shortlist import Shortlist
 from gcn_jax.plus.taught import GraphTaught
 from gcn_jax.plus.votes import Votes
-from shorttext_jax.evaluation.metrics import Metrics, validate
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.expert import Evidence, Scores
-from shorttext_jax.experts.ngram_svm import SHARPNESS
-from shorttext_jax.experts.stack import Cases
-from shorttext_jax.layers.dropout import RowKeys, dropout, row_keys
-from shorttext_jax.training import loop
-from shorttext_jax.training.batching import in_fixed_batches, repeated, shuffled_batches
-from shorttext_jax.training.task import Batch, Params, Task, Term
-from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.experts.network import dense, gelu
 from shorttext_jax.util.storage import Tree
 
-_VOTES = f"{Votes.name}/"
-BY_EDGES = _VOTES, f"{GraphTaught.name}/votes"
-_SUMS_ONLY = "sizes/offset", "sizes/log_share"
-_BATCH_SIZE, _LEAST_STEPS = 128, 50
-_CORRECTION_PENALTY = 2.0  # holds the network near the blend where rows are few
-_LEAST_SPREAD = 0.05
-_WEIGHT_DECAY, _DECAY_PER_EPOCH = 0.05, 0.85
-
-
-class RankerNetwork(nn.Module):
-    """Corrects the priors, from evidence that has been standardised. It starts at no correction."""
-
-    hidden_size: int
-    dropout: float
-
-    @nn.compact
-    def __call__(
-        self,
-        evidence: Float[Array, "rows candidates kinds"],
-        priors: Float[Array, "rows ranked"],
-        dropout_keys: RowKeys | None = None,
-    ) -> Float[Array, "rows ranked"]:
-        hidden = nn.gelu(nn.Dense(self.hidden_size, name="first")(evidence))
-        hidden = dropout(hidden, self.dropout, dropout_keys, site=0)
-        hidden = nn.gelu(nn.Dense(self.hidden_size, name="second")(hidden))
-        features = jnp.concatenate([hidden, evidence], axis=-1)
-        correction = functools.partial(nn.Dense, 1, kernel_init=nn.initializers.zeros)
-        listed = correction(name="listed")(features)[..., 0]
-        rest = correction(name="rest")(features.mean(axis=1))
-        return priors + jnp.concatenate([listed, rest], axis=1)
+EDGE_SIGNALS = f"{Votes.name}/", f"{GraphTaught.name}/votes"
+SHARPNESS = 5.0
+"""About what turns an SVM's margins, or shares of a vote, into logits."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Ranker:
-    kinds: list[str]  # of evidence, in the order of the network's inputs
+    kinds: list[str]  # The signals, in the order of the network's inputs.
     mean: Float[np.ndarray, " kinds"]
     scale: Float[np.ndarray, " kinds"]
     params: Tree
 
-    @classmethod
-    def fit(
-        cls,
-        config: GRGCNPlusConfig,
-        blend: Blend,
-        training: Cases,
-        validation: Cases,
-        multi_label: bool,
-        workspace: Workspace,
-    ) -> Self:
-        """Each training row is shown with its edges or, now and then, without."""
-        kinds = [kind for kind in training.evidence if kind not in _SUMS_ONLY]
-        nothing = np.zeros(training.truth.shape, np.float32)
-        alone = training.evidence | {
-            k: nothing for k in training.evidence if k.startswith(BY_EDGES)
-        }
-        views = [_shortlist(config, blend, kinds, own) for own in (training.evidence, alone)]
-        evidence = np.stack([view.evidence for view in views], axis=1)
-        priors = np.stack([view.priors for view in views], axis=1)
-        truth = np.stack([view.truth(training.truth) for view in views], axis=1)
-        flat = evidence.reshape(-1, len(kinds))
-        mean, spread = flat.mean(axis=0, dtype=np.float64), flat.std(axis=0, dtype=np.float64)
-        # Evidence that hardly varied in training has taught little, and must not be magnified.
-        scale = (spread > 1e-6) / np.maximum(spread, _LEAST_SPREAD)
-        untrained = cls(kinds, mean.astype(np.float32), scale.astype(np.float32), {})
-        network = RankerNetwork(config.hidden_size, config.dropout)
-        plan = repeated(shuffled_batches(np.arange(len(truth)), _BATCH_SIZE), _LEAST_STEPS)
+    def logits(self, blend: Blend, evidence: Evidence, candidates: int) -> Scores:
+        """Returns the blend's logits, with those of each row's likeliest classes corrected."""
+        shortlist = make_shortlist(blend, evidence, self.kinds, candidates)
+        return shortlist.spread(self.rank(shortlist), blend.logits(evidence))
 
-        def gather(rows: np.ndarray, rng: np.random.Generator) -> Batch:
-            view = (rng.random(len(rows)) < config.edge_dropout).astype(int)
-            return {
-                "evidence": untrained._standardized(evidence[rows, view]),
-                "priors": priors[rows, view],
-                "truth": truth[rows, view].astype(np.float32),
-                "weight": training.weights[rows],
-            }
+    def rank(self, shortlist: Shortlist) -> Float[np.ndarray, "rows ranked"]:
+        """Returns `RankerNetwork`'s logits for each candidate, and then for all other classes."""
+        layers, signals = self.params, self.standardized(shortlist.evidence)
+        hidden = gelu(dense(layers["second"], gelu(dense(layers["first"], signals))))
+        features = np.concatenate([hidden, signals], axis=-1)
+        listed = dense(layers["listed"], features)[..., 0]
+        return shortlist.priors + np.hstack([listed, dense(layers["rest"], features.mean(axis=1))])
 
-        def loss(params: Params, _: Params, batch: Batch, key: Array) -> dict[str, Term]:
-            keys = row_keys(key, batch["row"])
-            logits = _forward(network, params, batch["evidence"], batch["priors"], keys)
-            if multi_label:
-                losses = optax.sigmoid_binary_cross_entropy(logits, batch["truth"]).sum(axis=1)
-            else:
-                losses = optax.softmax_cross_entropy(logits, batch["truth"])
-            corrections = jnp.mean((logits - batch["priors"]) ** 2, axis=1)
-            return {
-                "class": Term.over(batch["weight"] * losses, batch["mask"]),
-                "correction": Term.over(corrections, batch["mask"]),
-            }
-
-        shortlist = _shortlist(config, blend, kinds, validation.evidence)
-        unranked = blend.logits(validation.evidence)
-
-        def measure(params: Params) -> Metrics:
-            ranked = dataclasses.replace(untrained, params=params)._rank(config, shortlist)
-            return validate([shortlist.spread(ranked, unranked)], validation.truth, multi_label)
-
-        steps = len(plan(np.random.default_rng(0)))
-        rate = optax.exponential_decay(config.learning_rate, steps, _DECAY_PER_EPOCH)
-        start = jax.jit(network.init)(jax.random.key(config.seed), evidence[:1, 0], priors[:1, 0])
-        task = Task.of(
-            config,
-            "ranker",
-            start["params"],
-            loss,
-            weights={"class": 1.0, "correction": _CORRECTION_PENALTY / len(truth)},
-            optimizer=optax.adamw(rate, weight_decay=_WEIGHT_DECAY),
-            batch_size=_BATCH_SIZE,
-            plan=plan,
-            gather=gather,
-            validate=measure,
-        )
-        return dataclasses.replace(untrained, params=loop.train(task, workspace))
-
-    def logits(self, config: GRGCNPlusConfig, blend: Blend, evidence: Evidence) -> Scores:
-        shortlist = _shortlist(config, blend, self.kinds, evidence)
-        return shortlist.spread(self._rank(config, shortlist), blend.logits(evidence))
-
-    def _rank(
-        self, config: GRGCNPlusConfig, shortlist: Shortlist
-    ) -> Float[np.ndarray, "rows ranked"]:
-        forward = functools.partial(_forward, RankerNetwork(config.hidden_size, 0.0), self.params)
-        return in_fixed_batches(forward, self._standardized(shortlist.evidence), shortlist.priors)
-
-    def _standardized(self, evidence: np.ndarray) -> np.ndarray:
-        return (evidence - self.mean) * self.scale
+    def standardized(self, signals: np.ndarray) -> np.ndarray:
+        return (signals - self.mean) * self.scale
 
 
-def _shortlist(
-    config: GRGCNPlusConfig, blend: Blend, kinds: list[str], evidence: Evidence
-) -> Shortlist:
-    share, two_hops = evidence[f"{_VOTES}share"], evidence[f"{_VOTES}two_hops"]
+def make_shortlist(blend: Blend, evidence: Evidence, signals: list[str], size: int) -> Shortlist:
+    """Returns the classes that each row's text or its neighbours' votes make likeliest."""
+    nothing = np.zeros_like(priors := blend.logits(evidence))
+    share, two_hops = (evidence.get(f"{Votes.name}/{s}", nothing) for s in ("share", "two_hops"))
     support = 0.5 * share + 0.1 * (share > 0) + 0.3 * two_hops
-    rough = blend.logits(evidence, without=BY_EDGES) + SHARPNESS * support
+    rough = blend.logits(evidence, without=EDGE_SIGNALS) + SHARPNESS * support
     # However misleading the text, the class that the neighbours favour is a candidate.
     rows, favourites = np.arange(len(rough)), support.argmax(axis=1)
     rough[rows, favourites] += np.where(support[rows, favourites] > 0, np.inf, 0)
-    return Shortlist.of(
-        blend.logits(evidence), rough, [evidence[k] for k in kinds], config.candidates
-    )
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _forward(network: RankerNetwork, params: Params, *inputs: Any) -> Float[Array, "rows ranked"]:
-    return jnp.asarray(network.apply({"params": params}, *inputs))
+    return Shortlist.of(priors, rough, [evidence[signal] for signal in signals], size)

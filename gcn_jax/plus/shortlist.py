@@ -36,7 +36,7 @@ class Shortlist(NamedTuple):
         return np.column_stack([listed, listed.sum(axis=1) < labels.sum(axis=1)])
 
     def spread(self, logits: Float[np.ndarray, "rows ranked"], priors: Scores) -> Scores:
-        """A logit for every class. The rest's probability is divided as `priors` have it."""
+        """Returns a logit for every class. Those off the list keep their order in `priors`."""
         everyone = priors + (logits[:, -1:] - self.priors[:, -1:])
         np.put_along_axis(everyone, self.classes, logits[:, :-1], axis=1)
         return everyone

@@ -1,53 +1,63 @@
-"""GR-GCN+: the shared experts and the neighbours' votes, with a ranker over their blend."""
+"""GR-GCN+: the shared experts and the neighbours' votes, with a ranker over their weighted sum."""
 
 import dataclasses
 from typing import Any
 
-from gcn_jax.graph_scorer import GraphScorer
+import numpy as np
+from scipy import special
+
+from gcn_jax.graph_scorer import KnownGraphScorer
 from gcn_jax.known_graph import KnownGraph
-from gcn_jax.plus.ranker import BY_EDGES, Ranker
+from gcn_jax.plus.ranker import EDGE_SIGNALS, SHARPNESS, Ranker
 from gcn_jax.plus.taught import GraphTaught
 from gcn_jax.plus.votes import Votes
-from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.experts.blend import Blend
+from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.experts.expert import Evidence, Scores
-from shorttext_jax.experts.folds import RowNumbers
-from shorttext_jax.experts.stack import Cases, Stack
-from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.experts.stack import Stack
 
-_FEWEST_VALIDATION_CASES = 200  # with fewer, the blend's out-of-fold rows calibrate far better
+# A ranker sees one class at a time, so it is also told how far these are behind the row's best.
+_COMPARED_WITH_THE_BEST = "/margin", "/cosine"
 
 
 @dataclasses.dataclass(frozen=True)
-class GRGCNPlus(GraphScorer, Stack):
+class GRGCNPlus(KnownGraphScorer, Stack):
     expert_classes = (*Stack.expert_classes, Votes, GraphTaught)
-    training_cases = 4000
-    keeps_rows = True
-    by_edges = BY_EDGES
+    edge_signals = EDGE_SIGNALS
 
     graph: KnownGraph
     ranker: Ranker | None = None
 
     @classmethod
-    def own_fields(cls, config: Any, data: Dataset) -> dict[str, Any]:
+    def extras(cls, config: Any, data: Dataset) -> dict[str, Any]:
         learnt = data.with_training(data.rows(*data.learnt_parts))
         return {"graph": KnownGraph.of(learnt, config.item_neighbours)}
-
-    @classmethod
-    def combine(
-        cls, config: Any, data: Dataset, workspace: Workspace, prior: Blend, cases: Cases
-    ) -> tuple[dict[str, Any], RowNumbers, Scores]:
-        """The ranker learns from training rows, and validation rows stop it and are scored."""
-        held_out = data.split[cases.rows] == Split.VALIDATION
-        if held_out.all() or held_out.sum() < _FEWEST_VALIDATION_CASES:
-            return super().combine(config, data, workspace, prior, cases)
-        training, validation = cases.take(~held_out), cases.take(held_out)
-        blend = training.weigh(prior, data)
-        ranker = Ranker.fit(config, blend, training, validation, data.multi_label, workspace)
-        logits = ranker.logits(config, blend, validation.evidence)
-        return {"blend": blend, "ranker": ranker}, validation.rows, logits
 
     def logits(self, evidence: Evidence) -> Scores:
         if self.ranker is None:
             return super().logits(evidence)
-        return self.ranker.logits(self.config, self.blend, evidence)
+        return self.ranker.logits(self.blend, self.for_ranker(evidence), self.config.candidates)
+
+    def for_ranker(self, evidence: Evidence) -> Evidence:
+        """Returns the evidence with the signals that only a ranker reads, which follow from it."""
+        experts: Any = self.experts
+        more = {
+            f"{signal.partition('/')[0]}/behind": scores - scores.max(axis=1, keepdims=True)
+            for signal, scores in evidence.items()
+            if signal.endswith(_COMPARED_WITH_THE_BEST)
+        }
+        if "sizes" in experts:
+            counts = np.log1p(experts["sizes"].sizes, dtype=np.float32)
+            more["sizes/log_count"] = np.broadcast_to(counts, next(iter(evidence.values())).shape)
+        if "ngrams/margin" not in evidence:
+            return evidence | more
+        more["ngrams/belief"] = special.softmax(SHARPNESS * evidence["ngrams/margin"], axis=1)
+        if (parents := experts["ngrams"].parents) is not None:
+            # This is the graph of labels: each class hears the total share of its siblings.
+            for name, shares in (
+                ("ngrams", more["ngrams/belief"]),
+                ("votes", evidence["votes/share"]),
+            ):
+                more[f"{name}/siblings"] = shares @ parents @ parents.T - shares * parents.sum(
+                    axis=1
+                )
+        return evidence | more

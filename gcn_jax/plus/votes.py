@@ -15,7 +15,7 @@ from shorttext_jax.experts.ngram_svm import NgramSVM
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.util.sparse_product import dense_product
 
-_MAX_NEIGHBOURS = 64  # whose words and own neighbours are read; all of them vote
+_MAX_NEIGHBOURS = 64  # All neighbours vote, but only these have their words and edges read.
 _LEAST_LIKENESS = 0.05
 _VOTE_LOGITS = 4.0
 
@@ -31,6 +31,7 @@ class Votes(Expert):
         "two_hops": 1.0,
         "their_words": 0.5,
     }
+    reads_word_vectors: ClassVar[bool] = False
 
     labels: sparse.csr_array  # nodes × classes; empty but for training rows
     compatibility: sparse.csr_array  # the share of a class's edges that reach each class
@@ -39,8 +40,8 @@ class Votes(Expert):
     @classmethod
     def fit(cls, fold: Fold) -> Self:
         nodes, labels = fold.training, fold.data.labels
-        own = renumbered(labels[nodes], nodes, np.arange(labels.shape[1]), labels.shape)
-        return cls.on(fold.extras["graph"].adjacency, own)
+        of_training = renumbered(labels[nodes], nodes, np.arange(labels.shape[1]), labels.shape)
+        return cls.on(fold.extras["graph"].adjacency, of_training)
 
     @classmethod
     def on(cls, adjacency: sparse.csr_array, labels: sparse.csr_array) -> Self:
@@ -52,7 +53,7 @@ class Votes(Expert):
         return cls(labels, compatibility, _VOTE_LOGITS * above_chance)
 
     def score(self, rows: Rows) -> Evidence:
-        overlay, svm = cast(PlacedQuery, rows.query).overlay, rows.experts[NgramSVM.name]
+        overlay = cast(PlacedQuery, rows.query).overlay
         nodes, labels = overlay.nodes, self.labels
         starts = np.pad(labels.indptr, (0, overlay.size - labels.shape[0]), "edge")
         labels = sparse.csr_array(
@@ -69,8 +70,12 @@ class Votes(Expert):
         by_likeness = (
             _by_likeness(near, rows.features.ngrams.words(rows.texts), words) @ labels[neighbours]
         )
-        their_words = _scaled(near, _inverse(near.sum(axis=1))) @ words
-        their_words.resize((len(nodes), svm.svm.weights.shape[0]))  # words are the first features
+        by_words = {}
+        if ngrams := rows.experts.get(NgramSVM.name):
+            their_words = _scaled(near, _inverse(near.sum(axis=1))) @ words
+            # Single words are the first of the SVM's features.
+            their_words.resize((len(nodes), ngrams.svm.weights.shape[0]))
+            by_words["their_words"] = dense_product(their_words, ngrams.svm.weights)
 
         degrees = np.diff(edges.indptr)[:, None]
         return {
@@ -80,14 +85,13 @@ class Votes(Expert):
             "by_likeness": _scaled(by_likeness, _inverse(by_likeness.sum(axis=1))).toarray(),
             "likeness": np.sqrt(by_likeness.toarray()),
             "compatible": dense_product(sparse_shares, self.compatibility),
-            "their_words": dense_product(their_words, svm.svm.weights),
             "homophily": self.compatibility.diagonal() * (degrees > 0),
             "log_voters": np.broadcast_to(
                 np.log1p(counts.sum(axis=1, keepdims=True)), shares.shape
             ),
             "log_degree": np.broadcast_to(np.log1p(degrees, dtype=np.float32), shares.shape),
             "trusted": self.trust * shares,
-            **svm.among_siblings(shares),
+            **by_words,
         }
 
 
@@ -98,20 +102,20 @@ def _two_hops(
     near: sparse.csr_array,
     neighbours: Nodes,
 ) -> Scores:
-    """The mean of the neighbours' vote shares, with the row's own vote taken out of each."""
+    """Returns the mean of the neighbours' vote shares, with the row's vote taken out of each."""
     votes = overlay.edges(neighbours).astype(np.float64) @ labels
-    own, entries = labels[nodes], near.astype(np.float64).tocoo()
+    given, entries = labels[nodes], near.astype(np.float64).tocoo()
     totals = votes.sum(axis=1)[entries.col]
-    others = totals - entries.data * own.sum(axis=1)[entries.row]
+    others = totals - entries.data * given.sum(axis=1)[entries.row]
     reach = near.astype(np.float64)
     reach.data = entries.data * _inverse(others * (others > 1e-9 * totals))
     returning = np.bincount(entries.row, reach.data * entries.data, len(nodes))
-    shares = dense_product(reach, votes) - _scaled(own, returning).toarray()
+    shares = dense_product(reach, votes) - _scaled(given, returning).toarray()
     return (shares * _inverse(near.sum(axis=1))[:, None]).astype(np.float32)
 
 
 def _strongest(edges: sparse.csr_array) -> tuple[sparse.csr_array, Nodes]:
-    """Each row's heaviest edges, as a matrix over the nodes that they reach, and those nodes."""
+    """Returns each row's heaviest edges, as a matrix over the nodes they reach, and the nodes."""
     entries = edges.tocoo()
     # Ties fall to a hash, because files are often sorted by class.
     ties = entries.col.astype(np.uint32) * np.uint32(0x9E3779B1)
@@ -123,11 +127,11 @@ def _strongest(edges: sparse.csr_array) -> tuple[sparse.csr_array, Nodes]:
 
 
 def _by_likeness(
-    near: sparse.csr_array, own: sparse.csr_array, theirs: sparse.csr_array
+    near: sparse.csr_array, words: sparse.csr_array, theirs: sparse.csr_array
 ) -> sparse.csr_array:
-    """The edges, with those between like texts made heavier."""
+    """Returns the edges, with those between like texts made heavier."""
     entries, weighted = near.tocoo(), near.copy()
-    cosines = own[entries.row].multiply(theirs[entries.col]).sum(axis=1)
+    cosines = words[entries.row].multiply(theirs[entries.col]).sum(axis=1)
     weighted.data = entries.data * (cosines + _LEAST_LIKENESS) ** 2
     return weighted
 

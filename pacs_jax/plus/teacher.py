@@ -1,126 +1,163 @@
 """Labelling the unlabelled rows, with all that is known of them: text, context and graph."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse, special
-from sklearn.neighbors import kneighbors_graph
-from sklearn.preprocessing import normalize
 
-from shorttext_jax.experts.expert import Fold, Scores, agree
+from shorttext_jax.experts.expert import Examples, Fold, Scores, agree
 from shorttext_jax.experts.inner_nodes import allowed_classes
-from shorttext_jax.experts.kernel import EncoderKernel, Examples, examples
+from shorttext_jax.experts.kernel import EncoderKernel
 from shorttext_jax.text.topic_vectors import Vectors
+from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.vectors import unit_length
 
 PENALTY = {"close": 0.1}
 
 _CONTEXT_CHARACTERS, _SAMPLE_CONTEXTS = 300, 128
-_SUREST = (0.6, 0.9)  # the share of each class's rows that is learnt from, round by round
-_SHARPNESS = 20.0  # turns cosines into logits
+_SUREST = (0.6, 0.9)  # The share of each class's rows that the teacher learns from, by round.
+_SHARPNESS = 20.0  # This turns cosines into logits.
 _NEIGHBOURS, _SPREAD, _HOPS = 10, 0.6, 8
-_EDGE_SHARE = 0.7  # of what a row with edges hears from other rows
+_EDGE_SHARE = 0.7  # Of what a row with edges hears from other rows, this much comes along them.
 _BALANCING_STEPS = 10
-_BALANCE = 0.9  # below 1, the shares may differ from the labelled rows'
-_ROW_WEIGHT = 0.3  # beside a labelled row's
-_LEAST_SHARE = 0.02  # of a row, that a class keeps
+_BALANCE = 0.9  # Below 1, the classes' shares may differ from those of the labelled rows.
+_ROW_WEIGHT = 0.3  # A labelled row weighs 1.
+_LEAST_SHARE = 0.02  # A class with less of a row's probability gets none of the row.
 
 
-def teach(
-    fold: Fold, pool: Int[np.ndarray, " pool"], adjacency: sparse.csr_array | None
-) -> tuple[Scores, Int[np.ndarray, " surest"]]:
-    """Each of the `pool`'s rows' probabilities, and the places of those to learn from."""
-    own, vectors = _with_contexts(fold, pool)
-    labelled = examples(fold, own)
-    among, from_labels = _transitions(fold, pool, vectors, adjacency)
-    shares = labelled.weights @ labelled.labels + 1e-3
+class Pool(NamedTuple):
+    """The unlabelled rows, read in the ways that need no label. All folds share one."""
+
+    rows: Int[np.ndarray, " pool"]
+    views: list[Vectors]  # The texts' vectors and then, if they are of use, the contexts'.
+    neighbours: sparse.csr_array  # How much of its belief each row takes from each other row.
+
+    @classmethod
+    def of(cls, fold: Fold) -> Self:
+        # No copy of a held-out row is taken, or the folds would judge the teacher by it.
+        rows = fold.data.distinct_unlabelled(fold.plan.unlabelled_rows, fold.config.seed)
+        views = [fold.features.keep(fold.data.query(rows).texts)]
+        if _contexts_are_of_use(fold, rows, views[0]):
+            views.append(fold.features.keep(_contexts(fold, rows)))
+        return cls(rows, views, nearest_neighbours(unit_length(sum(views[1:], views[0]))))
+
+
+def teach(fold: Fold, pool: Pool, adjacency: sparse.csr_array | None) -> Scores:
+    """Returns the probabilities of the pool's rows.
+
+    The texts and the contexts each have a classifier, and their scores are averaged. Their
+    mistakes differ, so this labels better than one classifier that reads both together.
+    """
+    labelled = [fold.examples(fold.rows.vectors)]
+    if len(pool.views) > 1:
+        contexts = fold.features.keep(_contexts(fold, fold.training) + fold.names)
+        labelled.append(labelled[0]._replace(vectors=contexts[fold.useful(fold.rows.vectors)]))
+    views = list(zip(labelled, pool.views, strict=True))
+
+    shares = labelled[0].weights @ labelled[0].labels + 1e-3
     if (has_rows := fold.data.labels[fold.training].sum(axis=0) > 0).any():
         shares[~has_rows] = np.median(shares[has_rows])
-    allowed = allowed_classes(fold.data, pool)
-    first = EncoderKernel.solve(labelled, PENALTY).of_vectors(vectors)
-    scores = start = (first["close"] + first["cosine"]) / 2
-    for number, share in enumerate(_SUREST, 1):
+    among, from_labels = _transitions(fold, pool, adjacency)
+    allowed = allowed_classes(fold.data, pool.rows)
+
+    def beliefs_from(scores: Scores) -> Scores:
         beliefs = special.softmax(np.where(allowed, _SHARPNESS * scores, -np.inf), axis=1)
-        beliefs = balanced(allowed * propagated(beliefs, among, from_labels), shares / shares.sum())
-        kept = surest(beliefs, share)
-        if number < len(_SUREST):
-            taught = labelled.joined(pseudo_labelled(vectors[kept], beliefs[kept]))
-            # The first scores stay in, so that a class cannot drift away from its labelled rows.
-            scores = (start + EncoderKernel.solve(taught, {}).of_vectors(vectors)["cosine"]) / 2
-    return beliefs, kept
+        return balanced(allowed * propagated(beliefs, among, from_labels), shares / shares.sum())
+
+    first = [EncoderKernel.solve(known, PENALTY).of_vectors(vectors) for known, vectors in views]
+    start = np.mean([scores for evidence in first for scores in evidence.values()], axis=0)
+    beliefs = beliefs_from(start)
+    for share in _SUREST:
+        kept, cosines = surest(beliefs, share), []
+        for known, vectors in views:
+            examples = known.joined(pseudo_labelled(vectors[kept], beliefs[kept]))
+            cosines.append(EncoderKernel.solve(examples, {}).of_vectors(vectors)["cosine"])
+        # The first scores stay in, so that a class cannot drift away from its labelled rows.
+        beliefs = beliefs_from((start + np.mean(cosines, axis=0)) / 2)
+    return beliefs
 
 
 def pseudo_labelled(vectors: Vectors, beliefs: Scores) -> Examples:
-    sharper = normalize(beliefs**2, "l1")
+    """Returns examples whose labels are the beliefs, sharpened and without their long tails."""
+    sharper = _summing_to_one(beliefs**2)
     sharper *= (sharper >= _LEAST_SHARE) | (sharper == sharper.max(axis=1, keepdims=True))
-    labels = sparse.csr_array(normalize(sharper, "l1"), dtype=np.float32)
+    labels = sparse.csr_array(_summing_to_one(sharper), dtype=np.float32)
     return Examples(vectors, labels, np.full(len(vectors), _ROW_WEIGHT, np.float32))
 
 
 def propagated(beliefs: Scores, among: sparse.csr_array, from_labels: Scores) -> Scores:
-    """Label propagation with restarts. A row with no neighbour keeps its beliefs."""
-    spread = beliefs
+    """Returns label propagation with restarts. A row with no neighbour keeps its beliefs."""
+    spread, restart = beliefs, (1 - _SPREAD) * beliefs + _SPREAD * from_labels
     for _ in range(_HOPS):
-        spread = (1 - _SPREAD) * beliefs + _SPREAD * (among @ spread + from_labels)
-    return normalize(spread, "l1")
+        spread = restart + _SPREAD * (among @ spread)
+    return _summing_to_one(spread)
 
 
 def balanced(beliefs: Scores, shares: Float[np.ndarray, " classes"]) -> Scores:
-    """Sinkhorn's scaling towards those shares, so that large classes do not swallow small ones."""
-    factors = np.ones(len(shares))
+    """Scales the classes towards `shares`, as Sinkhorn does, so that none swallows the others."""
+    beliefs, factors = beliefs.astype(np.float64), np.ones(len(shares))
     for _ in range(_BALANCING_STEPS):
         found = factors * ((1 / (beliefs @ factors)) @ beliefs) / len(beliefs)
         factors = (factors * shares / np.maximum(found, 1e-12)) ** _BALANCE
-    return normalize(beliefs * factors, "l1").astype(np.float32)
+    return _summing_to_one(beliefs * factors).astype(np.float32)
 
 
 def surest(beliefs: Scores, share: float) -> Int[np.ndarray, " surest"]:
-    """That share of the rows of each class."""
+    """Returns the surest `share` of the rows of each class."""
     labels = beliefs.argmax(axis=1)
     order, sizes = np.lexsort((-beliefs.max(axis=1), labels)), np.bincount(labels)
     ranks = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[labels[order]]
     return np.sort(order[ranks < share * sizes[labels[order]]])
 
 
-def _with_contexts(
-    fold: Fold, pool: np.ndarray
-) -> tuple[Float[np.ndarray, "examples width"], Float[np.ndarray, "pool width"]]:
-    """The vectors of the fold's rows and of the pool's, each read together with its context.
+def nearest_neighbours(vectors: Vectors) -> sparse.csr_array:
+    """Returns rows × rows, with the cubed cosines of near rows scaled to sum to 1 in each row."""
+    centred, nearest, cosines = unit_length(vectors - vectors.mean(axis=0)), [], []
+    for rows in blocks(np.arange(len(vectors)), 1024):
+        block = centred[rows] @ centred.T
+        block[np.arange(len(rows)), rows] = -1  # No row is its own neighbour.
+        nearest.append(np.argpartition(block, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:].copy())
+        cosines.append(np.take_along_axis(block, nearest[-1], axis=1))
+    starts = np.arange(len(vectors) + 1) * _NEIGHBOURS
+    entries = np.vstack(cosines).clip(min=0).ravel() ** 3, np.vstack(nearest).ravel(), starts
+    near = sparse.csr_array(entries, (len(vectors), len(vectors)))
+    return _summing_to_one(near + near.T)
 
-    Contexts that are no nearer to their own texts than to others are passed over.
-    """
-    data, features, workspace = fold.data, fold.features, fold.workspace
-    plain = features.remember(data.query(pool).texts, workspace, "unlabelled_vectors")
-    contexts = [own[:_CONTEXT_CHARACTERS].strip() for own in data.contexts or ()]
-    having = np.flatnonzero([bool(contexts[row]) for row in pool] if contexts else [])
-    sample = having[:: len(having) // _SAMPLE_CONTEXTS + 1]
-    if not len(sample) or not agree(
-        plain[sample],
-        features.remember([contexts[row] for row in pool[sample]], workspace),
-        np.arange(len(sample)),
-    ):
-        return fold.rows.vectors, plain
 
-    def joined(rows: np.ndarray) -> list[str]:
-        return [" ".join(filter(None, (data.texts[row], contexts[row]))) for row in rows]
+def _contexts(fold: Fold, rows: np.ndarray) -> list[str]:
+    """Returns the start of each row's context, or its text if it has no context."""
+    contexts, texts = fold.data.contexts or [], fold.data.texts
+    return [contexts[row][:_CONTEXT_CHARACTERS].strip() or texts[row] for row in rows]
 
-    return (
-        features.remember(joined(fold.training) + fold.names, workspace),
-        features.remember(joined(pool), workspace, "context_vectors"),
-    )
+
+def _contexts_are_of_use(fold: Fold, rows: np.ndarray, vectors: Vectors) -> bool:
+    """Returns whether a sample of the rows' contexts are nearer to their texts than to others."""
+    if not (contexts := fold.data.contexts):
+        return False
+    having = np.flatnonzero([bool(contexts[row].strip()) for row in rows])
+    if not len(sample := having[:: len(having) // _SAMPLE_CONTEXTS + 1]):
+        return False
+    of_contexts = fold.features.keep(_contexts(fold, rows[sample]))
+    return agree(vectors[sample], of_contexts, np.arange(len(sample)))
 
 
 def _transitions(
-    fold: Fold, pool: np.ndarray, vectors: Vectors, adjacency: sparse.csr_array | None
+    fold: Fold, pool: Pool, adjacency: sparse.csr_array | None
 ) -> tuple[sparse.csr_array, Scores]:
-    """What each row hears from the pool's other rows, and from labelled rows along its edges."""
-    centred = unit_length(vectors - vectors.mean(axis=0))
-    near = sparse.csr_array(kneighbors_graph(centred, _NEIGHBOURS, mode="distance"))
-    near.data = np.maximum(1 - near.data**2 / 2, 0) ** 3  # the cosine, cubed
-    near = normalize(near + near.T, "l1")
+    """Returns what each row hears from the pool's rows, and from labelled rows along its edges."""
+    count = len(pool.rows)
     if adjacency is None:
-        return sparse.csr_array(near), np.zeros((len(pool), len(fold.data.classes)))
-    edges = normalize(adjacency[pool][:, np.concatenate([pool, fold.training])], "l1")
+        return pool.neighbours, np.zeros((count, len(fold.data.classes)), np.float32)
+    edges = _summing_to_one(adjacency[pool.rows][:, np.concatenate([pool.rows, fold.training])])
+    near = pool.neighbours.copy()
     near.resize(edges.shape)
-    both = sparse.csr_array(normalize((1 - _EDGE_SHARE) * near + _EDGE_SHARE * edges, "l1"))
+    both = _summing_to_one((1 - _EDGE_SHARE) * near + _EDGE_SHARE * edges)
     labels = fold.data.labels[fold.training].astype(np.float32)
-    return both[:, : len(pool)], (both[:, len(pool) :] @ labels).toarray()
+    return both[:, :count], (both[:, count:] @ labels).toarray()
+
+
+def _summing_to_one(matrix: np.ndarray | sparse.csr_array) -> np.ndarray | sparse.csr_array:
+    """Returns a dense or sparse matrix with each row divided by its sum. Empty rows stay empty."""
+    sums = matrix.sum(axis=1)
+    return sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ matrix

@@ -88,9 +88,9 @@ def assemble(
         if not known and (others := sorted(dataset.classes - listed.descriptions.keys())):
             warnings.append(f"Took {listing(others)} for classes too, though they are not listed.")
         dataset = listed.added_to(dataset)
-        if len(dataset.classes) == 1:
+        if len(dataset.classes) == 1 and not known:
             raise InputError(f"--classes lists only {shown(dataset.classes[0])}. Add another.")
-    _check_classes(dataset.classes, table.origin)
+    _check_classes([*{*known, *dataset.classes}], table.origin)
     return dataset, summarise(dataset, len(table), rows.notes, left_out, warnings)
 
 

@@ -45,7 +45,7 @@ class LinkTables:
     @classmethod
     def from_parts(cls, parts: Parts) -> "LinkTables":
         columns = {name: ungroup(name, parts) for name in ("edges", "interactions")}
-        return cls(**{k: pa.table(own) for k, own in columns.items() if own})
+        return cls(**{name: pa.table(cells) for name, cells in columns.items() if cells})
 
     def parts(self) -> Parts:
         return {
@@ -83,7 +83,7 @@ class Query:
         return self.columns.get(name, [""] * len(self.texts))
 
     def followed_by(self, other: "Query") -> "Query":
-        ids = [name for own in (self, other) for name in own.ids or [""] * len(own.texts)]
+        ids = [name for rows in (self, other) for name in rows.ids or [""] * len(rows.texts)]
         columns = {name: cells + other.cells(name) for name, cells in self.columns.items()}
         return Query(self.texts + other.texts, ids if any(ids) else None, self.links, columns)
 
@@ -111,14 +111,22 @@ class Dataset:
     links: Links | None = None
     weights: np.ndarray | None = None  # positive float32, one a row
     named_parts: tuple[Split, ...] = ()  # the held-out parts that the user chose
-    # Training rows that an earlier model has learnt or made up, so no fold may score them.
-    known_rows: np.ndarray | None = None
     # Set by `for_training`: the parts whose labels show, and those that the saved model learns.
     labelled_parts: tuple[Split, ...] = (Split.TRAIN, Split.VALIDATION, Split.TEST)
     learnt_parts: tuple[Split, ...] = (Split.TRAIN,)
 
     def rows(self, *parts: Split) -> np.ndarray:
         return np.flatnonzero(np.isin(self.split, parts))
+
+    def labels_of(self, part: Split) -> list[str]:
+        """Returns the names of the classes that the rows of this part have."""
+        names = self.classes + self.unseen_classes
+        return [names[label] for label in np.unique(self.labels[self.rows(part)].indices)]
+
+    def columns_of(self, classes: list[str]) -> np.ndarray:
+        """Returns the column of `labels` that each of these classes has."""
+        column = {name: number for number, name in enumerate(self.classes)}
+        return np.array([column[name] for name in classes], int)
 
     @property
     def labelled_count(self) -> int:
@@ -129,11 +137,11 @@ class Dataset:
 
     @property
     def taxonomy(self) -> list[Path] | None:
-        """`paths`, with those of the classes whose names are paths."""
+        """Each class's path, from `paths` or from its name if that is a path."""
         return taxonomy(self.classes, self.paths)
 
     def validation_sample(self, seed: int) -> np.ndarray:
-        """The validation rows or, if their scores for all classes are too many to hold, a draw."""
+        """Returns the validation rows, or a sample if their scores would be too many to hold."""
         most = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES // len(self.classes))
         return np.sort(np.random.default_rng(seed).permutation(self.rows(Split.VALIDATION))[:most])
 
@@ -141,7 +149,7 @@ class Dataset:
         return text_keys(self.query(self.rows(*parts)).texts)
 
     def distinct_unlabelled(self, most: int, seed: int) -> np.ndarray:
-        """One row for each text that only unlabelled rows have or, if they are too many, a draw."""
+        """Returns a row for each text that only unlabelled rows have, drawing up to `most`."""
         # Drawn among all rows, so that a few more labels leave the draw much the same.
         rows = np.random.default_rng(seed).permutation(len(self.texts))
         rows = rows[self.split[rows] == Split.UNLABELLED][: most * _DRAWN_PER_KEPT]
@@ -153,7 +161,7 @@ class Dataset:
         return Query(self.texts, self.ids, columns=self.columns).take(rows)
 
     def for_training(self, *, learn_held_out: bool = False) -> "Dataset":
-        """A copy without what a model must not see, so that none can leak it.
+        """Returns a copy without what a model must not see, so that none can leak it.
 
         That is the test labels and the held-out contexts. Validation labels stay, for early
         stopping; one of an unseen class becomes an empty row. With `learn_held_out`, only the
@@ -178,7 +186,7 @@ class Dataset:
     def with_training(
         self, training: np.ndarray, validation: np.ndarray | None = None
     ) -> "Dataset":
-        """With these training and validation rows. The other labels and contexts are hidden."""
+        """Returns a copy with these training and validation rows, and no other row's label."""
         split = np.where(self.split == Split.UNLABELLED, self.split, np.int8(Split.TEST))
         split[training] = Split.TRAIN
         if validation is not None:

@@ -1,21 +1,15 @@
 """Reading data that is already in memory, under the same rules as files."""
 
-import dataclasses
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from shorttext_jax.data import cells
-from shorttext_jax.data.assemble import assemble
-from shorttext_jax.data.class_list import ClassList
 from shorttext_jax.data.columns import FEATURE, Batch, Column, Kind
-from shorttext_jax.data.corrections import corrected
-from shorttext_jax.data.dataset import Cells, Dataset, LinkTables
-from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.dataset import Cells
 from shorttext_jax.data.readers.frames import column_cells
-from shorttext_jax.data.summary import Summary
 from shorttext_jax.data.tables import Table, gather
 from shorttext_jax.util.errors import InputError
 
@@ -40,27 +34,6 @@ def as_texts(values: Any, name: str) -> list[str]:
 
 def _is_clean(value: Any) -> bool:
     return type(value) is str and len(value) <= cells.MAX_CELL_LENGTH and value.isprintable()
-
-
-def dataset_from_columns(
-    texts: list[str],
-    labels: list[list[str] | None],
-    options: DataOptions,
-    *,
-    links: LinkTables | None = None,
-    known: Sequence[str] = (),
-    listed: ClassList | None = None,
-    corrections: Any = None,
-    **columns: Any,
-) -> tuple[Dataset, Summary]:
-    """Returns a data set and its summary. Only validation rows are drawn, never test rows."""
-    if not (len(texts) or listed):
-        raise InputError("There are no texts to learn from.")
-    table = table_of_columns(texts, labels, **columns)
-    if corrections is not None:
-        classes = [*known, *(listed.descriptions if listed else ())]
-        table = corrected(table, corrections, options, classes).table
-    return assemble(table, dataclasses.replace(options, test_share=0), links, known, listed)
 
 
 def table_of_columns(

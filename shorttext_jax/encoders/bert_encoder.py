@@ -54,7 +54,7 @@ class BertEncoder(StoredBert):
         It compares the two encoders' vectors on a sample. On an accelerator nothing changes.
         """
         sample = texts[:: len(texts) // _SAMPLE_TEXTS + 1]
-        if has_accelerator() or len(sample) < 2:
+        if self.config.int8 or has_accelerator() or len(sample) < 2:
             return self
         rounded = self.with_weights({}, int8=True)
         exact, near = self.embed(sample), rounded.embed(sample)

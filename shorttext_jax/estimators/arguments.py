@@ -10,9 +10,9 @@ from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import Cells, LinkTables, Query
 from shorttext_jax.data.formats import feature_columns, wanted_columns
 from shorttext_jax.data.labels import label_key
-from shorttext_jax.data.memory import as_texts
+from shorttext_jax.data.memory import as_texts, table_of_columns
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.tables import feature_cells, read_table
+from shorttext_jax.data.tables import Table, feature_cells, read_table
 from shorttext_jax.util.errors import InputError
 
 
@@ -24,8 +24,32 @@ def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weights
 
 
-def class_weights(by_class: Mapping[Any, Any], labels: list[list[str] | None]) -> np.ndarray:
-    """Each row's weight: 1 for a class that is not named, and the mean for several."""
+def training_table(
+    query: Query,
+    labels: list[list[str] | None],
+    sample_weight: Any,
+    by_class: Mapping[Any, Any] | None,
+    **columns: Any,
+) -> Table:
+    """Returns `fit`'s arguments as a table. A row of weight 0 is unlabelled."""
+    weights = row_weights(sample_weight, len(labels))
+    weights = weights if by_class is None else weights * _class_weights(by_class, labels)
+    is_weighted = by_class is not None or sample_weight is not None
+    cells = {name: as_texts(values, name) for name, values in columns.items() if values is not None}
+    return table_of_columns(
+        query.texts,
+        [row if weight else None for row, weight in zip(labels, weights, strict=True)],
+        features=query.columns,
+        ids=query.ids,
+        contexts=cells.get("context"),
+        split=cells.get("split"),
+        taxonomy=cells.get("taxonomy"),
+        weights=np.where(weights, weights, 1).tolist() if is_weighted else None,
+    )
+
+
+def _class_weights(by_class: Mapping[Any, Any], labels: list[list[str] | None]) -> np.ndarray:
+    """Returns each row's weight: 1 for a class that is not named, and the mean for several."""
     if not all(isinstance(w, numbers.Real) and 0 <= float(w) < np.inf for w in by_class.values()):
         raise InputError("The values of class_weight must be numbers, none negative.")
     weight = {label_key(str(name)): value for name, value in by_class.items()}
@@ -41,7 +65,7 @@ def class_weights(by_class: Mapping[Any, Any], labels: list[list[str] | None]) -
 def as_query(
     X: Any, options: DataOptions, ids: Any = None, links: LinkTables | None = None
 ) -> Query:
-    """`X` is texts, or a table with `text` or `text_columns`, any features and perhaps `id`."""
+    """Reads `X`: texts, or a table with `text` or `text_columns`, any features and perhaps `id`."""
     names = list(getattr(X, "column_names", getattr(X, "columns", ())))
     columns = _cells(X, options, names)
     if names and options.text_columns:

@@ -6,7 +6,7 @@ import inspect
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +14,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.validation import check_is_fitted
 
-from shorttext_jax.data.class_list import ClassList, read_classes
 from shorttext_jax.data.dataset import LinkTables, Query
 from shorttext_jax.data.links import links_beyond, read_links
-from shorttext_jax.data.memory import as_texts, dataset_from_columns, table_of_columns
+from shorttext_jax.data.memory import as_texts, table_of_columns
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import merge_rows
-from shorttext_jax.estimators.arguments import as_query, class_weights, row_weights
+from shorttext_jax.estimators.arguments import as_query, row_weights, training_table
 from shorttext_jax.estimators.labels import (
     common_kind,
     kind_of_names,
@@ -32,12 +31,14 @@ from shorttext_jax.estimators.messages import naming_arguments
 from shorttext_jax.inference.back_off import BackOff
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.explanation import Explanation, explain
-from shorttext_jax.runs import migration
 from shorttext_jax.runs.model_folder import load_model, put_together, save_model, taken_apart
-from shorttext_jax.runs.origin import Origin
 from shorttext_jax.runs.run_folder import locked
 from shorttext_jax.training.config import ModelConfig
-from shorttext_jax.util.errors import InputError, warn
+from shorttext_jax.util.errors import InputError
+
+if TYPE_CHECKING:
+    from shorttext_jax.runs.origin import Origin
+    from shorttext_jax.training.workspace import Workspace
 
 Folder = str | os.PathLike[str]
 
@@ -51,6 +52,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     _config_class: ClassVar[type[ModelConfig]]
     _model: Classifier
+    class_weight: Any
     verbose: bool
     # How the data is read. A subclass has those in `_reading` for arguments.
     _reading: ClassVar[tuple[str, ...]] = ("multi_label", "exact_labels", *_COLUMN_LISTS)
@@ -99,7 +101,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     @classmethod
     def load(cls, folder: Folder) -> Self:
         """Opens a folder from `save` or from `launch.train`."""
-        model = load_model(Path(folder))
+        model = load_model(Path(folder), with_held_out=True)
         if not isinstance(model.config, cls._config_class):
             raise InputError(
                 f"{folder} holds a {model.config.name} model, which {cls.__name__} cannot open. "
@@ -117,6 +119,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """Pickles the saved format, which later releases open, rather than the classes' insides."""
         state = dict(super().__getstate__())
+        state.pop("_workspace", None)
         return state | ({"_model": taken_apart(self._model)} if "_model" in state else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -137,79 +140,62 @@ class Estimator(ClassifierMixin, BaseEstimator):
         interactions: Any = None,
         classes: Any = None,
         corrections: Any = None,
-        origin: Origin | None = None,
+        origin: "Origin | None" = None,
         **columns: Any,
     ) -> Self:
-        # These import JAX, which a student predicts without.
-        from shorttext_jax.runs.run import Run
-        from shorttext_jax.training.workspace import Workspace
+        # These import JAX, which predicting does not need.
+        from shorttext_jax.runs.building import InMemory, build_run
+        from shorttext_jax.runs.origin import Origin
 
         folder = None if workdir is None else Path(workdir)
         origin = origin if init_from is None else Origin.open(Path(init_from), folder)
-        given = {name: getattr(self, name) for name in self._reading}
-        for name in _COLUMN_LISTS:
-            if not isinstance(given[name], str):
-                given[name] = ",".join(given[name] or ())
-        options = DataOptions(**given)
-        options = origin.reading(options) if origin else options
-        known = origin.model.classes if origin else ()
-        listed = None if classes is None else read_classes(classes, options, known)
-        taught = origin is not None and origin.flag == "teacher"  # so rows need no label
+        options, taught = self._options(), origin is not None and origin.labels_rows
+        listed = classes is not None
         query = as_query([] if listed and X is None else X, options, columns.pop("ids", None))
         links = self._read_links(edges, interactions, origin.model.options if origin else None)
         labels = label_names([None] * len(query.texts) if (listed or taught) and y is None else y)
         settings = {f.name: getattr(self, f.name) for f in dataclasses.fields(self._config_class)}
-        weights = row_weights(sample_weight, len(labels.names))
-        if by_class := isinstance(settings["class_weight"], Mapping):
-            weights = weights * class_weights(settings.pop("class_weight"), labels.names)
+        by_class = settings.pop("class_weight") if isinstance(self.class_weight, Mapping) else None
+        table = training_table(query, labels.names, sample_weight, by_class, **columns)
+        inputs = InMemory(table, links, classes, corrections, labels.multi_label)
         config = self._config_class(**settings)
-        if listed:
-            config.require_class_names()
-        columns = {
-            name: as_texts(cells, name) for name, cells in columns.items() if cells is not None
-        }
-        reading = dataclasses.replace(
-            options, multi_label=options.multi_label or labels.multi_label
-        )
-        reading = migration.reading_options(reading, None if overwrite else folder)
-        weighted = by_class or sample_weight is not None
-        data, summary = dataset_from_columns(
-            query.texts,
-            [row if weight else None for row, weight in zip(labels.names, weights, strict=True)],
-            reading,
-            links=None if origin else links,
-            known=known,
-            listed=ClassList(dict.fromkeys(known, ""), {}) if taught else listed,
-            corrections=corrections,
-            features=query.columns,
-            ids=query.ids,
-            contexts=columns.get("context"),
-            split=columns.get("split"),
-            taxonomy=columns.get("taxonomy"),
-            weights=np.where(weights, weights, 1).tolist() if weighted else None,
-        )
-        warn(*summary.notes, *summary.warnings)
-        kind, width = labels.kind, labels.indicator_columns
+        run = build_run(config, inputs, options, origin=origin, folder=folder, overwrite=overwrite)
+
+        data, kind, width = run.data, labels.kind, labels.indicator_columns
         if listed and kind != "indicator":
             kind = listed_kind(classes, kind if any(labels.names) else None, data.classes)
-        if corrections is not None and kind != "indicator" and not listed:
+        elif run.corrections is not None and kind != "indicator":
             kind = kind_of_names(kind, data.classes + data.unseen_classes)
         if origin:
-            data = origin.extend(config, data, links, reading)
             kind = origin.model.label_type if y is None and taught else kind
             kind = common_kind(kind, origin.model.label_type, data.classes)
             width = max(width, origin.model.indicator_columns) * (kind == "indicator")
         later = links and links_beyond(links, data.ids or [])
-        run = Run(config, data, options, {}, kind, origin, width, later)
-        self._model, self.metrics_ = run.execute(Workspace(folder, self.verbose), overwrite)
+        run = dataclasses.replace(run, label_type=kind, indicator_columns=width, later_links=later)
+        workspace = self._next_workspace(folder)
+        self._model, self.metrics_ = run.execute(workspace, overwrite)
+        self._workspace = workspace
         return self
+
+    def _options(self) -> DataOptions:
+        given = {name: getattr(self, name) for name in self._reading}
+        for name in _COLUMN_LISTS:
+            if not isinstance(given[name], str):
+                given[name] = ",".join(given[name] or ())
+        return DataOptions(**given)
+
+    def _next_workspace(self, folder: Path | None = None) -> "Workspace":
+        """Returns a workspace that has the vectors of the last fit, so that a refit is quick."""
+        from shorttext_jax.training.workspace import Workspace
+
+        return (getattr(self, "_workspace", None) or Workspace()).successor(folder, self.verbose)
 
     def _read_links(
         self, edges: Any, interactions: Any, earlier: DataOptions | None = None
     ) -> LinkTables | None:
-        """Under the column names of this estimator or of an earlier run, or else the usual ones."""
-        own = {name: getattr(self, name) for name in _LINK_COLUMNS}
-        options = DataOptions(**{k: v or getattr(earlier, k, "") for k, v in own.items()})
+        """Reads links under this estimator's column names, an earlier run's, or the usual ones."""
+        given = {name: getattr(self, name) for name in _LINK_COLUMNS}
+        options = DataOptions(**{k: v or getattr(earlier, k, "") for k, v in given.items()})
         try:
             return read_links(edges, interactions, options)
         except InputError:
@@ -297,13 +283,12 @@ class Estimator(ClassifierMixin, BaseEstimator):
     @naming_arguments()
     def _review(self, query: Query, y: Any, rows: int, reason: str | None) -> pa.Table:
         from shorttext_jax.runs.review import Review  # which imports JAX
-        from shorttext_jax.training.workspace import Workspace
 
-        review, own = Review(self._model, rows, reason or ""), self._model.options
-        options = DataOptions(exact_labels=own.exact_labels, feature_columns=own.feature_columns)
+        review, read = Review(self._model, rows, reason or ""), self._model.options
+        options = DataOptions(exact_labels=read.exact_labels, feature_columns=read.feature_columns)
         names = label_names([None] * len(query.texts) if y is None else y).names
         table = table_of_columns(query.texts, names, ids=query.ids, features=query.columns)
-        found, places, _ = review.of(table, options, query.links, Workspace())
+        found, places, _ = review.of(table, options, query.links, self._next_workspace())
         return found.add_column(0, "row", pa.array(places))
 
     def _explain(
@@ -325,7 +310,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
 
 def _initializer(config: type[ModelConfig], reading: tuple[str, ...]) -> Any:
-    """An `__init__` with a real signature, which is where scikit-learn finds the parameters."""
+    """Returns an `__init__` with a real signature, in which scikit-learn finds the parameters."""
     defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(config)}
     defaults |= {name: getattr(DataOptions, name) for name in reading} | {"verbose": False}
 

@@ -11,12 +11,15 @@ from scipy import sparse, special
 
 Scores = Float[np.ndarray, "rows classes"]
 
-_LEAST_SPREAD = 0.02  # below which a kind's scale says nothing of how far its weight may move
+# A weight's prior deviation is what moves a row's logits by this much. It was chosen on many sets.
+_DEVIATION = 0.3
+_SCALE_DEVIATION = 0.4  # All weights may also grow or shrink together, by about this share.
+_LEAST_SPREAD, _SPREAD_OF_CONSTANTS = 0.02, 0.2
 
 
 @dataclasses.dataclass(frozen=True)
 class Blend:
-    kinds: list[str]
+    kinds: list[str]  # The signals' names.
     weights: Float[np.ndarray, " kinds"]
 
     def fit(
@@ -26,22 +29,29 @@ class Blend:
         row_weights: Float[np.ndarray, " rows"],
         multi_label: bool,
     ) -> Self:
-        """With these weights for a prior. Each keeps its sign, so none can learn a fold's gaps."""
+        """Returns the weights that the rows support, with the present ones as a prior.
+
+        Each weight keeps its sign. A negative one could learn which classes a fold lacks.
+        """
         scores = np.stack([evidence[kind] for kind in self.kinds], dtype=np.float32)
         spreads = scores.std(axis=2).mean(axis=1)
-        deviations = 1 / np.where(spreads < _LEAST_SPREAD, 0.2, 1.5 * spreads)
+        deviations = _DEVIATION / np.where(spreads < _LEAST_SPREAD, _SPREAD_OF_CONSTANTS, spreads)
         bounds = [(0 if w > 0 else None, 0 if w < 0 else None) for w in self.weights]
-        fitted = fit_weights(
-            scores, truth, multi_label, self.weights, deviations, row_weights, bounds
-        )
-        return dataclasses.replace(self, weights=fitted)
+        problem = scores, truth, multi_label, self.weights, deviations, row_weights, bounds
+        return dataclasses.replace(self, weights=fit_weights(*problem, _SCALE_DEVIATION))
 
     def logits(self, evidence: Mapping[str, Scores], without: tuple[str, ...] = ()) -> Scores:
-        """Leaves out the kinds whose names begin with `without`."""
-        terms = zip(self.kinds, self.weights, strict=True)
-        return np.sum(
-            [w * evidence[kind] for kind, w in terms if not kind.startswith(without)], axis=0
-        )
+        """Returns the weighted sum, leaving out the signals whose names begin with `without`."""
+        total = np.zeros(next(iter(evidence.values())).shape, np.float32)
+        for signal, weight in zip(self.kinds, self.weights, strict=True):
+            if not signal.startswith(without):
+                total += weight * evidence[signal]
+        return total
+
+    def without_zeros(self) -> Self:
+        """Returns the blend of the signals that have a weight, or of all if none has one."""
+        kept = np.flatnonzero(self.weights) if self.weights.any() else range(len(self.kinds))
+        return type(self)([self.kinds[number] for number in kept], self.weights[kept])
 
 
 def fit_weights(
@@ -52,8 +62,14 @@ def fit_weights(
     deviations: Float[np.ndarray, " kinds"],
     row_weights: Float[np.ndarray, " rows"] | float = 1.0,
     bounds: list[tuple[int | None, int | None]] | None = None,
+    scale_deviation: float = 0.0,
 ) -> Float[np.ndarray, " kinds"]:
-    """The likeliest weights, under a Gaussian prior that decides only where rows are few."""
+    """Returns the likeliest weights, under a Gaussian prior that decides only if rows are few.
+
+    Its mean is `prior`, and its covariance diag(deviations²) + scale_deviation² · prior priorᵀ.
+    """
+    together = scale_deviation * prior / deviations
+    precision = np.eye(len(prior)) - np.outer(together, together) / (1 + together @ together)
     labels = truth.toarray()
     # With one label a row, an empty row is of a class that training never saw, and says nothing.
     counted = ((labels.any(axis=1) | multi_label) * row_weights).astype(np.float32)[:, None]
@@ -71,7 +87,8 @@ def fit_weights(
             normalisers, chances = highest + np.log(totals), chances / totals
         value = np.sum(normalisers * counted, dtype=float) - weights @ of_truth
         gradient = np.tensordot(scores, chances * counted, axes=2) - of_truth
-        return value + change @ change / 2, gradient * deviations + change
+        pull = precision @ change
+        return value + change @ pull / 2, gradient * deviations + pull
 
     found = scipy.optimize.minimize(
         loss, prior / deviations, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6}

@@ -9,61 +9,68 @@ from jaxtyping import Float, Real
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query
+from shorttext_jax.experts.class_texts import class_texts
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.expert import (
-    Evidence,
-    Expert,
-    Fold,
-    class_texts,
-)
+from shorttext_jax.experts.expert import Evidence, Expert, Fold
 from shorttext_jax.experts.rows import Rows
 
 
 @dataclasses.dataclass(frozen=True)
 class ClassSizes(Expert):
+    """Each class's share of the rows, and a constant that sets how often a sigmoid says yes."""
+
     name: ClassVar[str] = "sizes"
-    weights: ClassVar[dict[str, float]] = {"log_share": 0.2, "offset": 0.0}
+    weights: ClassVar[dict[str, float]] = {"log_share": 0.5, "offset": 0.0}
+    reads_word_vectors: ClassVar[bool] = False
 
     sizes: Real[np.ndarray, " classes"]
 
     @classmethod
     def fit(cls, fold: Fold) -> Self:
         rows = len(fold.training)
-        sizes = fold.weights[:rows] @ fold.labels[:rows]
-        if earlier := fold.earlier.get(cls.name):
-            sizes[fold.columns] += earlier.sizes
-        return cls(sizes)
+        return cls(fold.weights[:rows] @ fold.labels[:rows])
 
     def score(self, rows: Rows) -> Evidence:
         shares = np.maximum(self.sizes, 0.5) / max(self.sizes.sum(), 1)
-        kinds = {"log_share": np.log(shares), "log_count": np.log1p(self.sizes), "offset": 1}
         shape = len(rows.texts), len(self.sizes)
-        return {kind: np.broadcast_to(np.float32(value), shape) for kind, value in kinds.items()}
+        return {
+            "log_share": np.broadcast_to(np.log(shares, dtype=np.float32), shape),
+            "offset": np.broadcast_to(np.float32(1), shape),
+        }
 
 
 @dataclasses.dataclass(frozen=True)
-class Readings:
-    """Of a text for each class."""
+class ClassTexts:
+    """One text for each class, in each of the ways that a row's text is read."""
 
     ngrams: sparse.csr_array
-    word_means: Float[np.ndarray, "classes width"]
+    word_means: Float[np.ndarray, "classes width"] | None
     vectors: Float[np.ndarray, "classes encoder_width"] | None
 
+    def cosines(self, rows: Rows) -> Evidence:
+        evidence = {"ngrams": (rows.ngrams @ self._by_ngram).toarray()}
+        if self.word_means is not None:
+            evidence["words"] = rows.word_means @ self.word_means.T
+        if self.vectors is not None:
+            evidence["vectors"] = rows.vectors @ self.vectors.T
+        return evidence
+
     @functools.cached_property
-    def by_ngram(self) -> sparse.csr_array:
+    def _by_ngram(self) -> sparse.csr_array:
         return sparse.csr_array(self.ngrams.T)
 
 
 @dataclasses.dataclass(frozen=True)
 class ClassNames(Expert):
-    """A text's cosine with each class's name, and with that name after its parent's."""
+    """A text's cosine with each class's name, which follows its parent's name in a tree."""
 
     name: ClassVar[str] = "names"
-    weights: ClassVar[dict[str, float]] = {"path_vectors": 2.0, "path_ngrams": 0.5}
+    weights: ClassVar[dict[str, float]] = {"path_vectors": 2.0, "path_ngrams": 1.0}
     reads_vectors: ClassVar[bool] = True
+    reads_word_vectors: ClassVar[bool] = False
 
-    names: Readings
-    paths: Readings
+    paths: ClassTexts
+    names: ClassTexts | None  # The names without their parents', which only a ranker reads.
 
     @classmethod
     def suits(cls, config: PlusConfig, data: Dataset) -> bool:
@@ -71,18 +78,17 @@ class ClassNames(Expert):
 
     @classmethod
     def fit(cls, fold: Fold) -> Self:
-        def read(steps: int) -> Readings:
+        def read(steps: int) -> ClassTexts:
             rows = Rows(Query(class_texts(fold.data, steps)), fold.features)
             vectors = rows.vectors if fold.features.encoder else None
-            return Readings(rows.ngrams, rows.word_means, vectors)
+            return ClassTexts(rows.ngrams, rows.word_means if fold.plan.ranker else None, vectors)
 
-        return cls(read(1), read(2))
+        return cls(read(2), read(1) if fold.plan.ranker else None)
 
     def score(self, rows: Rows) -> Evidence:
-        evidence = {}
-        for kind, own in (("name", self.names), ("path", self.paths)):
-            evidence[f"{kind}_ngrams"] = (rows.ngrams @ own.by_ngram).toarray()
-            evidence[f"{kind}_words"] = rows.word_means @ own.word_means.T
-            if own.vectors is not None:
-                evidence[f"{kind}_vectors"] = rows.vectors @ own.vectors.T
-        return evidence
+        return {
+            f"{kind}_{reading}": cosines
+            for kind, texts in (("name", self.names), ("path", self.paths))
+            if texts
+            for reading, cosines in texts.cosines(rows).items()
+        }

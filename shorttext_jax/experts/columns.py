@@ -8,15 +8,15 @@ from typing import ClassVar, Self
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
-from sklearn.feature_extraction import FeatureHasher
 
 from shorttext_jax.data.dataset import Dataset
-from shorttext_jax.data.links import renumbered
 from shorttext_jax.data.numbers import ColumnReading
 from shorttext_jax.data.tree import Level
+from shorttext_jax.experts.class_texts import class_paths
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.expert import Evidence, Expert, Fold, Scores, class_paths
+from shorttext_jax.experts.expert import Evidence, Expert, Fold, Scores
 from shorttext_jax.experts.rows import Rows
+from shorttext_jax.text.hashing import hashed_counts
 from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.util.characters import normalize
 from shorttext_jax.util.storage import Parts, fields_from_parts, from_parts, ungroup
@@ -40,21 +40,13 @@ class Counts:
         hashes = np.unique(hashed.indices)
         return cls(hashes, sparse.csr_array(_restricted(hashed, hashes).T @ labels))
 
-    def with_earlier(self, earlier: "Counts", columns: Int[np.ndarray, " _classes"]) -> "Counts":
-        hashes, classes = np.union1d(self.hashes, earlier.hashes), self.counts.shape[1]
-        new, old = (
-            renumbered(own.counts, hashes.searchsorted(own.hashes), places, (len(hashes), classes))
-            for own, places in ((self, np.arange(classes)), (earlier, columns))
-        )
-        return Counts(hashes, new + old)
-
     def log_ratios(
         self,
         features: list[list[str]],
         sizes: Float[np.ndarray, " classes"],
         groups: sparse.csr_array,
     ) -> Scores:
-        """The mean over a cell's features of log P(group | feature) / P(group), for each class."""
+        """Returns the mean over a cell's features of log P(group | feature) / P(group)."""
         present = _restricted(_hashed(features), self.hashes)
         used = np.unique(present.indices)
         counts, shares = self.counts[used], (sizes + 0.5) @ groups / np.sum(sizes + 0.5)
@@ -87,9 +79,9 @@ class Reader:
         return ColumnReading(bool(len(self.quantiles)), ".,"[self.decimal_comma], letters)
 
     def features(self, cells: list[str]) -> dict[str, list[list[str]]]:
-        """Each cell's `value`, and its `parts`: a text's words, or a number's ranges."""
+        """Returns each cell's `value` and its `parts`: a text's words, or a number's ranges."""
         read = list(map(functools.cache(self._read), cells))
-        return {"value": [own[:1] for own in read], "parts": [own[1:] for own in read]}
+        return {"value": [cell[:1] for cell in read], "parts": [cell[1:] for cell in read]}
 
     def _read(self, cell: str) -> list[str]:
         number = self._reading.number(cell)
@@ -114,6 +106,7 @@ class Columns(Expert):
     """All of its evidence is zero for a cell that is empty, or that is new in every way."""
 
     name: ClassVar[str] = "columns"
+    reads_word_vectors: ClassVar[bool] = False
 
     names: list[str]
     models: dict[str, ColumnModel]  # by their place among `names`
@@ -131,20 +124,13 @@ class Columns(Expert):
 
     @classmethod
     def fit(cls, fold: Fold) -> Self:
-        rows, earlier = len(fold.training), fold.earlier.get(cls.name)
+        rows = len(fold.training)
         labels = sparse.csr_array(fold.labels[:rows].multiply(fold.weights[:rows, None]))
-        sizes, models, before = labels.sum(axis=0), {}, {}
-        if earlier:
-            sizes[fold.columns] += earlier.sizes
-            before = dict(zip(earlier.names, earlier.models.values(), strict=True))
-        for place, (name, cells) in enumerate(fold.data.columns.items()):
-            old = before.get(name)
-            reader = old.reader if old else Reader.fit(cells)
+        sizes, models = labels.sum(axis=0), {}
+        for place, cells in enumerate(fold.data.columns.values()):
+            reader = Reader.fit(cells)
             features = reader.features([cells[row] for row in fold.training])
-            value, parts = (Counts.fit(own, labels) for own in features.values())
-            if old:
-                value = value.with_earlier(old.value, fold.columns)
-                parts = parts.with_earlier(old.of_parts, fold.columns)
+            value, parts = (Counts.fit(features[kind], labels) for kind in ("value", "parts"))
             models[str(place)] = ColumnModel(reader, value, parts)
         levels = Level.all_of(fold.data.classes, class_paths(fold.data))
         shares = fold.config.label_sharing and len(levels) > 1
@@ -173,8 +159,7 @@ class Columns(Expert):
 
 
 def _hashed(features: list[list[str]]) -> sparse.csr_array:
-    hasher = FeatureHasher(_HASHES, input_type="string", alternate_sign=False, dtype=np.float32)
-    return sparse.csr_array(hasher.transform([*features, []]))[:-1].sign()
+    return hashed_counts(features, _HASHES).sign()
 
 
 def _restricted(hashed: sparse.csr_array, hashes: np.ndarray) -> sparse.csr_array:

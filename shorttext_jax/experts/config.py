@@ -7,13 +7,11 @@ from shorttext_jax.training.config import ModelConfig, SideInput, inherited
 from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.settings import setting
 
-_ROWS_FOR_8_BITS = 25_000  # with fewer, the time saved is under half a minute
-
 
 @dataclasses.dataclass(frozen=True)
 class PlusConfig(ModelConfig):
     learns_from_held_out: ClassVar[bool] = True
-    structure: ClassVar[tuple[str, ...]] = (*ModelConfig.structure, "encoder_prompt")
+    structure: ClassVar[tuple[str, ...]] = ("encoder", "encoder_prompt")
 
     embedding_size: int = inherited("embedding_size", 200)
     encoder: str = setting(
@@ -30,6 +28,9 @@ class PlusConfig(ModelConfig):
         "Of a frozen encoder's products on a CPU. 8 is faster, where it keeps the vectors' "
         "directions. 0 is 8 from 25,000 labelled rows on.",
         choices=(0, 8, 32),
+    )
+    without_experts: str = setting(
+        "", "Experts to leave out, or single signals of theirs, as in `ngrams,kernel/cosine`."
     )
     svm_cost: float = setting(0.3, "C of the n-gram SVM: larger fits the rows closer.", above=0)
     label_sharing: bool = setting(
@@ -52,12 +53,15 @@ class PlusConfig(ModelConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "encoder_prompt", self.encoder_prompt.strip())
+        names = ",".join(name.strip() for name in self.without_experts.split(","))
+        object.__setattr__(self, "without_experts", names)
         if self.fine_tune_layers and self.encoder == "none":
             raise InputError("--fine_tune_layers needs an encoder, and --encoder is none.")
 
-    def wants_8_bits(self, labelled_rows: int) -> bool:
-        bits = self.encoder_bits or (8 if labelled_rows >= _ROWS_FOR_8_BITS else 32)
-        return bits == 8 and self.encoder != "none" and not self.fine_tune_layers
+    @property
+    def left_out(self) -> list[str]:
+        """The experts and signals that `--without_experts` names."""
+        return [name for name in self.without_experts.split(",") if name]
 
     def require_class_names(self) -> None:
         if not self.label_sharing:

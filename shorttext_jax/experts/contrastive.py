@@ -24,7 +24,7 @@ _QUANTILES = 0.8, 0.96
 def contrastive_loss(
     vectors: Float[Array, "rows width"], labels: Int[Array, " rows"]
 ) -> Float[Array, " rows"]:
-    """Supervised contrastive loss: −mean log p(other row of the class)."""
+    """Returns the supervised contrastive loss: −mean log p(another row of the class)."""
     unit = vectors / optax.safe_norm(vectors, 1e-12, axis=1, keepdims=True)
     others = ~jnp.eye(len(labels), dtype=bool)
     log_chances = jax.nn.log_softmax(jnp.where(others, unit @ unit.T / _TEMPERATURE, -1e9))
@@ -33,13 +33,14 @@ def contrastive_loss(
 
 
 def contrastive_task(name: str, encoder: BertEncoder, fold: Fold) -> Task:
-    """The classes' names and descriptions are rows too. Its parameters are the encoder's."""
+    """Returns the task that trains the encoder on the fold's rows, names and descriptions."""
     config = fold.config
-    vectors = fold.features.remember(fold.rows.texts, fold.workspace)
+    # `fold.rows.vectors` would hold on to these, which are from before the training.
+    vectors = fold.features.keep(fold.rows.texts)
     kept = np.flatnonzero(fold.useful(vectors))
     tokens, labels = encoder.tokenize([fold.rows.texts[row] for row in kept]), fold.labels[kept]
-    members = [own for own in labels.T.tolil().rows if own]
-    means = unit_length(np.stack([vectors[kept[own]].mean(axis=0) for own in members]))
+    members = [rows for rows in labels.T.tolil().rows if rows]
+    means = unit_length(np.stack([vectors[kept[rows]].mean(axis=0) for rows in members]))
     count = int(np.clip(config.batch_size // _TEXTS_PER_CLASS, 2, len(members)))
     each = min(max(config.batch_size // count, 2), max(2, *map(len, members)))
     widths = np.ceil(np.quantile(tokens.lengths, _QUANTILES)).clip(max=config.max_length)
@@ -67,13 +68,13 @@ def contrastive_task(name: str, encoder: BertEncoder, fold: Fold) -> Task:
 
     steps = max(_LEAST_STEPS, len(kept) // (count * each))
     trained = top_layers(encoder, config.fine_tune_layers)
-    trained = {key: own for key, own in trained.items() if not key.startswith("words/")}
+    trained = {key: array for key, array in trained.items() if not key.startswith("words/")}
     return Task.of(
         config,
         name,
         trained,
         loss,
-        constants={key: own for key, own in encoder.weights.items() if key not in trained},
+        constants={key: array for key, array in encoder.weights.items() if key not in trained},
         weights={"contrastive": 1.0},
         optimizer=encoder_optimizer(config.fine_tune_rate, config.fine_tune_epochs * steps),
         # The rows of a batch meet each other, so to the loop it is one row, on one device.

@@ -3,44 +3,64 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.experts.class_texts import class_descriptions, class_texts
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.rows import Features, Rows
+from shorttext_jax.experts.features import Features
+from shorttext_jax.experts.plan import Plan
+from shorttext_jax.experts.rows import Rows
 from shorttext_jax.text.topic_vectors import Vectors
 from shorttext_jax.text.vocabulary import Ragged
-from shorttext_jax.training.labels import Targets
-from shorttext_jax.training.workspace import Workspace
+
+if TYPE_CHECKING:
+    from shorttext_jax.training.workspace import Workspace
 
 Scores = Float[np.ndarray, "rows classes"]
 Evidence = dict[str, Scores]
+"""Scores by the name of their signal. A higher score makes a class likelier."""
 
-FEW_ROWS = 12_000
-"""Up to here, closed forms are quick. Beyond, networks have enough rows to do better."""
-
-_FEW_LABELS = 4000
-_JUDGING_ROWS = 2000
-_LEAST_AGREEMENT = 0.6  # the AUC from which one text is taken to say something of another
+_ROWS_TO_JUDGE_NAMES = 2000
+_LEAST_AGREEMENT = 0.6  # From this AUC on, one text is taken to say something of another.
 
 
-@dataclasses.dataclass(frozen=True)
+class Examples(NamedTuple):
+    """Vectors to learn from. A row of `labels` may be shared among several classes."""
+
+    vectors: Float[np.ndarray, "rows width"]
+    labels: sparse.csr_array
+    weights: Float[np.ndarray, " rows"]
+
+    def joined(self, other: "Examples") -> "Examples":
+        return Examples(
+            np.concatenate([self.vectors, other.vectors]),
+            sparse.vstack([self.labels, other.labels], format="csr"),
+            np.concatenate([self.weights, other.weights]),
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Fold:
     """One fit's view of the data, in which the rows that it will score have no labels."""
 
+    name: str
     config: PlusConfig
+    plan: Plan
     data: Dataset
+    unseen: Int[np.ndarray, " _unseen"]  # The labelled rows that `data` hides.
+    row_weights: Float[np.ndarray, " rows"]  # One for each row of `data`.
     features: Features
-    workspace: Workspace
-    extras: Mapping[str, Any]  # the stack's own fields, such as its graph
-    transform: Callable[[list[str]], sparse.csr_array]  # to n-grams, remembered for all folds
-    earlier: Mapping[str, Any]  # the experts to start from, by name
-    columns: Int[np.ndarray, " earlier_classes"]  # where their classes are among these
-    last: bool = False  # the fit that is saved
+    workspace: "Workspace"
+    transform: Callable[[list[str]], sparse.csr_array]  # Gives n-grams, from a shared cache.
+    extras: Mapping[str, Any]  # What one kind of stack adds, such as its graph.
+    # Work that uses no label, which the first fold that needs it leaves here for the others.
+    shared: dict[Any, Any] = dataclasses.field(default_factory=dict)
+    start: Any = None  # A network as the judged fit left it, for the final fit to continue.
 
     @functools.cached_property
     def training(self) -> Int[np.ndarray, " rows"]:
@@ -48,35 +68,36 @@ class Fold:
 
     @functools.cached_property
     def names(self) -> list[str]:
-        """Each class's name, and then the descriptions that there are."""
+        """Each class's name, followed by the descriptions of the classes that have one."""
         if not self.config.label_sharing:
             return []
-        return class_texts(self.data, 2) + list(described(self.data).values())
+        return class_texts(self.data, 2) + list(class_descriptions(self.data).values())
 
     @functools.cached_property
     def rows(self) -> Rows:
-        """The training rows, and then `names` as more rows of their classes."""
+        """The training rows, followed by `names` as more rows of their classes."""
         return Rows(Query(self.data.query(self.training).texts + self.names), self.features)
 
     @functools.cached_property
-    def context_tokens(self) -> Ragged:
-        """Of all the data's rows."""
-        return self.features.word_vectors.vocabulary.encode(self.data.contexts or [])
-
-    @functools.cached_property
     def labels(self) -> sparse.csr_array:
+        """The labels of `rows`, as a matrix of rows × classes."""
         count = len(self.data.classes)
-        own = [*range(count), *described(self.data)][: len(self.names)]
-        names = sparse.eye_array(count, dtype=bool, format="csr")[np.array(own, int)]
-        return sparse.vstack([self.data.labels[self.training], names], format="csr")
+        named = [*range(count), *class_descriptions(self.data)][: len(self.names)]
+        of_names = sparse.eye_array(count, dtype=bool, format="csr")[np.array(named, int)]
+        return sparse.vstack([self.data.labels[self.training], of_names], format="csr")
 
     @functools.cached_property
     def weights(self) -> Float[np.ndarray, " examples"]:
-        own = Targets(self.data, self.config.class_weight).weights[self.training]
-        return np.pad(own, (0, len(self.names)), constant_values=1)
+        """The weights of `rows`."""
+        return np.pad(self.row_weights[self.training], (0, len(self.names)), constant_values=1)
+
+    @functools.cached_property
+    def context_tokens(self) -> Ragged:
+        """The word numbers of the context of every row of `data`."""
+        return self.features.word_vectors.vocabulary.encode(self.data.contexts or [])
 
     def useful(self, vectors: Vectors) -> Bool[np.ndarray, " examples"]:
-        """Which of `rows` to learn from, given their vectors.
+        """Returns which of `rows` to learn from, given their vectors.
 
         Names are left out if they say nothing of the labelled rows, as `0` and `c17` do not. A
         class without rows keeps its name.
@@ -84,25 +105,36 @@ class Fold:
         rows, classes = len(self.training), len(self.data.classes)
         kept, truth = np.ones(len(vectors), bool), self.labels[:rows]
         if self.names and truth.nnz:
-            judging, labels = (own[:: truth.nnz // _JUDGING_ROWS + 1] for own in truth.nonzero())
-            if not agree(vectors[judging], vectors[rows : rows + classes], labels):
+            step = truth.nnz // _ROWS_TO_JUDGE_NAMES + 1
+            sample, labels = (numbers[::step] for numbers in truth.nonzero())
+            if not agree(vectors[sample], vectors[rows : rows + classes], labels):
                 kept[rows : rows + classes] = truth.sum(axis=0) == 0
         return kept
 
+    def examples(self, vectors: Vectors) -> Examples:
+        """Returns the `useful` ones of `rows`, read as these vectors."""
+        kept = self.useful(vectors)
+        return Examples(vectors[kept], self.labels[kept].astype(np.float32), self.weights[kept])
+
 
 class Expert(Protocol):
-    """A frozen dataclass that gives evidence for each class. Its fields are saved."""
+    """A frozen dataclass that gives evidence for each class. Its fields are saved.
+
+    Its module imports JAX and scikit-learn only inside `fit`, so that predicting loads neither.
+    """
 
     name: ClassVar[str]
-    # The kinds of its evidence that the stack adds up, each with the weight that it has until
-    # out-of-fold rows say otherwise. A weight keeps its sign. A ranker reads the other kinds too.
+    # The signals that the stack adds up, each with the weight that it has until out-of-fold rows
+    # say otherwise. A weight keeps its sign. A graph's ranker reads an expert's other signals too.
     weights: ClassVar[dict[str, float]]
-    reads_vectors: ClassVar[bool] = False  # so it waits for the encoder
-    is_network: ClassVar[bool] = False  # too slow to fit on each fold
+    weights_without_labels: ClassVar[dict[str, float]] = {}  # More signals, if no row has a label.
+    reads_vectors: ClassVar[bool] = False  # Such an expert waits for the encoder.
+    reads_word_vectors: ClassVar[bool] = True  # Each fold must then fit word vectors for itself.
+    is_network: ClassVar[bool] = False  # A network is too slow to fit on each fold.
 
     @classmethod
     def suits(cls, config: PlusConfig, data: Dataset) -> bool:
-        """Whether it is worth its time. `data` has as training rows all that will be learnt."""
+        """Returns whether it has anything to learn from. Every row to be learnt is for training."""
         return True
 
     @classmethod
@@ -111,47 +143,13 @@ class Expert(Protocol):
     def score(self, rows: Rows) -> Evidence: ...
 
 
-def class_paths(data: Dataset) -> list[tuple[str, ...]]:
-    paths = data.taxonomy or [()] * len(data.classes)
-    return [path or (name,) for name, path in zip(data.classes, paths, strict=True)]
-
-
-def class_texts(data: Dataset, steps: int) -> list[str]:
-    """The last steps of each class's path, as words."""
-    return [" ".join(path[-steps:]).replace("_", " ") for path in class_paths(data)]
-
-
-def described(data: Dataset) -> dict[int, str]:
-    """The descriptions that there are, each after its class's name, by class."""
-    names = zip(data.classes, class_texts(data, 1), strict=True)
-    return {
-        label: f"{words}: {description}"
-        for label, (name, words) in enumerate(names)
-        if (description := data.descriptions.get(name))
-    }
-
-
 def agree(
     vectors: Vectors,
     others: Float[np.ndarray, "others width"],
     partners: Int[np.ndarray, " _texts"],
 ) -> bool:
-    """Whether each text is mostly nearer to its partner among `others` than to the rest."""
+    """Returns whether each text is mostly nearer to its partner among `others` than to the rest."""
     nearness = (vectors - vectors.mean(axis=0)) @ others.T
-    own = nearness[np.arange(len(vectors)), partners, None]
-    ahead = np.mean(np.sign(own - nearness)) * len(others) / max(len(others) - 1, 1)
+    to_partner = nearness[np.arange(len(vectors)), partners, None]
+    ahead = np.mean(np.sign(to_partner - nearness)) * len(others) / max(len(others) - 1, 1)
     return len(set(partners.tolist())) < 2 or bool((1 + ahead) / 2 >= _LEAST_AGREEMENT)
-
-
-def has_few_labels(data: Dataset) -> bool:
-    """So few that unlabelled rows add to them, and a larger encoder is quick to fine-tune."""
-    return len(data.rows(Split.TRAIN)) <= _FEW_LABELS
-
-
-def tunes_a_classifier(config: PlusConfig, data: Dataset) -> bool:
-    """Whether the encoder is fine-tuned under a network, and not by contrasting few rows."""
-    return bool(config.fine_tune_layers) and (data.multi_label or not has_few_labels(data))
-
-
-def behind_best(scores: Scores) -> Scores:
-    return scores - scores.max(axis=1, keepdims=True)

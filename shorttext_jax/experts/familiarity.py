@@ -1,4 +1,4 @@
-"""None of these: a text with less evidence for any class than ordinary texts have nears even odds.
+"""Moving a text towards even odds if it has less evidence for any class than ordinary texts have.
 
 A softmax sees only the differences between logits. The highest logit itself says how like any class
 a text is, and needs no examples of texts that are like none.
@@ -22,7 +22,7 @@ _LEAST_SHARE = 0.01  # so that the classes keep their order
 
 @dataclasses.dataclass(frozen=True)
 class Familiarity:
-    """1 from the usual highest logit up, and a Gaussian's tail below it."""
+    """Is 1 for a text whose highest logit is the usual one or more, and a Gaussian's tail below."""
 
     usual: Float[np.ndarray, ""]
     width: Float[np.ndarray, ""]
@@ -47,8 +47,8 @@ def towards_even_odds(logits: Scores, familiarity: Float[np.ndarray, " rows"]) -
 
     A text that is in doubt already stays as it is, and so keeps its calibration.
     """
-    own, even = special.log_softmax(logits.astype(np.float64), axis=1), 1 / logits.shape[1]
-    above = np.maximum(np.exp(own.max(axis=1)) - even, 1e-9)
+    logs, even = special.log_softmax(logits.astype(np.float64), axis=1), 1 / logits.shape[1]
+    above = np.maximum(np.exp(logs.max(axis=1)) - even, 1e-9)
     share = (familiarity * (1 - even) / above).clip(_LEAST_SHARE, 1)[:, None]
     with np.errstate(divide="ignore"):
-        return np.logaddexp(np.log(share) + own, np.log((1 - share) * even))
+        return np.logaddexp(np.log(share) + logs, np.log((1 - share) * even))

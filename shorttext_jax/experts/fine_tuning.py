@@ -11,9 +11,10 @@ from jaxtyping import Array
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.flax_bert import pooled
 from shorttext_jax.experts.expert import Fold
-from shorttext_jax.experts.network import EncoderNetwork, logits_of, network_task
+from shorttext_jax.experts.network import EncoderNetwork, vector_logits
+from shorttext_jax.experts.network_training import network_task
 from shorttext_jax.text.vocabulary import PADDING
-from shorttext_jax.training.batching import Buckets, in_fixed_batches
+from shorttext_jax.training.batching import Buckets
 from shorttext_jax.training.task import Batch, Params, Task, Term
 from shorttext_jax.util.blocks import ScoreBlocks
 from shorttext_jax.util.devices import by_backend
@@ -25,7 +26,7 @@ _WEIGHT_DECAY, _LONGEST_GRADIENT = 0.01, 1.0
 
 
 def fine_tuning_task(encoder: BertEncoder, fold: Fold) -> Task:
-    """Its parameters are `head` and, of `encoder`, the weights that are trained."""
+    """Returns a task whose parameters are `head`, and the trained weights of the `encoder`."""
     config, data = fold.config, fold.data
     tokens, training = encoder.tokenize(data.texts), fold.training
     buckets = Buckets(tokens, training, config.max_length, config.batch_size, _BATCHES_PER_BUCKET)
@@ -34,14 +35,14 @@ def fine_tuning_task(encoder: BertEncoder, fold: Fold) -> Task:
 
     def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
         vectors = encoder.with_weights(params["encoder"]).embed(data.query(rows).texts)
-        yield in_fixed_batches(logits_of(params["head"], fold.features), unit_length(vectors))
+        yield vector_logits(params["head"], unit_length(vectors))
 
     def inputs(rows: np.ndarray, _: np.random.Generator) -> Batch:
         # A GPU pads more and compiles less. The rows stay the same, so a run can change devices.
-        own = buckets.tokens(rows, least=by_backend(cpu=1, accelerator=64))
+        padded = buckets.tokens(rows, least=by_backend(cpu=1, accelerator=64))
         # Its width tells the compiled step how many real tokens a row has at most, on average.
-        mean = -(-np.sum(own != PADDING) // config.batch_size) if packs else 0
-        return {"tokens": own, "mean_length": np.zeros((len(rows), mean), bool)}
+        mean = -(-np.sum(padded != PADDING) // config.batch_size) if packs else 0
+        return {"tokens": padded, "mean_length": np.zeros((len(rows), mean), bool)}
 
     example = np.zeros((1, encoder.width), np.float32)
     head = network_task(fold, EncoderNetwork.name, buckets.plan, inputs, score, example)
@@ -77,7 +78,9 @@ def top_layers(encoder: BertEncoder, count: int) -> Params:
     bert = encoder.config.bert
     if count >= (layers := bert.layers):
         rounded = ("words/", "word_scales/") if bert.scaled_words else ()
-        return {name: own for name, own in encoder.weights.items() if not name.startswith(rounded)}
+        return {
+            name: array for name, array in encoder.weights.items() if not name.startswith(rounded)
+        }
     top = ("dense_", *(f"layer_{index}/" for index in range(layers - count, layers)))
     return {name: array for name, array in encoder.weights.items() if name.startswith(top)}
 

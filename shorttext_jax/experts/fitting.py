@@ -1,195 +1,163 @@
-"""Fitting a stack's experts: without each fold, without the held-out rows, and on every row."""
+"""Fitting a stack: its experts on each fold, and then the weights that add up their evidence."""
 
 import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Sequence
 from multiprocessing.pool import ThreadPool
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.experts import weighing
+from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.contrastive import contrastive_task
-from shorttext_jax.experts.expert import Expert, Fold, class_texts, described, tunes_a_classifier
+from shorttext_jax.experts.earlier_model import EarlierModel
+from shorttext_jax.experts.expert import Expert, Fold
 from shorttext_jax.experts.fine_tuning import fine_tuning_task
-from shorttext_jax.experts.folds import RowNumbers, draw_folds
+from shorttext_jax.experts.folds import Folds, RowNumbers, make_folds
 from shorttext_jax.experts.network import EncoderNetwork
-from shorttext_jax.experts.rows import Features
-from shorttext_jax.text.corpus import corpus
-from shorttext_jax.text.ngrams import Ngrams
-from shorttext_jax.text.topic_vectors import WordVectors
+from shorttext_jax.experts.plan import make_plan, wants_8_bits
+from shorttext_jax.experts.stack import Stack
+from shorttext_jax.models import MODELS
+from shorttext_jax.text.corpus import has_training_context
 from shorttext_jax.training import loop
-from shorttext_jax.training.scorer import Earlier
-from shorttext_jax.training.warm_start import with_new_words
+from shorttext_jax.training.scorer import Earlier, Fitted
 from shorttext_jax.training.workspace import Workspace
-from shorttext_jax.util.errors import InputError
-from shorttext_jax.util.storage import to_parts
+from shorttext_jax.util.errors import warn
 
 _log = logging.getLogger(__name__)
 
-
-class Fit(NamedTuple):
-    """Experts, with the features that they read and the rows that they have not seen."""
-
-    name: str
-    fold: Fold
-    unseen: RowNumbers
-    experts: dict[str, Expert]
+ExpertsByFold = dict[Fold, dict[str, Expert]]
 
 
-class Fits(NamedTuple):
-    folds: list[Fit]  # whose unseen rows weigh the evidence
-    held_out: Fit  # has seen no validation or test row
-    last: Fit
-
-
-def fit_experts(
-    classes: Sequence[type[Expert]],
+def fit_stack(
     config: PlusConfig,
     data: Dataset,
     workspace: Workspace,
-    encoder: Encoder | None,
-    earlier: Earlier | None,
-    enough: int,
-    extras: dict[str, Any],
-    on_all_rows: bool = True,
-) -> Fits:
-    """`enough` is how many out-of-fold training rows are wanted.
+    earlier: Earlier | None = None,
+    weigh: weighing.Weigh = weighing.weigh,
+) -> Fitted:
+    """Returns the stack that has learnt every row, and the one that held-out rows may judge.
 
-    Unless a fit `on_all_rows` is wanted too, the first fold stands in for it.
+    An `earlier` model, whose rows are not in `data`, becomes one more expert.
     """
-    labelled, learnt = data.rows(*data.labelled_parts), data.rows(*data.learnt_parts)
-    started = earlier.scorer.experts if earlier else {}
-    whole = data.with_training(learnt)
-    classes = [
-        own
-        for own in classes
-        if own.suits(config, whole) or (own.is_network and own.name in started)
-    ]
-    networks = [own for own in classes if own.is_network]
-    single = bool(networks or config.fine_tune_layers)
-    # Word2Vec takes minutes, which only a network that reads words repays.
-    thorough = any(not own.reads_vectors for own in networks)
+    stack_class = MODELS[config.name].scorer()
+    offered, extras = stack_class.expert_classes, stack_class.extras(config, data)
+    if earlier:  # That expert needs the encoder to stay as it is.
+        if config.fine_tune_layers:
+            warn("The encoder is not fine-tuned, since the earlier model's rows are missing.")
+        config = dataclasses.replace(config, fine_tune_layers=0, encoder_bits=32)
+        offered, extras = (*offered, EarlierModel), extras | {EarlierModel.name: earlier}
+    plan = make_plan(config, data, offered)
+    _log.info("Plan: %s", plan)
 
-    _log.info("Fitting the experts: %s", ", ".join(own.name for own in classes))
-    names = [*class_texts(data, 1), *class_texts(data, 2), *described(data).values()]
-    names = names if config.label_sharing else []
-    texts = list(dict.fromkeys(data.query(labelled).texts + names))
-    taught = data.query(np.concatenate([learnt, data.partly_labelled()]).astype(int)).texts
-    ngrams = workspace.fitted("ngrams", Ngrams, lambda: Ngrams.fit(taught + names))
-    ngrams = earlier.scorer.features.ngrams.extended(ngrams) if earlier else ngrams
-    embedded: dict[str, np.ndarray] = {}
-    transform = _remembering(ngrams)
-    columns = earlier.columns if earlier else np.zeros(0, int)
+    encoder = _encoder(config, data, workspace)
+    folds = make_folds(config, plan, data, workspace, encoder, extras)
+    stacks = _fit_stacks(stack_class, [e for e in offered if e.name in plan.experts], folds)
+    out_of_fold = weighing.OutOfFold.of(data, {fold: stacks[fold] for fold in folds.weighing})
+    final = weighing.with_prior(stacks[folds.final], folds.final)
+    final, rows, logits = weigh(final, folds.final, data, out_of_fold)
+    final = weighing.with_familiarity(final, folds.final, out_of_fold)
+    if len(rows):
+        logits = final.flattened(logits, out_of_fold.of_rows(rows).evidence)
 
-    def prepare(name: str, training: RowNumbers, words: WordVectors | None = None) -> Fit:
-        unseen = np.setdiff1d(labelled, training)
-        own = data.with_training(
-            training, unseen[data.split[unseen] == Split.VALIDATION] if single else None
-        )
-        words = words or workspace.fitted(
-            f"{name}_words", WordVectors, lambda: _word_vectors(config, own, earlier, thorough)
-        )
-        features = Features(ngrams, words, encoder, embedded)
-        fold = Fold(
-            config, own, features, workspace, extras, transform, started, columns, name == "all"
-        )
-        return Fit(name, fold, unseen, {})
+    experts = {name: stacks[folds.judged].experts[name] for name in final.expert_names}
+    judged = dataclasses.replace(final, features=folds.judged.features, experts=experts)
+    final = dataclasses.replace(final, features=dataclasses.replace(final.features, cache=None))
+    return Fitted(final, judged, rows, logits)
 
-    drawn = [] if single else draw_folds(data, enough, config.seed)
-    folds = [prepare(f"fold_{n}", np.setdiff1d(labelled, own)) for n, own in enumerate(drawn, 1)]
-    training, held = data.rows(Split.TRAIN), np.setdiff1d(labelled, data.rows(Split.TRAIN))
-    in_first = bool(folds) and (not on_all_rows or (len(held) and np.isin(held, drawn[0]).all()))
-    first = folds[0] if in_first else prepare("held_out", training)
-    # A network goes on from its first fit, so its word vectors must stay.
-    words = first.fold.features.word_vectors if networks else None
-    same_rows = not on_all_rows or np.array_equal(first.fold.training, learnt)
-    last = first if same_rows else prepare("all", learnt, words)
-    fits = list({fit.name: fit for fit in (*folds, first, last)}.values())
+
+def fold_stacks(
+    config: PlusConfig, data: Dataset, workspace: Workspace
+) -> list[tuple[Stack, RowNumbers]]:
+    """Returns stacks without networks, each with the labelled rows that it has not seen."""
+    stack_class = MODELS[config.name].scorer()
+    offered = [expert for expert in stack_class.expert_classes if not expert.is_network]
+    plan = make_plan(config, data, offered)
+    plan = dataclasses.replace(plan, wanted_rows=plan.wanted_rows and len(data.texts))
+    encoder, extras = _encoder(config, data, workspace), stack_class.extras(config, data)
+    if not (folds := make_folds(config, plan, data, workspace, encoder, extras).weighing):
+        return []
+    chosen = [expert for expert in offered if expert.name in plan.experts]
+    stacks = _fit_stacks(stack_class, chosen, Folds(folds, folds[0], folds[0]))
+    out_of_fold = weighing.OutOfFold.of(data, stacks)
+    blend = out_of_fold.fit(weighing.with_prior(stacks[folds[0]], folds[0]), data)
+    return [(dataclasses.replace(stacks[fold], blend=blend), fold.unseen) for fold in folds]
+
+
+def _encoder(config: PlusConfig, data: Dataset, workspace: Workspace) -> Encoder | None:
+    encoder = None if config.encoder == "none" else workspace.encoder or Stack.fetch(config)
+    if isinstance(encoder, BertEncoder) and wants_8_bits(config, data):
+        return encoder.with_8_bit_products(data.query(data.rows(Split.TRAIN)).texts)
+    return encoder
+
+
+def _fit_stacks(
+    stack_class: type[Stack], classes: Sequence[type[Expert]], folds: Folds
+) -> dict[Fold, Stack]:
+    """Returns a stack for each fold, which has its experts but no weights yet."""
+    experts: ExpertsByFold = {fold: {} for fold in folds.distinct()}
 
     def fit_each(wanted: Callable[[type[Expert]], bool]) -> None:
-        for fit in fits:
-            for own in filter(wanted, classes):
-                stage = functools.partial(own.fit, fit.fold)
-                fit.experts[own.name] = workspace.fitted(
-                    f"{fit.name}_{own.name}", own, stage, config=config
-                )
+        for fold, fitted in experts.items():
+            fitted.update({c.name: _fit_in_stage(c, fold) for c in classes if wanted(c)})
 
     # The SVM takes one core, so it runs beside the encoder. This thread does not hold up Ctrl-C.
     with ThreadPool(1) as pool:
-        beside = pool.apply_async(fit_each, [lambda own: not (own.reads_vectors or own.is_network)])
-        if encoder and config.fine_tune_layers:
-            if not isinstance(encoder, BertEncoder):  # an earlier model's
-                raise InputError("Only the BERT family is fine-tuned. Pass --fine_tune_layers=0.")
-            if tunes_a_classifier(config, whole):
-                networks.remove(EncoderNetwork)
-                _fine_tune(encoder, first, fits)
-            else:
-                _contrast(encoder, fits)
-        for fit in fits if encoder else ():
-            fit.fold.features.remember(texts, workspace, "vectors")
-        fit_each(lambda own: own.reads_vectors and not own.is_network)
-        for own in networks:
-            first.experts[own.name] = own.fit(first.fold)
-            if last is not first:
-                same = np.arange(len(data.classes))
-                last.experts[own.name] = own.fit(
-                    dataclasses.replace(last.fold, earlier=first.experts, columns=same)
-                )
+        beside = pool.apply_async(fit_each, [lambda c: not (c.reads_vectors or c.is_network)])
+        _prepare_encoder(folds, experts)
+        fit_each(lambda c: c.reads_vectors and not c.is_network)
+        for network in classes:
+            if network.is_network and network.name not in experts[folds.final]:
+                _fit_network(network, folds, experts)
         beside.get()
-    for fit in fits:  # in the table's order, whichever thread was first
-        fit.experts.update({own.name: fit.experts.pop(own.name) for own in classes})
-    return Fits([first] if single else folds, first, last)
+
+    def stack(fold: Fold) -> Stack:
+        in_order = {c.name: experts[fold][c.name] for c in classes}
+        fields = fold.features, len(fold.data.classes), list(in_order), in_order
+        extras: dict[str, Any] = {k: v for k, v in fold.extras.items() if k not in in_order}
+        blend, has_context = Blend([], np.zeros(0)), has_training_context(fold.data)
+        return stack_class(fold.config, *fields, blend, has_context, **extras)
+
+    return {fold: stack(fold) for fold in experts}
 
 
-def _word_vectors(
-    config: PlusConfig, data: Dataset, earlier: Earlier | None, thorough: bool
-) -> WordVectors:
-    """Fitted for each fold, since a row's own context would give its rare words away."""
-    fit = WordVectors.by_word2vec if thorough else WordVectors.by_lsa
-    listed = class_texts(data, 2) + list(described(data).values()) if data.descriptions else []
-    new = fit(corpus(data, with_context=True) + listed, config.embedding_size, config.seed)
-    if earlier is None:
-        return new
-    old = earlier.scorer.features.word_vectors
-    return WordVectors(**with_new_words(old.words, old.vectors, to_parts(new)))
+def _fit_in_stage(expert: type[Expert], fold: Fold) -> Expert:
+    if expert is EarlierModel:  # It takes no time to fit, and much room to store.
+        return expert.fit(fold)
+    fit = functools.partial(expert.fit, fold)
+    return fold.workspace.fitted(f"{fold.name}_{expert.name}", expert, fit, config=fold.config)
 
 
-def _fine_tune(encoder: BertEncoder, first: Fit, fits: list[Fit]) -> None:
-    """On many rows this takes so long that every fit has the encoder of the `first`."""
-    tuned = loop.train(fine_tuning_task(encoder, first.fold), first.fold.workspace)
-    encoder = encoder.with_weights(tuned["encoder"])
-    for fit in fits:
-        fit.fold.features.encoder = encoder
-        fit.experts[EncoderNetwork.name] = EncoderNetwork(tuned["head"])
+def _fit_network(network: Any, folds: Folds, experts: ExpertsByFold) -> None:
+    """Trains it on the judged fold, and goes on from there over all the rows."""
+    judged = experts[folds.judged][network.name] = network.fit(folds.judged)
+    if folds.final is not folds.judged:
+        continued = dataclasses.replace(folds.final, start=judged)
+        experts[folds.final][network.name] = network.fit(continued)
 
 
-def _contrast(encoder: BertEncoder, fits: list[Fit]) -> None:
-    """Gives each fit an encoder of its own, if it has rows to contrast."""
-    for fit in (fit for fit in fits if len(fit.fold.training)):
-        # A copy, since the fold's own rows would keep the frozen encoder's vectors.
-        fold, features = dataclasses.replace(fit.fold), fit.fold.features
-        name = "contrastive_on_all_rows" if fold.last else "contrastive"
-        tuned = loop.train(contrastive_task(name, encoder, fold), fold.workspace)
-        features.encoder = encoder.with_weights(tuned)
-        features.embedded, features.tuned_on = {}, f"{fit.name}_"
-
-
-def _remembering(ngrams: Ngrams) -> Callable[[list[str]], sparse.csr_array]:
-    """`ngrams.transform`, which meets each text once."""
-    places: dict[str, int] = {}
-    known = ngrams.transform([])
-
-    def transform(texts: list[str]) -> sparse.csr_array:
-        nonlocal known
-        if new := [text for text in dict.fromkeys(texts) if text not in places]:
-            places.update(zip(new, range(len(places), len(places) + len(new)), strict=True))
-            known = sparse.vstack([known, ngrams.transform(new)], format="csr")
-        return known[np.array([places[text] for text in texts], int)]
-
-    return transform
+def _prepare_encoder(folds: Folds, experts: ExpertsByFold) -> None:
+    """Fine-tunes the encoder if the plan says so, and embeds the labelled rows with it."""
+    judged, workspace = folds.judged, folds.judged.workspace
+    encoder: Any = judged.features.encoder
+    if judged.plan.fine_tuning == "classifier":
+        # This takes so long that every fold gets the encoder of the judged one.
+        tuned = loop.train(fine_tuning_task(encoder, judged), workspace)
+        judged.features.use_encoder(encoder.with_weights(tuned["encoder"]), workspace)
+        for fold in experts:
+            fold.features.encoder = judged.features.encoder
+            fold.features.cache = judged.features.cache
+            experts[fold][EncoderNetwork.name] = EncoderNetwork(tuned["head"])
+    for fold in experts if encoder else ():
+        if fold.plan.fine_tuning == "contrastive" and len(fold.training):
+            name = "contrastive_on_all_rows" if fold is not judged else "contrastive"
+            tuned = loop.train(contrastive_task(name, encoder, fold), workspace)
+            fold.features.use_encoder(encoder.with_weights(tuned), workspace)
+        labelled = np.union1d(fold.training, fold.unseen)
+        fold.features.keep(fold.data.query(labelled).texts + fold.names)

@@ -1,44 +1,150 @@
-"""Which rows each of a stack's fits does without."""
+"""Dividing the labelled rows among a stack's fits, so that each row is scored by one without it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
 from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.data.repeats import text_groups, text_keys
+from shorttext_jax.data.repeats import among, text_groups, text_keys
 from shorttext_jax.data.splits import group_labels
+from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.experts.class_texts import class_descriptions, class_texts
+from shorttext_jax.experts.config import PlusConfig
+from shorttext_jax.experts.earlier_model import EarlierModel
+from shorttext_jax.experts.expert import Fold
+from shorttext_jax.experts.features import Features, NgramCache, VectorCache
+from shorttext_jax.experts.plan import Plan
+from shorttext_jax.text.corpus import corpus
+from shorttext_jax.text.ngrams import Ngrams
+from shorttext_jax.text.topic_vectors import WordVectors
+from shorttext_jax.training.labels import Targets
+from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.digest import digest
 
 RowNumbers = Int[np.ndarray, " _rows"]
 
-_MOST_FOLDS = 5
-_ROWS_FOR_ALL_FOLDS = 8000  # with more, the first folds give enough rows to weigh the evidence
+
+class Folds(NamedTuple):
+    """A stack's fits. One fit may have several of these roles."""
+
+    weighing: list[Fold]  # The rows that these have not seen set the weights.
+    judged: Fold  # It has seen no validation or test row.
+    final: Fold  # It has every row that the saved model learns from.
+
+    def distinct(self) -> list[Fold]:
+        return list(dict.fromkeys([*self.weighing, self.judged, self.final]))
 
 
-def draw_folds(data: Dataset, enough: int, seed: int) -> list[RowNumbers]:
-    """Folds of the rows whose labels `data` shows, until they have `enough` training rows.
+def make_folds(
+    config: PlusConfig,
+    plan: Plan,
+    data: Dataset,
+    workspace: Workspace,
+    encoder: Encoder | None,
+    extras: Mapping[str, Any],
+) -> Folds:
+    """Returns the folds that `plan` asks for. They share whatever no label enters."""
+    labelled, learnt = data.rows(*data.labelled_parts), data.rows(*data.learnt_parts)
+    ngrams = workspace.fitted("ngrams", Ngrams, lambda: _fit_ngrams(config, data))
+    cache = VectorCache(encoder, workspace) if encoder else None
+    shared: Any = {"transform": NgramCache(ngrams).transform, "extras": extras, "shared": {}}
+
+    def make(name: str, training: RowNumbers, words: WordVectors | None) -> Fold:
+        unseen = np.setdiff1d(labelled, training)
+        # A network stops by the validation rows, so it is shown their labels.
+        validation = None if plan.most_folds else unseen[data.split[unseen] == Split.VALIDATION]
+        seen = data.with_training(training, validation)
+        features = Features(
+            ngrams, words or _fit_words(name, config, plan, seen, workspace), encoder, cache
+        )
+        weights = Targets(seen, config.class_weight).weights
+        return Fold(name, config, plan, seen, unseen, weights, features, workspace, **shared)
+
+    training = data.rows(Split.TRAIN)
+    if not plan.most_folds:
+        judged = make("judged", training, None)
+        # A network goes on from its first fit, so its word vectors must stay.
+        words = judged.features.word_vectors if plan.has_network else None
+        final = judged if len(training) == len(learnt) else make("final", learnt, words)
+        return Folds([judged], judged, final)
+
+    final = make("final", learnt, None)
+    words = None if plan.word_vectors_by_fold else final.features.word_vectors
+    drawn = draw_folds(data, _fresh_rows(data, labelled, extras), plan, config.seed)
+    weighing = [
+        make(f"fold_{number}", np.setdiff1d(labelled, unseen), words)
+        for number, unseen in enumerate(drawn, 1)
+    ]
+    held_out = np.setdiff1d(labelled, training)
+    if len(training) == len(learnt):
+        return Folds(weighing, final, final)
+    if drawn and np.isin(held_out, drawn[0]).all():
+        return Folds(weighing, weighing[0], final)
+    return Folds(weighing, make("judged", training, words), final)
+
+
+def draw_folds(data: Dataset, rows: RowNumbers, plan: Plan, seed: int) -> list[RowNumbers]:
+    """Divides `rows` into folds, and returns as many of them as the plan wants.
 
     Equal texts share a fold. Each class is spread evenly, or a fold's rows could be told by their
-    classes being the smaller ones. With many rows, the first fold has all the held-out ones.
+    classes being the smaller ones. If only some folds are wanted, the first has the held-out rows.
     """
-    labelled = data.rows(*data.labelled_parts)
-    rows = labelled if data.known_rows is None else np.setdiff1d(labelled, data.known_rows)
     if not len(rows):
         return []
     groups = text_groups(text_keys(data.query(rows).texts))
     groups = groups if groups.any() else np.arange(len(rows))
     labels = group_labels(data.labels[rows], groups)
     classes = labels.indices[labels.indptr[:-1]]
-    sizes, many = np.bincount(classes), len(rows) > _ROWS_FOR_ALL_FOLDS
-    count = int(np.clip(np.median(sizes[classes]), 2, _MOST_FOLDS))
-    held_out = np.bincount(groups, data.split[rows] != Split.TRAIN) > 0
+    sizes = np.bincount(classes)
+    count = int(np.clip(np.median(sizes[classes]), 2, plan.most_folds))
+    goes_first = (np.bincount(groups, data.split[rows] != Split.TRAIN) > 0) & bool(plan.wanted_rows)
 
     rng = np.random.default_rng(seed)
-    order = np.lexsort((rng.random(len(classes)), ~held_out & many, classes))
+    order = np.lexsort((rng.random(len(classes)), ~goes_first, classes))
     ranks = np.empty(len(order))
     ranks[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[classes[order]]
-    fold = ((ranks + rng.random(len(sizes))[classes]) * count / sizes[classes]).astype(int)
-    fold[held_out & many] = 0
+    fold_of_group = ((ranks + rng.random(len(sizes))[classes]) * count / sizes[classes]).astype(int)
+    fold_of_group[goes_first] = 0
 
-    folds = [own for number in range(count) if len(own := rows[fold[groups] == number])]
-    before = np.cumsum([0, *(np.sum(data.split[own] == Split.TRAIN) for own in folds)])
-    wanted = [own for own, done in zip(folds, before, strict=False) if done < enough or not many]
-    return [own for own in wanted if data.labels[np.setdiff1d(labelled, own)].nnz]
+    folds, training_rows = [], 0
+    for number in range(count):
+        fold = rows[fold_of_group[groups] == number]
+        leaves_labels = data.labels[fold].nnz < data.labels.nnz
+        if len(fold) and leaves_labels and training_rows < (plan.wanted_rows or np.inf):
+            folds.append(fold)
+            training_rows += int(np.sum(data.split[fold] == Split.TRAIN))
+    return folds
+
+
+def _fresh_rows(data: Dataset, rows: RowNumbers, extras: Mapping[str, Any]) -> RowNumbers:
+    """Returns the rows that no earlier model has learnt, since only they can test its expert."""
+    if not (earlier := extras.get(EarlierModel.name)):
+        return rows
+    if earlier.trained is None:  # It may have learnt any of them.
+        return rows[data.split[rows] != Split.TRAIN]
+    return rows[~among(text_keys(data.query(rows).texts), earlier.trained)]
+
+
+def _fit_ngrams(config: PlusConfig, data: Dataset) -> Ngrams:
+    rows = np.concatenate([data.rows(*data.learnt_parts), data.partly_labelled()]).astype(int)
+    names = [*class_texts(data, 1), *class_texts(data, 2), *class_descriptions(data).values()]
+    return Ngrams.fit(data.query(rows).texts + names * config.label_sharing)
+
+
+def _fit_words(
+    name: str, config: PlusConfig, plan: Plan, data: Dataset, workspace: Workspace
+) -> WordVectors:
+    """Fits word vectors without the fold's unseen rows, whose contexts would give them away."""
+    documents = corpus(data, with_context=True)
+    if data.descriptions:
+        documents += class_texts(data, 2) + list(class_descriptions(data).values())
+    fit = WordVectors.by_word2vec if plan.word2vec else WordVectors.by_lsa
+    settings = config.embedding_size, config.seed
+    inputs = documents, plan.word2vec, *settings
+
+    def remembered() -> WordVectors:
+        return workspace.remembered(("words", digest(*inputs)), lambda: fit(documents, *settings))
+
+    return workspace.fitted(f"{name}_words", WordVectors, remembered, inputs)

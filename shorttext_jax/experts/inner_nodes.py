@@ -10,8 +10,9 @@ from scipy import sparse
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.repeats import among, text_keys
 from shorttext_jax.data.tree import path_key
+from shorttext_jax.experts.class_texts import class_paths
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.expert import Evidence, Expert, Fold, class_paths
+from shorttext_jax.experts.expert import Evidence, Expert, Fold
 from shorttext_jax.experts.linear import LinearModel
 from shorttext_jax.experts.rows import Rows
 
@@ -22,6 +23,7 @@ class InnerNodes(Expert):
 
     name: ClassVar[str] = "inner_nodes"
     weights: ClassVar[dict[str, float]] = {"margin": 1.0}
+    reads_word_vectors: ClassVar[bool] = False
 
     svm: LinearModel
     ancestors: sparse.csr_array  # classes × nodes
@@ -61,14 +63,14 @@ class InnerNodes(Expert):
 
 
 def teaching_rows(data: Dataset) -> Int[np.ndarray, " rows"]:
-    """The partly labelled rows, but for copies of those that this fit will be scored on."""
+    """Returns the partly labelled rows, but for copies of rows that this fit will be scored on."""
     rows = data.partly_labelled()
     held_out = data.text_keys(Split.VALIDATION, Split.TEST)
     return rows[~among(text_keys(data.query(rows).texts), held_out)]
 
 
 def allowed_classes(data: Dataset, rows: np.ndarray) -> Bool[np.ndarray, "rows classes"]:
-    """Those below each row's partial label, or all if it has none."""
+    """Returns the classes below each row's partial label, or all of them if it has none."""
     paths = list(map(path_key, class_paths(data)))
     nodes = [data.partial_labels[row] if data.partial_labels else () for row in rows]
     below = {node: [path[: len(node)] == node for path in paths] for node in set(nodes)}

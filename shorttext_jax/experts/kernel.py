@@ -1,128 +1,120 @@
-"""Kernel ridge regression on the encoder's vectors, for few rows."""
+"""Kernel ridge regression on the encoder's vectors."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import linalg, sparse
+from scipy import sparse
 
-from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.data.links import renumbered
-from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.expert import (
-    FEW_ROWS,
-    Evidence,
-    Expert,
-    Fold,
-    tunes_a_classifier,
-)
+from shorttext_jax.experts.expert import Evidence, Examples, Expert, Fold
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.text.topic_vectors import Vectors
+from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.vectors import unit_length
 
-_SHRINKAGE = 0.7  # of the covariance within classes, towards a multiple of the identity
+_MOST_WHITENING = 0.3  # The share of the covariance within classes, beside the identity.
 _PENALTIES = {"close": 0.1, "smooth": 1.0}
-MAX_COEFFICIENTS = 10_000_000  # rows × classes
-
-
-class Examples(NamedTuple):
-    vectors: Float[np.ndarray, "rows width"]
-    labels: sparse.csr_array  # rows × classes; a row may be shared among classes
-    weights: Float[np.ndarray, " rows"]
-
-    def joined(self, other: "Examples") -> "Examples":
-        return Examples(
-            np.concatenate([self.vectors, other.vectors]),
-            sparse.vstack([self.labels, other.labels], format="csr"),
-            np.concatenate([self.weights, other.weights]),
-        )
-
-
-def examples(fold: Fold, vectors: Vectors) -> Examples:
-    """The fold's rows, as these `vectors`, and an earlier model's."""
-    kept = fold.useful(vectors)
-    own = Examples(vectors[kept], fold.labels[kept].astype(np.float32), fold.weights[kept])
-    if not (earlier := fold.earlier.get(EncoderKernel.name)):
-        return own
-    old = np.arange(len(earlier.vectors))[: max(FEW_ROWS - len(vectors), 0)]
-    labels = renumbered(earlier.labels[old], old, fold.columns, (len(old), own.labels.shape[1]))
-    return own.joined(Examples(earlier.vectors[old], labels, np.ones(len(old), np.float32)))
+_JITTER = 1e-4  # Keeps the equations solvable when two anchors are equal.
 
 
 @dataclasses.dataclass(frozen=True)
 class EncoderKernel(Expert):
     """The kernel is exp(cosine − 1), once the spread within classes has been whitened.
 
-    The smooth fit mostly takes a negative weight, which discounts classes that are near everything.
+    `cosine` is the nearness to each class's mean. `smooth` is a fit with a strong penalty, and
+    `detail` is what a weak penalty adds to that. `smooth` and `cosine` are alike, so the weight of
+    `smooth` is often negative: it is their difference that tells close classes apart.
     """
 
     name: ClassVar[str] = "kernel"
-    weights: ClassVar[dict[str, float]] = {"close": 7.0, "smooth": -7.0, "cosine": 10.0}
+    weights: ClassVar[dict[str, float]] = {"detail": 6.0, "smooth": 0.0, "cosine": 11.0}
     reads_vectors: ClassVar[bool] = True
+    reads_word_vectors: ClassVar[bool] = False
 
-    vectors: Float[np.ndarray, "rows width"]  # with `labels`, what a later model starts from
-    labels: sparse.csr_array
+    centre: Float[np.ndarray, " width"]
     whitening: Float[np.ndarray, "width width"]
-    coefficients: dict[str, np.ndarray]  # rows × classes, for each penalty
-
-    @classmethod
-    def suits(cls, config: PlusConfig, data: Dataset) -> bool:
-        rows = len(data.rows(Split.TRAIN))
-        small = (
-            rows <= FEW_ROWS and (rows + len(data.classes)) * len(data.classes) <= MAX_COEFFICIENTS
-        )
-        # A classifier's fine-tuning sorts the training rows too well to say anything of new ones.
-        return small and config.encoder != "none" and not tunes_a_classifier(config, data)
+    means: Float[np.ndarray, "classes width"]
+    anchors: Float[np.ndarray, "anchors width"]  # The whitened rows that a text is compared with.
+    coefficients: dict[str, np.ndarray]  # Anchors × classes, by signal.
 
     @classmethod
     def fit(cls, fold: Fold) -> Self:
-        return cls.solve(examples(fold, fold.rows.vectors), _PENALTIES)
+        examples = fold.examples(fold.rows.vectors)
+        anchors = np.random.default_rng(fold.config.seed).permutation(len(examples.vectors))
+        kernel = cls.solve(examples, _PENALTIES, np.sort(anchors[: fold.plan.kernel_anchors]))
+        close, smooth = (kernel.coefficients[signal] for signal in _PENALTIES)
+        return dataclasses.replace(
+            kernel, coefficients={"detail": close - smooth, "smooth": smooth}
+        )
 
     @classmethod
-    def solve(cls, examples: Examples, penalties: Mapping[str, float]) -> Self:
-        vectors, labels, weights = examples
-        unfitted = cls(vectors, labels, _whitening(vectors, labels), {})
-        coefficients = {}
-        for kind, penalty in penalties.items():
-            gram = unfitted._kernel(unfitted._anchors)
-            gram[np.diag_indices(len(gram))] += penalty / weights
-            factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
-            coefficients[kind] = linalg.cho_solve(factor, labels.toarray(), check_finite=False)
-        return dataclasses.replace(unfitted, coefficients=coefficients)
+    def solve(
+        cls, examples: Examples, penalties: Mapping[str, float], anchors: np.ndarray | None = None
+    ) -> Self:
+        """Fits the regression. If only some examples are `anchors`, it is Nyström's form of it."""
+        vectors, labels, _ = examples
+        centre, whitening = vectors.mean(axis=0), _whitening(vectors, labels)
+        whitened = examples._replace(vectors=unit_length((vectors - centre) @ whitening))
+        means = unit_length(labels.T @ whitened.vectors)
+        if anchors is None or len(anchors) == len(vectors):
+            return cls(centre, whitening, means, whitened.vectors, _exact(whitened, penalties))
+        kept = whitened.vectors[anchors]
+        return cls(centre, whitening, means, kept, _nystroem(whitened, kept, penalties))
 
     def score(self, rows: Rows) -> Evidence:
         return self.of_vectors(rows.vectors)
 
     def of_vectors(self, vectors: Vectors) -> Evidence:
-        whitened = self._whitened(vectors)
-        evidence = {"cosine": whitened @ self._means.T}
+        whitened = unit_length((vectors - self.centre) @ self.whitening)
+        evidence = {"cosine": whitened @ self.means.T}
         if self.coefficients:
-            kernel = self._kernel(whitened)
-            evidence |= {kind: kernel @ values for kind, values in self.coefficients.items()}
+            kernel = _kernel(whitened, self.anchors)
+            evidence |= {signal: kernel @ values for signal, values in self.coefficients.items()}
         return evidence
 
-    @functools.cached_property
-    def _centre(self) -> Float[np.ndarray, " width"]:
-        return self.vectors.mean(axis=0)
 
-    @functools.cached_property
-    def _anchors(self) -> Vectors:
-        return self._whitened(self.vectors)
+def _kernel(vectors: Vectors, anchors: Vectors) -> Float[np.ndarray, "texts anchors"]:
+    kernel = vectors @ anchors.T
+    kernel -= 1
+    return np.exp(kernel, out=kernel)
 
-    @functools.cached_property
-    def _means(self) -> Float[np.ndarray, "classes width"]:
-        return unit_length(self.labels.T @ self._anchors)
 
-    def _whitened(self, vectors: Vectors) -> Vectors:
-        return unit_length((vectors - self._centre) @ self.whitening)
+def _exact(examples: Examples, penalties: Mapping[str, float]) -> dict[str, np.ndarray]:
+    """Returns (K + penalty / weights)⁻¹ Y for each penalty."""
+    vectors, labels, weights = examples
+    coefficients = {}
+    for signal, penalty in penalties.items():
+        gram = _kernel(vectors, vectors)  # Computed anew, since a copy would double the memory.
+        gram[np.diag_indices(len(gram))] += penalty / weights
+        coefficients[signal] = _solve(gram, labels.toarray())
+    return coefficients
 
-    def _kernel(self, whitened: Vectors) -> Float[np.ndarray, "texts rows"]:
-        kernel = whitened @ self._anchors.T
-        kernel -= 1
-        return np.exp(kernel, out=kernel)
+
+def _nystroem(
+    examples: Examples, anchors: Vectors, penalties: Mapping[str, float]
+) -> dict[str, np.ndarray]:
+    """Returns (KᵀWK + penalty · A)⁻¹ KᵀWY, where K is examples × anchors and A is among anchors."""
+    vectors, labels, weights = examples
+    gram, targets = _JITTER * np.eye(len(anchors)), np.zeros((len(anchors), labels.shape[1]))
+    for rows in blocks(np.arange(len(vectors))):
+        # In 64 bits, since KᵀK has the square of K's condition number.
+        roots = np.sqrt(weights[rows], dtype=np.float64)[:, None]
+        kernel = roots * _kernel(vectors[rows], anchors)
+        gram += kernel.T @ kernel
+        targets += (sparse.csr_array(labels[rows].multiply(roots).T) @ kernel).T
+    among_anchors = _kernel(anchors, anchors)
+    return {
+        signal: _solve(gram + penalty * among_anchors, targets).astype(np.float32)
+        for signal, penalty in penalties.items()
+    }
+
+
+def _solve(symmetric: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    factor = scipy.linalg.cho_factor(symmetric.T, overwrite_a=True, check_finite=False)
+    return scipy.linalg.cho_solve(factor, targets, check_finite=False)
 
 
 def _whitening(vectors: Vectors, labels: sparse.csr_array) -> Float[np.ndarray, "width width"]:
@@ -130,5 +122,7 @@ def _whitening(vectors: Vectors, labels: sparse.csr_array) -> Float[np.ndarray, 
     counts = labels.sum(axis=1)[:, None]
     residuals = (vectors - (labels @ means) / np.maximum(counts, 1)) * (counts > 0)
     variances, axes = np.linalg.eigh((residuals.T @ residuals).astype(np.float64))
-    shrunk = (1 - _SHRINKAGE) * variances + _SHRINKAGE * max(variances.mean(), 1e-6)
+    # With fewer rows than dimensions, the covariance is mostly noise.
+    share = _MOST_WHITENING * len(vectors) / sum(vectors.shape)
+    shrunk = share * variances + (1 - share) * max(variances.mean(), 1e-6)
     return (axes / np.sqrt(shrunk)).astype(np.float32)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +19,12 @@ from shorttext_jax.data.tree import Level, Path, taxonomy
 from shorttext_jax.evaluation.metrics import Metrics, measure
 from shorttext_jax.evaluation.ranking import Ranking, best_threshold, probabilities
 from shorttext_jax.inference.calibration import Calibration, calibration_error
+from shorttext_jax.inference.held_out import HeldOut
 from shorttext_jax.inference.nodes import NodeRecord
 from shorttext_jax.training.config import ModelConfig
-from shorttext_jax.training.scorer import HeldOut, Scorer
+from shorttext_jax.training.scorer import Fitted, GraphScorer, Scorer
 from shorttext_jax.util.blocks import ScoreBlocks
 from shorttext_jax.util.errors import InputError, require_share, warn
-from shorttext_jax.util.storage import Parts
 
 _log = logging.getLogger(__name__)
 
@@ -44,10 +44,14 @@ class Classifier:
     indicator_columns: int = 0  # of the matrix that held the labels, where one did
     # Links that training was given for ids that it was not, as in cross-validation.
     later_links: LinkTables | None = None
-    # How it differed before it learnt from its held-out rows. A student is scored through that.
-    earlier_state: Parts = dataclasses.field(default_factory=dict)
     paths: list[str] | None = None  # of the classes, where they were given
     node_record: NodeRecord | None = None
+    held_out: HeldOut | None = None  # Only distilling needs it, so it is stored beside `model/`.
+
+    @property
+    def graph(self) -> GraphScorer | None:
+        """The scorer, if it reads a graph."""
+        return cast(GraphScorer, self.scorer) if "graph" in self.config.uses else None
 
     @functools.cached_property
     def taxonomy(self) -> list[Path] | None:
@@ -56,13 +60,13 @@ class Classifier:
 
     @functools.cached_property
     def levels(self) -> list[Level]:
-        """Of the tree, if there is one. A root that every class shares says nothing."""
+        """The levels of the tree, if there is one, without a root that every class shares."""
         levels = Level.all_of(self.classes, self.taxonomy) if self.taxonomy else []
         return [level for level in levels if len(level.nodes) > 1]
 
-    def calibrated(self, data: Dataset, held_out: HeldOut | None) -> "Classifier":
-        """On out-of-fold logits where the fit has them, and else on the validation rows."""
-        rows = held_out.rows if held_out else data.validation_sample(self.config.seed)
+    def calibrated(self, data: Dataset, fitted: Fitted) -> "Classifier":
+        """Returns the model calibrated on out-of-fold rows, or else on the validation rows."""
+        rows = data.validation_sample(self.config.seed) if fitted.rows is None else fitted.rows
         # A text that stands here twice, or that the model has seen, is no fresh evidence.
         kept = np.unique(text_groups(text_keys(data.query(rows).texts)), return_index=True)[1]
         seen = self.having_learnt(data, Split.TRAIN).trained_on(data.query(rows[kept]))
@@ -70,9 +74,8 @@ class Classifier:
         if not len(kept):
             return self
         query, truth = data.query(rows[kept]), data.labels[rows[kept]]
-        logits = np.concatenate(
-            list(self.logits(query, scores=[held_out.logits[kept]] if held_out else None))
-        )
+        scores = None if fitted.logits is None else [fitted.logits[kept]]
+        logits = np.concatenate(list(self.logits(query, scores=scores)))
         calibration, threshold = Calibration.fit(logits, truth, data.multi_label), None
         if data.multi_label:
             threshold = best_threshold(Ranking.of([calibration.apply(logits)], True), truth)
@@ -85,7 +88,7 @@ class Classifier:
         )
 
     def having_learnt(self, data: Dataset, *parts: Split) -> "Classifier":
-        """With those rows among the ones that it has `trained` on."""
+        """Returns the model with the rows of these parts among those that it has `trained` on."""
         return self.having_seen(data.query(data.rows(*parts)))
 
     def having_seen(self, query: Query) -> "Classifier":
@@ -99,24 +102,24 @@ class Classifier:
 
     @property
     def even_logit(self) -> float:
-        """Of each class of an unreadable text. With several labels a row, none is then given."""
+        """The logit of each class for an unreadable text, too low to give one of several labels."""
         even = -np.log(len(self.classes))
         return float(
             even if self.threshold is None else min(even, special.logit(self.threshold / 2))
         )
 
     def trained_on(self, query: Query) -> Bool[np.ndarray, " rows"]:
-        """By its text or, in a graph, by its id."""
+        """Returns whether it learnt each row, going by the text or, in a graph, by the id."""
         if self.trained is None:
             return np.zeros(len(query.texts), bool)
         return np.any([among(keys, self.trained) for keys in self._identities(query)], axis=0)
 
     def may_have_trained_on(self, query: Query) -> Bool[np.ndarray, " rows"]:
-        """A model with no record of its rows may have learnt any of them."""
+        """Returns `trained_on`, or true for every row if the model has no record of its rows."""
         return self.trained_on(query) | (self.trained is None)
 
     def _identities(self, query: Query) -> list[Keys]:
-        ids = [id_keys(query.ids)] if query.ids and "graph" in self.config.uses else []
+        ids = [id_keys(query.ids)] if query.ids and self.graph else []
         return [text_keys(query.texts), *ids]
 
     def logits(
@@ -125,16 +128,14 @@ class Classifier:
         on_rows: Callable[[int], Any] = int,
         scores: Iterable[np.ndarray] | None = None,
     ) -> ScoreBlocks:
-        """Calibrated. A row with no word, cell or edge to go by keeps its ranking, at even odds.
+        """Yields calibrated logits, made from `scores` if given and else from the scorer's.
 
-        `scores` stand in for the scorer's.
+        A row with no word, cell or edge to go by keeps its ranking, but at nearly even odds.
         """
         if not query.texts:
             return
         query = self.scorer.placed(query)
         guesses = ~self.scorer.readable(query)
-        if guesses.any():
-            guesses &= ~(self.scorer.connected(query) | self.scorer.reads_cells(query))
         for block in map(self.calibration.apply, scores or self.scorer.scores(query)):
             here, guesses = guesses[: len(block)], guesses[len(block) :]
             if here.any():
@@ -155,7 +156,7 @@ class Classifier:
     def least_probability(
         self, threshold: float | None, target_precision: float | None
     ) -> float | None:
-        """What a label must reach to be given, or None if every row gets one."""
+        """Returns the probability that a label must reach, or None if every row gets one."""
         check_thresholds(threshold, target_precision)
         if target_precision is None:
             return threshold
@@ -163,7 +164,7 @@ class Classifier:
         return max(self.calibration.threshold_for(target_precision), above_guesses)
 
     def chosen(self, ranking: Ranking, least: float | None = None) -> np.ndarray:
-        """Which of the ranked classes are given as labels. With `least`, a row may get none."""
+        """Returns which ranked classes are given as labels. With `least`, a row may get none."""
         if least is None:
             return ranking.chosen(self.threshold)
         return ranking.chosen(least if self.multi_label else None) & (
@@ -171,14 +172,14 @@ class Classifier:
         )
 
     def measure(self, ranking: Ranking, truth: sparse.csr_array) -> Metrics:
-        """`truth` may have columns beyond `classes`, for labels that training never saw."""
+        """Returns the metrics. `truth` may have more columns, for labels that it never saw."""
         given = ranking.indicator(self.threshold, truth.shape[1])
         chosen = self.chosen(ranking)
         error = calibration_error(ranking.probabilities[chosen], ranking.correct(truth)[chosen])
         return measure(truth, given, self.multi_label) | {"calibration_error": error}
 
     def truth(self, labels: list[list[str]]) -> tuple[sparse.csr_array, list[str]]:
-        """The labels as an indicator matrix, and its columns' names: `classes`, then any others."""
+        """Returns the labels as a matrix, and its columns' names: `classes`, then any others."""
         columns = {name: number for number, name in enumerate(self.classes)}
         numbers = [columns.setdefault(name, len(columns)) for row in labels for name in row]
         if unseen := list(columns)[len(self.classes) :]:
@@ -193,7 +194,7 @@ class Classifier:
     def table(
         self, query: Query, ranking: Ranking, top_k: int = 1, least: float | None = None
     ) -> pa.Table:
-        """`id` where there are ids, `text`, `label`, `probability`, then `label_2` and so on."""
+        """Returns the columns `id` (if any), `text`, `label`, `probability`, `label_2` and on."""
         columns = {} if query.ids is None else {"id": pa.array(query.ids, pa.string())}
         columns["text"] = pa.array(query.texts, pa.string())
         names, chosen = pa.array(self.classes, pa.string()), self.chosen(ranking, least)

@@ -111,7 +111,7 @@ def _words(model: Classifier, text: str, columns: Cells, label: int) -> list[Wor
 
 def _neighbours(model: Classifier, query: Query, label: int) -> list[Neighbour]:
     """Measures the effect of each neighbour by joining it, alone, to a copy of the text."""
-    known = model.scorer.neighbours(query, _NEIGHBOURS_TRIED)
+    known = model.graph.neighbours(query, _NEIGHBOURS_TRIED) if model.graph else Query([])
     if not known.ids:
         return []
     # No file can hold these ids, so they cannot clash with a real row's.

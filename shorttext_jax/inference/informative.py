@@ -32,12 +32,10 @@ def informative(
     assert isinstance(stack, Stack)
     if not len(rows := data.distinct_unlabelled(_MOST_ROWS, model.config.seed)):
         return []
-    features, query = dataclasses.replace(stack.features, embedded={}), query.take(rows)
-    if features.encoder:
-        vectors = features.remember(query.texts, workspace)
-    else:
-        vectors = Rows(query, features).word_means
-    model = dataclasses.replace(model, scorer=dataclasses.replace(stack, features=features))
+    stack, query = stack.cached_in(workspace), query.take(rows)
+    read = Rows(query, stack.features)
+    vectors = read.vectors if stack.features.encoder else read.word_means
+    model = dataclasses.replace(model, scorer=stack)
     ranking = Ranking.of(_below_partial_labels(model, data, rows, query), model.multi_label, 2)
     chances, best = ranking.probabilities, ranking.classes[:, 0]
     if model.multi_label:
@@ -62,10 +60,10 @@ def _below_partial_labels(
     model: Classifier, data: Dataset, rows: np.ndarray, query: Query
 ) -> ScoreBlocks:
     """Yields the logits of these `rows`, ruling out classes outside a row's partial label."""
-    column = {name: number for number, name in enumerate(data.classes)}
+    columns = data.columns_of(model.classes)
     for logits in model.logits(query):
         block, rows = rows[: len(logits)], rows[len(logits) :]
-        allowed = allowed_classes(data, block)[:, [column[name] for name in model.classes]]
+        allowed = allowed_classes(data, block)[:, columns]
         yield logits - _RULED_OUT * ~allowed
 
 

@@ -56,7 +56,7 @@ class Labeller:
         """Returns the query's predictions, and counts of the rows for the command's summary."""
         model, top_k, counts = self.model, self.top_k, Counts(rows=len(query.texts))
         query = model.scorer.placed(query)
-        counts["connected"] = int(model.scorer.connected(query).sum())
+        counts["connected"] = int(model.graph.connected(query).sum()) if model.graph else 0
         if self.back_off:
             answers = self.back_off.answers(query, top_k, on_rows)
             counts["covered"] = sum(map(bool, answers.paths))

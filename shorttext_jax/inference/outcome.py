@@ -14,7 +14,7 @@ from shorttext_jax.data.tree import Level, taxonomy
 from shorttext_jax.evaluation.metrics import Metrics
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.inference.classifier import Classifier
-from shorttext_jax.training.scorer import HeldOut
+from shorttext_jax.training.scorer import Fitted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,19 +34,17 @@ class Outcome:
         return cls(name, model, query.take(rows), model.rank(query)[rows], truth, names)
 
     @classmethod
-    def of_part(
-        cls, model: Classifier, data: Dataset, part: Split, held_out: HeldOut | None
-    ) -> Self:
-        """Rows that have out-of-fold logits are scored by those."""
+    def of_part(cls, model: Classifier, data: Dataset, part: Split, fitted: Fitted) -> Self:
+        """Predicts one part of the split. Rows that have out-of-fold logits are scored by those."""
         rows = data.rows(part)
-        known = np.flatnonzero(np.isin(held_out.rows, rows)) if held_out else rows[:0]
-        others = np.setdiff1d(rows, held_out.rows) if held_out else rows
+        scored = rows[:0] if fitted.rows is None else fitted.rows
+        others, known = np.setdiff1d(rows, scored), np.flatnonzero(np.isin(scored, rows))
         ranking = model.rank(data.query(others))
-        if held_out and len(known):
-            query, scores = data.query(held_out.rows[known]), [held_out.logits[known]]
-            own = Ranking.of(model.logits(query, scores=scores), model.multi_label)
-            both = (np.concatenate([getattr(ranking, k), v]) for k, v in vars(own).items())
-            ranking = Ranking(*both)[np.argsort(np.concatenate([others, held_out.rows[known]]))]
+        if fitted.logits is not None and len(known):
+            logits = model.logits(data.query(scored[known]), scores=[fitted.logits[known]])
+            more = Ranking.of(logits, model.multi_label)
+            both = (np.concatenate([getattr(ranking, k), v]) for k, v in vars(more).items())
+            ranking = Ranking(*both)[np.argsort(np.concatenate([others, scored[known]]))]
         names = data.classes + data.unseen_classes
         return cls(part.name.lower(), model, data.query(rows), ranking, data.labels[rows], names)
 
@@ -59,7 +57,7 @@ class Outcome:
 
     @functools.cached_property
     def metrics(self) -> Metrics:
-        depths = {f"accuracy_at_depth_{n}": own for n, own in enumerate(self.by_depth, 1)}
+        depths = {f"accuracy_at_depth_{n}": share for n, share in enumerate(self.by_depth, 1)}
         return self.model.measure(self.ranking, self.truth) | depths
 
     @functools.cached_property
@@ -71,11 +69,11 @@ class Outcome:
         given = model.taxonomy + [()] * (len(self.label_names) - len(model.classes))
         levels = Level.all_of(self.label_names, taxonomy(self.label_names, given) or given)
         best = self.ranking.classes[:, 0]
-        right = ((self.truth @ own.members)[rows, own.of_class[best]] > 0 for own in levels)
-        return [float(own.mean()) for own in right]
+        right = ((self.truth @ level.members)[rows, level.of_class[best]] > 0 for level in levels)
+        return [float(is_right.mean()) for is_right in right]
 
     def above(self, least: float) -> Metrics:
-        """The share of rows that get a label at this threshold, and of labels that are right."""
+        """Returns the share of rows that get a label at this threshold, and its precision."""
         chosen = self.model.chosen(self.ranking, least)
         metrics = {"threshold": least, "coverage": float(chosen.any(axis=1).mean())}
         if chosen.any():

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from shorttext_jax.data.carry_over import with_graph
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.evaluation.ranking import probabilities
+from shorttext_jax.experts.fitting import fold_stacks
 from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.training.workspace import Workspace
@@ -37,13 +38,13 @@ def likely_wrong(
     """
     rows = data.rows(Split.TRAIN)
     seen = model.may_have_trained_on(data.query(rows))
-    column, found = {name: number for number, name in enumerate(data.classes)}, []
+    found = []
     scored = (
         _by_model(model, query, rows[~seen]),
         _out_of_fold(model, data, query, rows[seen], workspace),
     )
     for block_rows, chances, classes in (block for blocks in scored for block in blocks):
-        truth = data.labels[block_rows][:, [column[name] for name in classes]].toarray()
+        truth = data.labels[block_rows][:, data.columns_of(classes)].toarray()
         known = truth.sum(axis=1) == data.labels[block_rows].sum(axis=1)
         judge = _against_each if data.multi_label else _against_best
         for row, against, suggested, chance in zip(
@@ -92,16 +93,17 @@ def _out_of_fold(
     assert isinstance(stack, Stack)
     if len(np.unique(data.labels[rows].indices)) < 2:
         return
-    config, encoder = dataclasses.replace(stack.config, fine_tune_layers=0), stack.features.encoder
-    if stack.config.fine_tune_layers:  # that encoder has learnt them too
-        encoder = Stack.fetch(config)
+    config = dataclasses.replace(stack.config, fine_tune_layers=0, encoder_bits=32)
+    # A fine-tuned encoder has learnt these rows too, so the original is fetched again.
+    workspace.encoder = None if stack.config.fine_tune_layers else stack.features.encoder
     split = np.full(count, Split.TEST, np.int8)
     split[rows] = Split.TRAIN
     data = dataclasses.replace(data, split=split, partial_labels=None)
-    if remembered := stack.remembered(model.classes, model.multi_label):
-        data = with_graph(data, remembered, query.links)
+    if model.graph:
+        learnt = model.graph.training_rows(model.classes, model.multi_label)
+        data = with_graph(data, learnt, query.links)
     data, sizes = data.for_training(), data.labels[data.rows(Split.TRAIN)].sum(axis=0)
-    for fold, unseen in stack.out_of_fold(config, data, workspace, encoder):
+    for fold, unseen in fold_stacks(config, data, workspace):
         # Nothing can speak for a class that has no row outside the fold.
         lone = sizes == data.labels[unseen].sum(axis=0)
         remaining = unseen[(unseen < count) & (data.labels[unseen] @ lone == 0)]

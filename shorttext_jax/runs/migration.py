@@ -1,21 +1,23 @@
-"""Opening what formats 1 and 2 stored. Only `student.affix_student` knows of them too."""
+"""Bringing what earlier formats stored up to date, as it is opened.
 
-import dataclasses
-import json
+Each step rewrites one format as the next. `record.py` does the same for `run.json`.
+"""
+
+import contextlib
 import re
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.repeats import Keys, id_keys, text_keys
-from shorttext_jax.runs import run_files
-from shorttext_jax.training.config import ModelConfig
-from shorttext_jax.util.digest import digest
-from shorttext_jax.util.errors import InputError
-from shorttext_jax.util.storage import Parts
+from shorttext_jax.data.dataset import Query, Split
+from shorttext_jax.data.repeats import id_keys, text_keys
+from shorttext_jax.inference.held_out import HeldOut
+from shorttext_jax.util.storage import Parts, from_parts, group, to_parts, ungroup
+from shorttext_jax.util.vectors import unit_length
+
+FORMAT = 4
 
 # The settings that format 1 lacked, with the values that say what it did.
 _OPTIONS = {"columns": "", "separator": "", "label_columns": "", "feature_columns": ""}
@@ -27,13 +29,13 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "gr_gcn_plus": _PLUS
     | {"context_rows": 0.0, "context_weight": 0.2, "batch_size": 128, "max_length": 100},
 }
-_REDESIGNED_IN = {"pacs_plus": 2, "gr_gcn_plus": 2, "student": 3}  # formats
+_STACKS = "pacs_plus", "gr_gcn_plus"
 # The settings that formats 1 and 2 lacked.
 _FULL_BATCH: dict[str, Any] = {"batch_size": 2**31, "whiten": "no"}
 _LATER = {"gr_gcn": _FULL_BATCH, "gr_gcn_inp": _FULL_BATCH}
-_LATER |= {name: {"encoder_bits": 32} for name in ("pacs_plus", "gr_gcn_plus")}
-_JOINED = {"text_columns": "", "path_columns": ""}  # the options that formats 1 to 3 lacked
-_WIDTHS = "embedding_size", "hidden_size"
+_LATER |= {name: {"encoder_bits": 32} for name in _STACKS}
+# The options and the setting that formats 1 to 3 lacked.
+_JOINED, _EVERY_EXPERT = {"text_columns": "", "path_columns": ""}, {"without_experts": ""}
 
 # Each array's name then and now, as the patterns' starts. The first that fits holds.
 _STACK = {
@@ -81,27 +83,86 @@ _VOTES = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Format1Options(DataOptions):
-    groups_texts: ClassVar[bool] = False
+def later_options() -> dict[str, Any]:
+    """Returns the data options that some format lacked, with the values that say what it did."""
+    return _OPTIONS | _FLAGS | _JOINED
+
+
+def later_settings(model: str) -> dict[str, Any]:
+    """Returns the settings that format 3 lacked, with the values that say what it did."""
+    return _JOINED | (_EVERY_EXPERT if model in _STACKS else {})
+
+
+def settings_as_begun(model: str, version: int) -> dict[str, Any]:
+    """Returns the settings that a run's checkpoints depend on, and that its record lacks."""
+    if model == "pacs" and version == 1:
+        return _SETTINGS["pacs"]
+    return _FULL_BATCH if version < 3 and _LATER.get(model) == _FULL_BATCH else {}
 
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
-    manifest = manifest | {"options": _JOINED | manifest["options"]}
-    if manifest["format"] < 3:
-        manifest = manifest | {"config": _LATER.get(manifest["model"], {}) | manifest["config"]}
-    if manifest["format"] > 1:
+    model, version, config = manifest["model"], manifest["format"], manifest["config"]
+    if version == FORMAT:
         return manifest
-    return manifest | {
-        "config": _SETTINGS.get(manifest["model"], {}) | manifest["config"],
-        "options": _OPTIONS | _FLAGS | manifest["options"],
-        "indicator_columns": 0,
-    }
+    config = (_EVERY_EXPERT if model in _STACKS else {}) | config
+    config = (_LATER.get(model, {}) if version < 3 else {}) | config
+    config = (_SETTINGS.get(model, {}) if version < 2 else {}) | config
+    options = (later_options() if version < 2 else _JOINED) | manifest["options"]
+    return {"indicator_columns": 0} | manifest | {"config": config, "options": options}
 
 
-def upgraded_parts(manifest: dict[str, Any], old: Parts) -> Parts:
-    if manifest["format"] > 1:
-        return old
+def upgraded_parts(manifest: dict[str, Any], parts: Parts) -> Parts:
+    if manifest["format"] < 2:
+        parts = _from_format_1(manifest, parts)
+    if manifest["format"] < 4 and manifest["model"] in _STACKS:
+        parts = _stack_from_format_3(parts)
+    return parts
+
+
+def held_out_parts(manifest: dict[str, Any], parts: Parts, run: Path | None) -> Parts:
+    """Returns the `HeldOut` of an earlier format, from the model and its run's predictions."""
+    if manifest["format"] > 3:
+        return {}
+    rows, judged = run and _predicted_rows(run / "predictions.parquet"), {}
+    # Those formats kept, inside the model, the arrays in which the judged model differed.
+    if state := ungroup("earlier_state", parts):
+        before = {name: state.get(name, parts.get(name)) for name in state["names"]}
+        trained: Any = before.pop("trained")
+        judged = {"judged_trained": trained} | group("judged_parts", _stack_from_format_3(before))
+        late = np.setdiff1d(parts["trained"], trained)
+        rows = rows or HeldOut(late, np.full(len(late), Split.VALIDATION), [])
+    return group("held_out", to_parts(rows) | judged) if rows else {}
+
+
+def _predicted_rows(path: Path) -> HeldOut | None:
+    import pyarrow.parquet as pq
+
+    with contextlib.suppress(OSError, ValueError, KeyError), path.open("rb") as file:
+        table = pq.read_table(file)
+        ids = table["id"].to_pylist() if "id" in table.column_names else None
+        split = np.array([Split[name.upper()] for name in table["split"].to_pylist()], np.int8)
+        return HeldOut.of(Query(table["text"].to_pylist(), ids), split)
+    return None
+
+
+def _stack_from_format_3(old: Parts) -> Parts:
+    """A kernel held its rows' vectors and labels, and now holds what it derived from them."""
+    parts = old | {"class_count": np.array(len(old["experts/sizes/sizes"]))}
+    for name in ("experts/kernel", "experts/taught/kernel"):
+        if kernel := ungroup(name, old):
+            centre = kernel["vectors"].mean(axis=0)
+            anchors = unit_length((kernel["vectors"] - centre) @ kernel["whitening"])
+            labels = from_parts(sparse.csr_array, ungroup("labels", kernel))
+            derived = {
+                "centre": centre,
+                "anchors": anchors,
+                "means": unit_length(labels.T @ anchors),
+            }
+            parts |= group(name, derived)
+    return parts
+
+
+def _from_format_1(manifest: dict[str, Any], old: Parts) -> Parts:
     names = _NAMES.get(manifest["model"], {"network/": "params/"})
     parts = {_renamed(name, names): value for name, value in old.items()}
     # Each row's labels were listed likeliest first, so a rise is the start of another row.
@@ -117,8 +178,8 @@ def upgraded_parts(manifest: dict[str, Any], old: Parts) -> Parts:
         added["graph/trained"] = np.diff(parts["graph/labels/indptr"]) > 0
         added |= {"paths": parts["graph/paths"]} if parts["graph/paths"] else {}
         keys = text_keys(parts["graph/texts"]), id_keys(parts["graph/ids"])
-        added["trained"] = np.unique([own[added["graph/trained"]] for own in keys])
-    if manifest["model"].endswith("_plus"):
+        added["trained"] = np.unique([each[added["graph/trained"]] for each in keys])
+    if manifest["model"] in _STACKS:
         added |= _stack_parts(parts)
     return added | parts
 
@@ -129,9 +190,9 @@ def _renamed(name: str, names: dict[str, str]) -> str:
 
 
 def _stack_parts(parts: Parts) -> Parts:
-    """Which experts a `_plus` model had, and the order in which it read their evidence."""
+    """Returns the experts that a stack of format 1 had, and the order of their signals."""
     experts = list(dict.fromkeys(n.split("/")[1] for n in parts if n.startswith("experts/")))
-    added = {"expert_names": experts, "experts/ngrams/hashes": parts["features/ngrams/hashes"]}
+    added: Parts = {"expert_names": experts}
     if "votes" not in experts:
         networks = [
             f"{name}/logit" for name in ("word_network", "encoder_network") if name in experts
@@ -151,100 +212,3 @@ def _stack_parts(parts: Parts) -> Parts:
         "experts/votes/trust": np.zeros_like(parts["experts/sizes/sizes"]),
         "has_context": np.array(False),
     }
-
-
-def upgraded_record(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """A run's record. What it does not say cannot differ from the `new` one's."""
-    old = old | {"settings": _JOINED | old["settings"]}
-    if old["format"] > 2:
-        return old
-    return new | old | {"settings": new["settings"] | old["settings"]}
-
-
-def as_begun(config: ModelConfig, record: dict[str, Any] | None) -> ModelConfig:
-    """A run's checkpoints fit only the batches, features and context words that it began with."""
-    if record and record["format"] < 3 and record["settings"]["model"] == config.name in _LATER:
-        return dataclasses.replace(config, **_LATER[config.name])
-    if (
-        record
-        and _is_redesigned(record)
-        and record["settings"]["model"] == config.name == "student"
-    ):
-        # Its widths were numbers, where they are now 0 by default.
-        widths: Any = {n: record["settings"][n] for n in _WIDTHS if not getattr(config, n)}
-        return dataclasses.replace(config, **widths)
-    if record and record["format"] == 1 and record["settings"]["model"] == config.name == "pacs":
-        return dataclasses.replace(config, **_SETTINGS["pacs"])
-    return config
-
-
-def starts_again(folder: Path) -> bool:
-    """An unfinished run's stages do not fit a model that has been redesigned since."""
-    return _is_redesigned(run_files.read_record(folder)) and not (folder / "metrics.json").exists()
-
-
-def stays_as_it_is(folder: Path, config: ModelConfig) -> bool:
-    """Whether this is a finished run of such a model, which the same command leaves alone."""
-    if not _is_redesigned(run_files.read_record(folder)):
-        return False
-    manifest = json.loads((folder / "model" / run_files.MANIFEST).read_bytes())
-    if manifest["config"]["epochs"] != config.epochs:
-        raise InputError(
-            f"{folder} is from an earlier release, whose {config.name} cannot train for more "
-            f"epochs. {config.instead_of_continuing or 'Start from it with --init_from.'} Or "
-            "replace it with --overwrite."
-        )
-    return True
-
-
-def _is_redesigned(record: dict[str, Any] | None) -> bool:
-    return bool(record and record["format"] < _REDESIGNED_IN.get(record["settings"]["model"], 0))
-
-
-def reading_options(options: DataOptions, folder: Path | None) -> DataOptions:
-    """Those that give the run in `folder` the classes and the split that it began with."""
-    record = run_files.read_record(folder) if folder else None
-    if not (folder and record and record["format"] == 1):
-        return options
-    if not any((folder / name).exists() for name in ("stages", "checkpoints", "model")):
-        return options
-    return dataclasses.replace(_Format1Options(**dataclasses.asdict(options)), exact_labels=True)
-
-
-def keyed_settings(config: ModelConfig, data: Dataset) -> dict[str, Any]:
-    """Those that name a run in a study's store. A later one counts only where it has an effect."""
-    settings = dataclasses.asdict(config)
-    if not (
-        settings.get("unlabelled_context") and data.contexts and Split.UNLABELLED in data.split
-    ):
-        settings.pop("unlabelled_context", None)
-    rows, own = len(data.rows(Split.TRAIN)), cast(Any, config)
-    if "whiten" in settings and not (own.mini_batch(rows) or own.whitens(rows)):
-        del settings["batch_size"], settings["whiten"]
-    if "encoder_bits" in settings and not own.wants_8_bits(data.labelled_count):
-        del settings["encoder_bits"]
-    return settings
-
-
-def keyed_options(options: DataOptions) -> dict[str, Any]:
-    """Those that name a run in a study's store. The later ones show in the data's fingerprints."""
-    later = _OPTIONS | _FLAGS | _JOINED
-    return {name: value for name, value in dataclasses.asdict(options).items() if name not in later}
-
-
-def trained_keys(folder: Path, options: DataOptions) -> Keys | None:
-    """A text model had no record of its rows. Its run's file has them, if that has not changed."""
-    from shorttext_jax.data.load import load_dataset
-
-    run = run_files.run_of(folder)
-    record, source = run_files.read_record(run), run_files.recorded_flags(run).get("data")
-    if not (record and source):
-        return None
-    try:
-        data, _ = load_dataset(source, reading_options(options, run))
-    except InputError:
-        return None
-    same = (digest(data.texts), digest(data.split))
-    if same != (record["data"]["texts"], record["data"]["splits"]):
-        return None
-    return np.unique(data.text_keys(Split.TRAIN))

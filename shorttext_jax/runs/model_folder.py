@@ -1,13 +1,12 @@
 """A fitted model on disk: `model/model.json` and `model/arrays.npz`."""
 
+import contextlib
 import dataclasses
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.inference.classifier import Classifier
@@ -16,46 +15,49 @@ from shorttext_jax.runs import migration, run_files
 from shorttext_jax.runs.run_files import ARRAYS, MANIFEST, require_replaceable_model
 from shorttext_jax.util.digest import file_digest
 from shorttext_jax.util.errors import InputError, warn
-from shorttext_jax.util.files import write_text, writing
+from shorttext_jax.util.files import replacing, write_text, writing
 from shorttext_jax.util.storage import (
     DAMAGE,
     Parts,
     fields_from_parts,
     from_parts,
+    group,
     read_parts,
     to_parts,
     write_parts,
 )
 
-FORMAT = 3
-
 _MANIFEST_FIELDS = "classes", "label_type", "threshold", "indicator_columns"
-_ARRAY_FIELDS = (
-    "classes",
-    "paths",
-    "calibration",
-    "node_record",
-    "trained",
-    "later_links",
-    "earlier_state",
-)
+_ARRAY_FIELDS = "classes paths calibration node_record trained later_links held_out"
 
 
-def save_model(classifier: Classifier, folder: Path, outdated: Iterable[Path] = ()) -> None:
+def save_model(
+    classifier: Classifier,
+    folder: Path,
+    outdated: Iterable[Path] = (),
+    beside: Mapping[str, Parts] | None = None,
+) -> None:
     """Writes `folder/model`. An earlier model there stays until the new one is whole.
 
-    The `outdated` files describe the earlier model, and are deleted as it is replaced.
+    The `outdated` files describe the earlier model, and are deleted as it is replaced. `beside`
+    holds, by file name, what belongs to this model but is not shipped with it.
     """
-    target = (folder / "model").resolve()  # where it is a link, the link stays
+    target = (folder / "model").resolve()  # If it is a link, the link stays.
     new, old = target.with_name(".partial-model"), run_files.set_aside(target)
-    with writing(target):
+    manifest, parts = taken_apart(dataclasses.replace(classifier, held_out=None))
+    beside = dict(beside or {})
+    if classifier.held_out:
+        beside[run_files.HELD_OUT] = to_parts(classifier.held_out)
+    with writing(target), contextlib.ExitStack() as files:
         _finish_replacing(target)
         require_replaceable_model(folder / "model")
         try:
-            manifest, parts = taken_apart(classifier)
             write_parts(parts, new / ARRAYS)
-            manifest["arrays_sha256"] = file_digest(new / ARRAYS)
+            manifest["arrays_sha256"] = checksum = file_digest(new / ARRAYS)
             write_text(new / MANIFEST, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
+            for name, contents in beside.items():
+                scratch = files.enter_context(replacing(folder / name))
+                write_parts(contents | {"model": [checksum]}, scratch)
             if target.exists():
                 target.rename(old)
             for path in outdated:
@@ -64,6 +66,18 @@ def save_model(classifier: Classifier, folder: Path, outdated: Iterable[Path] = 
         finally:
             shutil.rmtree(new, ignore_errors=True)
             _finish_replacing(target)
+
+
+def read_beside(folder: Path, name: str) -> Parts | None:
+    """Returns a file that `save_model` wrote beside the model in `folder`, if it is still there."""
+    if not (path := run_files.run_of(folder) / name).exists():
+        return None
+    try:
+        parts = read_parts(path)
+    except DAMAGE as error:
+        warn(f"{path} is damaged ({error}), and is passed over.")
+        return None
+    return parts if parts.pop("model", None) == [recorded_checksum(folder)] else None
 
 
 def _finish_replacing(target: Path) -> None:
@@ -77,9 +91,9 @@ def _finish_replacing(target: Path) -> None:
     shutil.rmtree(old, ignore_errors=True)
 
 
-def load_model(folder: Path) -> Classifier:
+def load_model(folder: Path, *, with_held_out: bool = False) -> Classifier:
     """Opens a run's folder, or the `model` folder inside it."""
-    folder = _model_folder(folder)
+    given, folder = folder, _model_folder(folder)
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         _check_version(manifest, folder)
@@ -96,30 +110,13 @@ def load_model(folder: Path) -> Classifier:
         raise _damaged(folder / ARRAYS, str(error)) from error
     if parts["classes"] != fields["classes"]:
         raise _damaged(folder / MANIFEST, "its classes are not those of the arrays")
-    return put_together(manifest, parts)
-
-
-def with_trained_rows(model: Classifier, folder: Path) -> Classifier:
-    """For a caller that must recognise the rows that the model in `folder` trained on."""
-    if model.trained is not None:
-        return model
-    # A later format's record is that of a new run, which has yet to replace this model.
-    record = run_files.read_record(run_files.run_of(folder))
-    its_run = record and record["format"] == 1
-    if (trained := migration.trained_keys(folder, model.options) if its_run else None) is None:
-        warn(
-            f"{folder} was saved before models recorded their rows, and its training file has "
-            "changed or gone. Any of those rows among these will flatter the scores."
-        )
-    return dataclasses.replace(model, trained=trained)
-
-
-def checksum(folder: Path) -> str:
-    return file_digest(_model_folder(folder) / ARRAYS)
+    if with_held_out:
+        parts |= group("held_out", read_beside(given, run_files.HELD_OUT) or {})
+    return put_together(manifest, parts, run_files.run_of(given), with_held_out=with_held_out)
 
 
 def recorded_checksum(folder: Path) -> str:
-    """Quicker than `checksum`, since it trusts the manifest."""
+    """Returns the checksum of the model's arrays, as its manifest gives it."""
     path = _model_folder(folder) / MANIFEST
     try:
         return json.loads(path.read_bytes())["arrays_sha256"]
@@ -128,44 +125,26 @@ def recorded_checksum(folder: Path) -> str:
 
 
 def taken_apart(classifier: Classifier) -> tuple[dict[str, Any], Parts]:
-    """The saved format, in memory."""
+    """Returns the manifest and the arrays that are saved."""
     manifest = {
-        "format": FORMAT,
+        "format": migration.FORMAT,
         "model": classifier.config.name,
         "config": dataclasses.asdict(classifier.config),
         "options": dataclasses.asdict(classifier.options),
         **{name: getattr(classifier, name) for name in _MANIFEST_FIELDS},
     }
-    arrays = {name: getattr(classifier, name) for name in _ARRAY_FIELDS}
+    arrays = {name: getattr(classifier, name) for name in _ARRAY_FIELDS.split()}
     return manifest, to_parts(classifier.scorer) | to_parts(arrays)
 
 
-def put_together(manifest: dict[str, Any], parts: Parts) -> Classifier:
-    fields, parts = _fields(manifest), migration.upgraded_parts(manifest, parts)
+def put_together(
+    manifest: dict[str, Any], parts: Parts, run: Path | None = None, *, with_held_out: bool = True
+) -> Classifier:
+    """Returns the model that `taken_apart` gave these for, in this or in an earlier format."""
+    held_out = migration.held_out_parts(manifest, parts, run) if with_held_out else {}
+    fields, parts = _fields(manifest), migration.upgraded_parts(manifest, parts) | held_out
     scorer = from_parts(MODELS[manifest["model"]].scorer(), parts, config=fields["config"])
     return fields_from_parts(Classifier, parts, scorer=scorer, **fields)
-
-
-def with_earlier_state(model: Classifier, before: Classifier) -> Classifier:
-    """Keeps the arrays in which `before` differs: not the encoder, nor the graph."""
-    now, then = (to_parts(own.scorer) | {"trained": own.trained} for own in (model, before))
-    state = {name: own for name, own in then.items() if not _same(own, now.get(name))}
-    # A part that only it had, or only the saved model has, is told by the list of its names.
-    return dataclasses.replace(model, earlier_state=state and state | {"names": list(then)})
-
-
-def as_before_held_out(model: Classifier) -> Classifier:
-    """The model as it was before it learnt from its validation and test rows, if it did."""
-    if not (state := model.earlier_state):
-        return model
-    now = to_parts(model.scorer) | {"trained": model.trained} | state
-    parts = {name: now[name] for name in state["names"]}
-    scorer = from_parts(type(model.scorer), parts, config=model.config)
-    return dataclasses.replace(model, scorer=scorer, trained=parts["trained"], earlier_state={})
-
-
-def _same(one: Any, other: Any) -> bool:
-    return one == other if isinstance(one, list) else np.array_equal(one, other)
 
 
 def _fields(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -192,7 +171,7 @@ def _model_folder(folder: Path) -> Path:
 
 
 def _check_version(manifest: dict[str, Any], folder: Path) -> None:
-    if manifest["format"] > FORMAT or manifest["model"] not in MODELS:
+    if manifest["format"] > migration.FORMAT or manifest["model"] not in MODELS:
         raise InputError(
             f"{folder} holds a {manifest['model']} model in format {manifest['format']}, "
             "from a newer shorttext-jax. Upgrade to open it."

@@ -1,31 +1,48 @@
-"""`--init_from`: the model that a run starts from."""
+"""`--init_from`: the model that a run starts from, and what the run takes over from it.
+
+A model is continued by training on its rows and the new ones together. A graph model holds its
+rows, and a text model's run keeps them. `pacs` also starts from the earlier weights. Where a
+`_plus` model's rows are missing, the model itself becomes an expert of the new one.
+"""
 
 import dataclasses
 import functools
+import logging
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from shorttext_jax.data.carry_over import with_classes, with_graph, with_rows, without_scoring
+from shorttext_jax.data.carry_over import with_classes, with_graph, with_old_rows, without_scoring
 from shorttext_jax.data.columns import counted, listing
-from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
+from shorttext_jax.data.dataset import Dataset, LinkTables, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import Keys
+from shorttext_jax.experts.earlier_model import EarlierModel
+from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.outcome import Outcome
-from shorttext_jax.inference.rehearsal import rehearsal_rows
-from shorttext_jax.runs.model_folder import checksum, load_model, with_trained_rows
+from shorttext_jax.runs.model_folder import load_model, recorded_checksum
+from shorttext_jax.runs.training_rows import training_rows, with_trained_rows
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.util.errors import InputError, warn
 
-_MAX_REHEARSED = 20_000  # rows
+_log = logging.getLogger(__name__)
+
+
+class _Weights(NamedTuple):
+    """A scorer whose weights the new model builds on."""
+
+    scorer: Any
+    classes: list[str]
+    trained: Keys | None
 
 
 @dataclasses.dataclass(frozen=True)
 class Origin:
     flag: ClassVar[str] = "init_from"
+    labels_rows: ClassVar[bool] = False  # A teacher does, so the new rows need no labels.
 
     folder: Path
     model: Classifier
@@ -33,17 +50,88 @@ class Origin:
 
     @classmethod
     def open(cls, folder: Path, workdir: Path | None) -> Self:
-        model = with_trained_rows(load_model(folder), folder)
+        model = with_trained_rows(load_model(folder, with_held_out=cls.labels_rows), folder)
         if workdir and folder.resolve() in (workdir.resolve(), workdir.resolve() / "model"):
             raise InputError(f"{workdir} holds the model to start from. Use a new --workdir.")
-        return cls(folder, model, checksum(folder))
+        return cls(folder, model, recorded_checksum(folder))
+
+    @property
+    def knows_held_out(self) -> bool:
+        """Whether the new model learns the labels of its held-out rows through this one."""
+        return False
+
+    @property
+    def inherited(self) -> Keys | None:
+        """The rows that the new model has learnt through this one, apart from its data."""
+        return self.model.trained if self.model.graph else self._weights and self._weights.trained
+
+    @property
+    def unscorable(self) -> Keys | None:
+        """The rows that cannot score the new model."""
+        return self.inherited
+
+    def reading(self, options: DataOptions) -> DataOptions:
+        multi_label = options.multi_label or self.model.multi_label
+        return dataclasses.replace(options, multi_label=multi_label)
+
+    def has_encoder_for(self, config: ModelConfig) -> bool:
+        """Returns whether the new model takes this one's encoder, and so needs no download."""
+        earlier = self.model.config
+        # A fine-tuned encoder has learnt the old rows, which are to be held out in folds again.
+        has_learnt = getattr(earlier, "fine_tune_layers", 0) and not self._weights
+        return config.has_encoder_of(earlier) and not has_learnt
+
+    def extend(
+        self, config: ModelConfig, data: Dataset, links: LinkTables | None, options: DataOptions
+    ) -> Dataset:
+        """Returns `data` with the earlier classes and rows. `links` may name those rows too."""
+        self._check(config, data)
+        model = self.model
+        data = dataclasses.replace(data, multi_label=data.multi_label or model.multi_label)
+        if self._rows and not model.graph:
+            old = self._rows
+            _log.info("Training on these rows and the earlier %s", counted(len(old.texts), "row"))
+            data = with_old_rows(data, old, one_test_set=not options.learn_from_test)
+        data = with_classes(self._without_trained(data, options), model.classes)
+        if self._rows and model.graph:
+            return with_graph(data, self._rows, links)
+        if not self._rows:
+            self._check_without_rows(data)
+        return data
+
+    def earlier(self, data: Dataset) -> Earlier | None:
+        """Returns the scorer that the new model builds on, or None if it needs only rows."""
+        if not (weights := self._weights):
+            return None
+        return Earlier(weights.scorer, data.columns_of(weights.classes), weights.trained)
+
+    def comparison(
+        self, data: Dataset, model: Classifier, outcomes: list[Outcome]
+    ) -> dict[str, Any]:
+        """Returns what `metrics.json` says of this model, beside the new one."""
+        return {}
 
     @functools.cached_property
-    def rows(self) -> Dataset | None:
-        """A graph model is carried over as its rows; any other, as its weights."""
-        return self.model.scorer.remembered(self.model.classes, self.model.multi_label)
+    def _rows(self) -> Dataset | None:
+        model = self.model
+        if model.graph:
+            return model.graph.training_rows(model.classes, model.multi_label)
+        return training_rows(self.folder, model.options)
 
-    def _check(self, config: ModelConfig) -> None:
+    @functools.cached_property
+    def _weights(self) -> _Weights | None:
+        model = self.model
+        if model.graph:
+            return None
+        if not (self._rows and isinstance(model.scorer, Stack)):
+            return _Weights(model.scorer, model.classes, model.trained)
+        # Its rows are all here, unless it was itself built on a model whose rows were missing.
+        expert = model.scorer.experts.get(EarlierModel.name)
+        if not isinstance(expert, EarlierModel):
+            return None
+        return _Weights(expert.stack, [model.classes[c] for c in expert.columns], expert.trained)
+
+    def _check(self, config: ModelConfig, data: Dataset) -> None:
         earlier = self.model.config
         if earlier.instead_of_continuing:
             raise InputError(
@@ -55,31 +143,34 @@ class Origin:
                 f"--init_from: {self.folder} holds a {earlier.name} model, which cannot start a "
                 f"{config.name}."
             )
-        for name in () if self.rows else config.structure:
+        for name in config.structure if self._weights else ():
             if getattr(config, name) not in (value := getattr(earlier, name), "auto"):
                 raise InputError(f"--init_from: --{name} must stay {value!r}, as in {self.folder}.")
+        if self._weights and data.multi_label > self.model.multi_label:
+            raise InputError(
+                f"--init_from: {self.folder} gives one label a row, and these rows have several."
+            )
 
-    @property
-    def knows_held_out(self) -> bool:
-        """Whether the new model takes in, through this one, the labels of its held-out rows."""
-        return False
-
-    @property
-    def unscorable(self) -> Keys | None:
-        """The rows that cannot score a model that starts from this one."""
-        return self.model.trained
-
-    def reading(self, options: DataOptions) -> DataOptions:
-        return dataclasses.replace(
-            options, multi_label=options.multi_label or self.model.multi_label
-        )
+    def _check_without_rows(self, data: Dataset) -> None:
+        model, missing = self.model, f"The rows that {self.folder} learnt are not beside it"
+        if isinstance(model.scorer, Stack):
+            warn(
+                f"{missing}, so it becomes one expert of the new model, and only the new rows "
+                "score and calibrate that. Training on the old and new files together is better."
+            )
+            return
+        sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)[data.columns_of(model.classes)]
+        if absent := [model.classes[label] for label in np.flatnonzero(sizes == 0)]:
+            raise InputError(
+                f"--init_from: {missing}, and no new training row is of {listing(absent)}, which "
+                f"{model.config.name} would forget. Add rows of each, or name the model's run."
+            )
 
     def _without_trained(self, data: Dataset, options: DataOptions) -> Dataset:
-        """The earlier model knows the labels of its own rows, so those cannot score this one."""
+        """Returns `data` with no held-out row whose label the earlier model knows."""
         rows = data.rows(Split.VALIDATION, Split.TEST)
-        rows = rows[
-            dataclasses.replace(self.model, trained=self.unscorable).trained_on(data.query(rows))
-        ]
+        model = dataclasses.replace(self.model, trained=self.unscorable)
+        rows = rows[model.trained_on(data.query(rows))]
         if not (len(rows) and options.groups_texts):
             return data
         warn(
@@ -87,48 +178,3 @@ class Origin:
             f"{self.folder} trained on them."
         )
         return without_scoring(data, rows)
-
-    def extend(
-        self, config: ModelConfig, data: Dataset, links: LinkTables | None, options: DataOptions
-    ) -> Dataset:
-        """`data` has no links yet, since `links` may name the earlier model's rows."""
-        self._check(config)
-        model = self.model
-        data = with_classes(self._without_trained(data, options), model.classes)
-        data = dataclasses.replace(data, multi_label=data.multi_label or model.multi_label)
-        if self.rows:
-            return with_graph(data, self.rows, links)
-        if data.multi_label != model.multi_label:
-            raise InputError(
-                f"--init_from: {self.folder} gives one label a row, and these rows have several."
-            )
-        rows = data.rows(Split.TRAIN)
-        known = rows[model.may_have_trained_on(data.query(rows))]
-        data = dataclasses.replace(data, known_rows=known)
-        sizes = data.labels[rows].sum(axis=0)
-        absent = np.flatnonzero(sizes[self.earlier(data).columns] == 0).tolist()
-        if not (absent := [c for c in absent if model.classes[c] not in data.descriptions]):
-            return data
-        warn(
-            f"No new training row for {listing(model.classes[label] for label in absent)}. Texts "
-            "made from the earlier model's words stand in for them; real rows would do better."
-        )
-        each = min(
-            int(np.median(sizes[sizes > 0])) if sizes.any() else 1,
-            _MAX_REHEARSED // len(absent) + 1,
-        )
-        texts, labels = rehearsal_rows(model, absent, each, config.seed)
-        split = np.where(labels.sum(axis=1), Split.TRAIN, Split.UNLABELLED).astype(np.int8)
-        known = np.append(known, len(data.texts) + np.arange(len(texts)))
-        data = with_rows(data, Query(texts), labels, model.classes, split)
-        return dataclasses.replace(data, known_rows=known)
-
-    def comparison(
-        self, data: Dataset, model: Classifier, outcomes: list[Outcome]
-    ) -> dict[str, Any]:
-        """What `metrics.json` says of this model, beside the new one."""
-        return {}
-
-    def earlier(self, data: Dataset) -> Earlier:
-        column = {name: number for number, name in enumerate(data.classes)}
-        return Earlier(self.model.scorer, np.array([column[name] for name in self.model.classes]))

@@ -7,11 +7,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.runs.model_folder import save_model
 from shorttext_jax.runs.report.page import render_report
-from shorttext_jax.runs.run_files import RESULTS
+from shorttext_jax.runs.run_files import RESULTS, TRAINING_ROWS
+from shorttext_jax.runs.training_rows import rows_as_parts
 from shorttext_jax.util.files import replacing
 
 
@@ -20,6 +22,7 @@ def save_with_results(
     outcomes: list[Outcome],
     metrics: dict[str, Any],
     history: list[dict[str, Any]],
+    rows: Dataset | None,
     folder: Path,
 ) -> None:
     """Writes every file before it replaces any, so that a full disk leaves the earlier ones.
@@ -37,4 +40,5 @@ def save_with_results(
         with predictions_file.open("wb") as file:
             pq.write_table(pa.concat_tables(outcome.table() for outcome in outcomes), file)
         (folder / "history.jsonl").touch()  # a model without a network has no epochs
-        save_model(model, folder, outdated=[folder / name for name in RESULTS])
+        beside = {TRAINING_ROWS: rows_as_parts(rows)} if rows else {}
+        save_model(model, folder, [folder / name for name in RESULTS], beside)

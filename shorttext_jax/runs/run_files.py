@@ -13,7 +13,9 @@ from shorttext_jax.util.flagfile import read_flags
 
 RECORD, FLAGS, MANIFEST, ARRAYS = "run.json", "config.flags", "model.json", "arrays.npz"
 
-RESULTS = ("metrics.json", "predictions.parquet", "report.html")  # these describe `model/`
+HELD_OUT, TRAINING_ROWS = "held_out.npz", "training_rows.npz"
+# These files belong to the model in `model/`, and go when it is replaced.
+RESULTS = ("metrics.json", "predictions.parquet", "report.html", HELD_OUT, TRAINING_ROWS)
 _OUTPUTS = (*RESULTS, "history.jsonl", FLAGS)
 _SCRATCH = r"\.partial-[0-9a-f]{8}-"
 # What a run writes in each of its folders: a glob to list it, and a pattern for its name.
@@ -39,7 +41,7 @@ _RUN_FLAGS = ("init_from", "teacher")
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
-    """The folder's `run.json`, if a run wrote it."""
+    """Returns the folder's `run.json` as it is stored, if a run wrote it."""
     record = _object_with(folder / RECORD, format=int, settings=dict, data=dict, source=str)
     return (
         record if record and "model" in record["settings"] and "splits" in record["data"] else None
@@ -62,7 +64,7 @@ def saved_model(model: Path) -> Path:
 
 
 def run_of(folder: Path) -> Path:
-    """The run's folder, given it or the `model` folder inside it."""
+    """Returns the run's folder, given it or the `model` folder inside it."""
     return folder.resolve().parent if holds_model(saved_model(folder)) else folder
 
 
@@ -87,18 +89,18 @@ def written_in(subfolder: Path) -> list[Path]:
 
 
 def unfinished(folder: Path) -> list[Path]:
-    """The scratch files that a killed run left."""
-    own = "|".join(map(re.escape, NAMES))
+    """Returns the scratch files that a killed run left."""
+    names = "|".join(map(re.escape, NAMES))
     paths = [*folder.glob(".partial-*"), *folder.glob("stages/.partial-*")]
-    return [path for path in paths if re.fullmatch(rf"{_SCRATCH}({own}|\w+\.npz)", path.name)]
+    return [path for path in paths if re.fullmatch(rf"({_SCRATCH})+({names}|\w+\.npz)", path.name)]
 
 
 def require_replaceable_model(folder: Path) -> None:
-    """`folder` is absent, or holds nothing that can be seen but a model of ours."""
+    """Refuses a model folder that holds any visible file which this package did not write."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, where the model's folder goes. Move it away.")
-    own = {MANIFEST, ARRAYS} if holds_model(folder) or read_record(folder.parent) else set()
-    if others := {path.name for path in folder.glob("[!.]*")} - own:
+    ours = {MANIFEST, ARRAYS} if holds_model(folder) or read_record(folder.parent) else set()
+    if others := {path.name for path in folder.glob("[!.]*")} - ours:
         raise InputError(
             f"{folder} holds {min(others)}, which shorttext-jax did not write. Move it away, or"
             " choose another folder."
@@ -122,7 +124,7 @@ def require_unprotected(output: Path, model_folder: Path) -> None:
 
 
 def _inputs(run: Path, seen: set[Path]) -> Iterator[tuple[str, Path, str]]:
-    """Those of the runs that it started from, too."""
+    """Yields the flag, run and path of each input of this run and of those it started from."""
     seen.add(run.resolve())
     if (run / KEPT_FILE).is_file():
         for file in {correction.file for correction in read_kept(run / KEPT_FILE)}:

@@ -35,7 +35,8 @@ class Answers:
         word = next(filter(str.isalpha, model.scorer.known_words().words), "a")
         for texts, words in itertools.product(_WARM_TEXTS, _WARM_WORDS):
             self._labeller(choice).table(Query([" ".join([word] * words)] * texts))
-        model.scorer.warm_up(limits.max_texts, limits.max_bytes // _BYTES_PER_EDGE)
+        if model.graph:
+            model.graph.warm_up(limits.max_texts, limits.max_bytes // _BYTES_PER_EDGE)
         self.explanation(Query([f"{word} qzxv"]))
 
     def predictions(self, choice: Choice, queries: list[Query]) -> list[Answer]:

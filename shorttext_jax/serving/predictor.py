@@ -75,7 +75,7 @@ class Predictor:
         """Labels a query that has already been read. It refuses rows that change the graph."""
         labeller = self._labeller()
         query = labeller.model.scorer.placed(query)
-        if labeller.model.scorer.changes_graph(query):
+        if (graph := labeller.model.graph) and graph.changes_graph(query):
             raise InputError(f"A row has an id of the graph, with another text. {NEEDS_NEIGHBOURS}")
         return labeller.table(query)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -14,9 +14,9 @@ from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.student.features import Features, PieceTokenizer
 from shorttext_jax.student.head import classify
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary
-from shorttext_jax.training.scorer import Earlier, HeldOut, Scorer
+from shorttext_jax.training.scorer import Earlier, Fitted, Scorer
 from shorttext_jax.util.blocks import BLOCK_ROWS, ScoreBlocks
-from shorttext_jax.util.storage import UNSAVED, Parts, fields_from_parts
+from shorttext_jax.util.storage import Parts, fields_from_parts
 from shorttext_jax.util.vectors import unit_length
 
 if TYPE_CHECKING:
@@ -38,7 +38,6 @@ class StudentScorer(Scorer):
     head: Parts
     encoder: StoredBert | None = None
     projection: Float[np.ndarray, "encoder_width width"] | None = None  # of its unit vectors
-    before_held_out: HeldOut | None = dataclasses.field(default=None, metadata=UNSAVED)
 
     @staticmethod
     def fetch(config: StudentConfig) -> Any:
@@ -53,32 +52,27 @@ class StudentScorer(Scorer):
         data: Dataset,
         workspace: "Workspace",
         earlier: Earlier | None = None,
-    ) -> Self:
-        """`earlier` is the teacher. Without one, the student learns from the labels alone."""
+    ) -> Fitted:
+        """Trains a student of the teacher `earlier` or, without one, on the labels alone."""
         from shorttext_jax.student.training import train_student
 
         split, unseen = data.split.copy(), unseen_rows(data)
         split[unseen] = Split.TEST
         data = dataclasses.replace(data, split=split)
-        if not (earlier and earlier.before_held_out and Split.VALIDATION in data.learnt_parts):
-            return cls(*train_student("student", config, data, workspace, earlier))
-        # The teacher has learnt the held-out rows. So they score a first student,
-        # who is taught by the teacher as it was before that.
-        blind = earlier._replace(scorer=earlier.before_held_out)
-        first = cls(*train_student("student", config, data.for_training(), workspace, blind))
-        rows = data.validation_sample(config.seed)
-        logits = np.concatenate([np.zeros((0, len(data.classes))), *first.scores(data.query(rows))])
+        if not (earlier and earlier.judged and Split.VALIDATION in data.learnt_parts):
+            return Fitted.of(cls(*train_student("student", config, data, workspace, earlier)))
+        # The teacher has learnt the held-out rows, so they cannot score its student. They score a
+        # first student, who is taught by the teacher as it was before that.
+        blind = earlier._replace(scorer=earlier.judged)
+        judged = cls(*train_student("student", config, data.for_training(), workspace, blind))
         config = dataclasses.replace(config, epochs=max(r["epoch"] for r in workspace.history))
         whole = data.with_training(np.setdiff1d(data.rows(*data.learnt_parts), unseen))
-        last = train_student("student_on_all_rows", config, whole, workspace, earlier)
-        return cls(*last, HeldOut(first, rows, logits))
+        final = cls(*train_student("student_on_all_rows", config, whole, workspace, earlier))
+        return Fitted(final, judged)
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Scorer:
         return fields_from_parts(cls if "features/pieces" in parts else AffixStudent, parts)
-
-    def held_out(self) -> HeldOut | None:
-        return self.before_held_out
 
     def pretrained(self) -> StoredBert | None:
         return self.encoder
@@ -93,8 +87,8 @@ class StudentScorer(Scorer):
     def placed(self, query: Query, *, quiet: bool = False) -> TokenizedQuery:
         if isinstance(query, TokenizedQuery) and query.scorer is self:
             return query
-        own = query.texts, query.ids, query.links, query.columns
-        return TokenizedQuery(*own, scorer=self, tokens=self.tokenizer.tokenize(query.texts))
+        fields = query.texts, query.ids, query.links, query.columns
+        return TokenizedQuery(*fields, scorer=self, tokens=self.tokenizer.tokenize(query.texts))
 
     def readable(self, query: Query) -> Bool[np.ndarray, " rows"]:
         return self.features.readable(self.placed(query).tokens)
@@ -119,7 +113,7 @@ class StudentScorer(Scorer):
 
 
 def unseen_rows(data: Dataset) -> np.ndarray:
-    """Where no row is held out, these unlabelled ones are, to compare the student's labels."""
+    """Returns unlabelled rows to compare student and teacher on, if no labelled row is held out."""
     rows = data.rows(Split.UNLABELLED)
     wanted = 0 if len(data.rows(Split.VALIDATION, Split.TEST)) else len(rows) // _ROWS_PER_UNSEEN
     return np.sort(np.random.default_rng(0).permutation(rows)[: min(wanted, _UNSEEN_ROWS)])

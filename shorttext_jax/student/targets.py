@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.encoders.subwords import START
 from shorttext_jax.evaluation.ranking import Ranking
-from shorttext_jax.experts.expert import class_texts
+from shorttext_jax.experts.class_texts import class_texts
 from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.student.pieces import is_unspaced, usable_pieces
 from shorttext_jax.text.tokens import word_pieces
@@ -41,7 +41,7 @@ class SoftTargets(NamedTuple):
 def soft_targets(
     name: str, config: StudentConfig, data: Dataset, workspace: Workspace, teacher: Earlier | None
 ) -> SoftTargets:
-    """From training and unlabelled rows alone."""
+    """Returns what to teach, which comes from the training and unlabelled rows alone."""
     targets, labelled = Targets(data, config.class_weight), data.rows(Split.TRAIN)
     labels, weights = targets.labels(labelled), targets.weights[labelled]
     if teacher is None:
@@ -73,34 +73,34 @@ def soft_targets(
 
 
 def _spliced(texts: list[str], seed: int) -> list[str]:
-    """One text's start with another's end. Where texts are few, these show what each word adds."""
+    """Returns texts made of two texts' halves. With few texts, these show what words add."""
     count = min(_ENOUGH_TEXTS - len(texts), _SPLICED_PER_TEXT * len(texts))
     rng, found = np.random.default_rng(seed), []
     for rows in rng.integers(max(len(texts), 1), size=(max(count, 0), 2)):
         first, second = (word_pieces(texts[row][:_CONTEXT_CHARACTERS], {}) for row in rows)
-        end, start = (2 * int(rng.integers(max(len(own) // 2, 1))) + 1 for own in (first, second))
+        end, start = (2 * int(rng.integers(max(len(text) // 2, 1))) + 1 for text in (first, second))
         gap = "" if is_unspaced(rest := "".join(second[start:])) else " "
         found.append("".join(first[: end + 1]) + gap + rest)
     return found
 
 
 def _off_topic(texts: list[str], encoder: Any, seed: int) -> list[str]:
-    """The encoder's words at random, with some of a row's. The teacher shows its doubt on these."""
+    """Returns texts of mostly random words, on which the teacher shows the student its doubt."""
     if not (subwords := encoder and encoder.subwords()):
         return []
     pieces = usable_pieces(subwords.pieces, sorted(set("".join(texts[:_ENOUGH_TEXTS]))))
-    words = [own.removeprefix(START) for own in pieces if own[0] == START or is_unspaced(own)]
+    words = [p.removeprefix(START) for p in pieces if p[0] == START or is_unspaced(p)]
     rng, found = np.random.default_rng(seed), []
     for row in rng.integers(len(texts), size=min(_OFF_TOPIC_TEXTS, len(texts) // 4) * bool(words)):
-        own = word_pieces(texts[row][:_CONTEXT_CHARACTERS], {})[1::2]
-        kept = [word for word in own[: rng.integers(2, 10)] if rng.random() < _KEPT]
+        of_row = word_pieces(texts[row][:_CONTEXT_CHARACTERS], {})[1::2]
+        kept = [word for word in of_row[: rng.integers(2, 10)] if rng.random() < _KEPT]
         drawn = rng.integers(min(len(words), _COMMON_WORDS), size=rng.integers(1, 6))
         found.append(" ".join([*kept, *(words[word] for word in drawn)]))
     return found
 
 
 def _context_pieces(config: StudentConfig, data: Dataset, rows: np.ndarray) -> list[str]:
-    """Each about as long as its row's text."""
+    """Returns pieces of the rows' contexts, each about as long as its row's text."""
     rng, found = np.random.default_rng(config.seed), list[str]()
     if not (data.contexts and config.context_pieces):
         return found
@@ -120,10 +120,10 @@ def _ask(
     workspace: Workspace,
 ) -> Parts:
     classes = max(_LEAST_TAUGHT_CLASSES, _MOST_TAUGHT_SCORES // len(query.texts))
+    scorer = teacher.scorer.cached_in(workspace)
 
     def answer(rows: np.ndarray) -> Parts:
-        own = query.take(rows)
-        scores = teacher.scorer.reusing_vectors(own.texts, workspace).scores(own)
+        scores = scorer.scores(query.take(rows))
         ranking = Ranking.of((block / temperature for block in scores), multi_label, classes)
         return {
             "classes": teacher.columns[ranking.classes].astype(np.int32),

@@ -12,7 +12,7 @@ from scipy import sparse
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.encoders.stored_bert import StoredBert
 from shorttext_jax.encoders.subwords import subword_texts
-from shorttext_jax.experts.rows import kept_vectors
+from shorttext_jax.experts.features import VectorCache
 from shorttext_jax.layers.dropout import dropout, row_keys
 from shorttext_jax.student.config import StudentConfig
 from shorttext_jax.student.features import Features, PieceTokenizer
@@ -54,7 +54,7 @@ class _Inputs:
         teacher: Any,
         workspace: Workspace,
     ) -> None:
-        self._encoder, self._workspace = encoder, workspace
+        self._cache = VectorCache(encoder, workspace) if encoder else None
         source = teacher.pretrained() if teacher and not encoder else None
         pretrained = source.subwords() if source else None
         if encoder:
@@ -76,15 +76,15 @@ class _Inputs:
         self.spelling = spelt[:, np.unique(spelt[np.unique(self.read.indices)].indices)]
 
     def vectors(self, texts: list[str], read: sparse.csr_array) -> Float[np.ndarray, "texts width"]:
-        if self._encoder:
-            return _ENCODER_SCALE * kept_vectors(self._encoder, texts, self._workspace)
+        if self._cache:
+            return _ENCODER_SCALE * self._cache.keep(texts)
         return read[:, : len(self.words)] @ self.words
 
 
 def train_student(
     name: str, config: StudentConfig, data: Dataset, workspace: Workspace, teacher: Earlier | None
 ) -> tuple[Features, np.ndarray, Params, StoredBert | None, np.ndarray | None]:
-    """The fields of a `StudentScorer`."""
+    """Trains a student, and returns the fields of its `StudentScorer`."""
     scorer = teacher and teacher.scorer
     encoder = kept_transformer(config, scorer, workspace.encoder)
     targets = soft_targets(f"{name}_targets", config, data, workspace, teacher)
@@ -98,11 +98,11 @@ def train_student(
     batch_size = max(_LEAST_BATCH, len(rows) // _MOST_STEPS)
     buckets = Buckets(Ragged(np.arange(read.nnz), read.indptr), rows, _MAX_FEATURES, batch_size)
     plan = repeated(buckets.plan, _LEAST_STEPS)
-    per_row = {key: own for key, own in targets._asdict().items() if key != "texts"}
+    per_row = {key: values for key, values in targets._asdict().items() if key != "texts"}
 
     def gather(rows: np.ndarray, _: np.random.Generator) -> Batch:
         places = buckets.tokens(rows)
-        return {key: own[rows] for key, own in per_row.items()} | {
+        return {key: values[rows] for key, values in per_row.items()} | {
             "features": read.indices[places],
             "values": read.data[places] * (places != PADDING),
             "vectors": vectors[rows] - centre,
@@ -110,10 +110,10 @@ def train_student(
 
     def score(params: Params, rows: np.ndarray) -> ScoreBlocks:
         for texts in (data.query(block).texts for block in blocks(rows)):
-            own = inputs.features.read(inputs.tokenizer.tokenize(texts))
-            projected = (inputs.vectors(texts, own) - centre) @ params["projection"]
+            features = inputs.features.read(inputs.tokenizer.tokenize(texts))
+            projected = (inputs.vectors(texts, features) - centre) @ params["projection"]
             yield config.temperature * classify(
-                params["head"], own @ spelt @ params["table"] + projected
+                params["head"], features @ spelt @ params["table"] + projected
             )
 
     stops = not teacher or len(data.rows(Split.VALIDATION)) >= _FEWEST_STOPPING_ROWS
@@ -140,7 +140,7 @@ def train_student(
 
 
 def _folded(config: StudentConfig, head: Params, shift: Float[np.ndarray, " width"]) -> Params:
-    """The head that adds `shift` to its input, and gives logits at a temperature of 1."""
+    """Returns the head that adds `shift` to its input, and gives logits at a temperature of 1."""
     return head | {
         "hidden_bias": head["hidden_bias"] + shift @ head["hidden"],
         "output": config.temperature * head["output"],
@@ -170,7 +170,7 @@ def _initial_params(config: StudentConfig, features: int, given: int, classes: i
 def _loss(
     config: StudentConfig, multi_label: bool, params: Params, _: Params, batch: Batch, key: Array
 ) -> dict[str, Term]:
-    """Cross-entropy against the teacher's probabilities and, where there are any, the labels."""
+    """Returns cross-entropy against the teacher's probabilities and against any labels."""
     values = dropout(batch["values"], config.dropout, row_keys(key, batch["row"]), site=0)
     vectors = jnp.einsum("rf,rfw->rw", values, params["table"][batch["features"]])
     logits = classify(params["head"], vectors + batch["vectors"] @ params["projection"])
@@ -180,9 +180,9 @@ def _loss(
         # The classes that a target does not list share what is left.
         expected += (1 - chances.sum(1)) * (logits.sum(1) - listed.sum(1)) / others
     taught = config.temperature * (log_partition(logits, multi_label) - expected)
-    own, shares = (
+    labelled, shares = (
         class_loss(config.temperature * logits, batch["labels"], multi_label),
         batch["label_shares"],
     )
-    losses = batch["weights"] * (shares * own + (1 - shares) * taught)
+    losses = batch["weights"] * (shares * labelled + (1 - shares) * taught)
     return {"class": Term.over(losses, batch["mask"])}

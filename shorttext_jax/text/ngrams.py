@@ -51,12 +51,6 @@ class Ngrams:
         idf = inverse_frequency(frequency[hashes], len(texts))
         return cls(hashes.astype(np.int32), idf, accent_patterns(itertools.chain(*_blocks(texts))))
 
-    def extended(self, other: "Ngrams") -> "Ngrams":
-        """With the features that only `other` has, too."""
-        hashes, first = np.unique(np.concatenate([self.hashes, other.hashes]), return_index=True)
-        accents = list(dict.fromkeys([*(self.accents or ()), *(other.accents or ())]))
-        return Ngrams(hashes, np.concatenate([self.idf, other.idf])[first], accents)
-
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
         """Texts × features. Words with their pairs have length 1, as do the character n-grams."""
         blocks = _count_blocks(texts, self._respelt)

@@ -13,9 +13,9 @@ from shorttext_jax.text.vocabulary import Ragged
 _BLOCK_WORDS, _NOISE_WORDS = 64, 64
 _NEGATIVES_PER_PAIR = 5
 _FIRST_STEP_SIZE = 0.025
-# A word's updates within a block are added up. Past this many pairs they are scaled down, since
-# the sum would overshoot where a few words make up most of a corpus.
-_MOST_PAIRS_PER_WORD = 200
+# A word's updates within a block are added up, and the sum would overshoot where a few words make
+# up most of a corpus. So it is scaled down past this many pairs, and its length is limited.
+_MOST_PAIRS_PER_WORD, _LONGEST_STEP = 200, 0.5
 
 
 def train_skip_gram(
@@ -70,8 +70,15 @@ def _update(
     errors = weights * (-0.5 - 0.5 * np.tanh(0.5 * (inputs @ outputs.T)))
     errors[:, : len(words)] += pairs
     errors *= step_size
-    vectors[words] = inputs + _summed_by_word(words, errors, weights) @ outputs
-    output_vectors[targets] = outputs + _summed_by_word(targets, errors.T, weights.T) @ inputs
+    vectors[words] = inputs + _limited(_summed_by_word(words, errors, weights) @ outputs)
+    output_steps = _summed_by_word(targets, errors.T, weights.T) @ inputs
+    output_vectors[targets] = outputs + _limited(output_steps)
+
+
+def _limited(steps: Float[np.ndarray, "rows width"]) -> Float[np.ndarray, "rows width"]:
+    lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
+    steps *= (_LONGEST_STEP / np.maximum(lengths, _LONGEST_STEP))[:, None]
+    return steps
 
 
 def _summed_by_word(

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float
@@ -11,7 +11,7 @@ from scipy import sparse
 
 from shorttext_jax.text.rare_words import LEAST_ROWS, common_words, hide_rare
 from shorttext_jax.text.vocabulary import Ragged, Vocabulary, inverse_frequency
-from shorttext_jax.text.word_vectors import SPREAD, train_gensim_word2vec
+from shorttext_jax.text.word_vectors import SPREAD, train_word2vec
 from shorttext_jax.util.errors import no_words
 from shorttext_jax.util.vectors import unit_length
 
@@ -31,7 +31,7 @@ class WordVectors:
     @classmethod
     def by_word2vec(cls, documents: list[str], width: int, seed: int) -> Self:
         documents = _sample(documents, seed)
-        return cls(**train_gensim_word2vec(documents, width, seed)).hiding_rare_words(documents)
+        return cls(**train_word2vec(documents, width, seed)).hiding_rare_words(documents)
 
     @classmethod
     def by_lsa(cls, documents: list[str], width: int, seed: int) -> Self:
@@ -59,12 +59,6 @@ class WordVectors:
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.words, self.ignores_accents)
-
-    @functools.cached_property
-    def on_device(self) -> Any:
-        import jax
-
-        return jax.device_put(self.vectors)
 
     def mean(self, tokens: Ragged) -> Vectors:
         """Returns the direction of each text's sum of word vectors. Rarer words weigh more."""

@@ -6,7 +6,6 @@ import functools
 import itertools
 import sys
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -47,14 +46,6 @@ def train_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
     return {"words": words, "vectors": _standardized(vectors)[0]}
 
 
-def train_gensim_word2vec(texts: Iterable[str], width: int, seed: int) -> Parts:
-    """Fits the same model as `train_word2vec` with gensim, which is several times slower."""
-    from gensim.models import Word2Vec
-
-    vectors = _train(Word2Vec, _sentences(texts), width, seed, _COMMON_SHARE, window=_WINDOW)
-    return {"words": list(vectors.index_to_key), "vectors": _standardized(vectors.vectors)[0]}
-
-
 @dataclasses.dataclass(frozen=True)
 class FastTextVectors:
     """Holds word vectors, and covers unseen or misspelt words by their character n-grams."""
@@ -69,9 +60,21 @@ class FastTextVectors:
         from gensim.models import FastText
 
         sentences = _sentences(texts)
-        buckets = min(_BUCKETS_PER_WORD * _distinct(sentences), _MAX_BUCKETS)
-        ngrams = {"min_n": _SHORTEST_NGRAM, "max_n": _LONGEST_NGRAM, "bucket": buckets}
-        vectors = _train(FastText, sentences, width, seed, common=1e-3, **ngrams)
+        min_count, passes, common = _schedule(sentences, common=1e-3)
+        vectors = FastText(
+            sentences,
+            vector_size=width,
+            sg=1,
+            min_count=min_count,
+            max_final_vocab=_MAX_WORDS,
+            epochs=passes,
+            sample=common,
+            min_n=_SHORTEST_NGRAM,
+            max_n=_LONGEST_NGRAM,
+            bucket=min(_BUCKETS_PER_WORD * _distinct(sentences), _MAX_BUCKETS),
+            seed=seed,
+            workers=1,  # More would make the vectors depend on thread timing.
+        ).wv
         of_words, of_ngrams = _standardized(vectors.vectors, vectors.vectors_ngrams)
         return cls(list(vectors.index_to_key), of_words, of_ngrams)
 
@@ -138,21 +141,3 @@ def _schedule(sentences: list[list[str]], common: float) -> tuple[int, int, floa
     min_count = 2 if tokens - _distinct(sentences) >= _FEW_REPEATS else 1
     passes = int(np.clip(_TOKENS_TO_READ // tokens, *_PASSES))
     return min_count, passes, min(max(common, _NEVER_SKIPPED / tokens), 0.5)
-
-
-def _train(
-    model: type, sentences: list[list[str]], width: int, seed: int, common: float, **more: int
-) -> Any:
-    min_count, passes, common = _schedule(sentences, common)
-    return model(
-        sentences,
-        vector_size=width,
-        sg=1,
-        min_count=min_count,
-        max_final_vocab=_MAX_WORDS,
-        epochs=passes,
-        sample=common,
-        seed=seed,
-        workers=1,  # more would make the vectors depend on thread timing
-        **more,
-    ).wv

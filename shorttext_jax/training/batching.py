@@ -1,7 +1,7 @@
 """Making batches in only a few shapes, since JAX compiles each shape separately."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -78,16 +78,6 @@ def repeated(plan: Plan, least_steps: int) -> Plan:
     """Returns a plan that repeats `plan` until an epoch has at least `least_steps` steps."""
     passes = -(-least_steps // len(plan(np.random.default_rng(0))))
     return lambda rng: [batch for _ in range(passes) for batch in plan(rng)]
-
-
-def in_fixed_batches(forward: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
-    """Returns `forward(*arrays)`, computed in batches that have one of only two sizes."""
-    require_working_jax()
-    rows = np.arange(len(arrays[0]))
-    size = _FEW_ROWS if len(rows) <= _FEW_ROWS else _MANY_ROWS
-    padded = (np.resize(batch, size) for batch in blocks(rows, size))
-    results = [np.asarray(forward(*(array[batch] for array in arrays))) for batch in padded]
-    return np.concatenate(results)[: len(rows)]
 
 
 def score_tokens(

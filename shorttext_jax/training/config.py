@@ -25,7 +25,7 @@ class ModelConfig:
     name: ClassVar[str]
     instead_of_continuing: ClassVar[str] = ""  # what to do, if --init_from may not name this model
     predicts_on_cpu: ClassVar[bool] = False  # even where there is a GPU
-    takes_noise: ClassVar[bool] = False  # whether its scorer has `with_noise`
+    takes_noise: ClassVar[bool] = False  # whether its scorer has a `noise` field
     ignores: ClassVar[tuple[str, ...]] = ()  # inherited settings that have no effect
     learns_from_held_out: ClassVar[bool] = False  # once it has scored those rows
     encoder_family: ClassVar[str] = ""  # what --encoder must be, if the model cannot do without

@@ -6,7 +6,7 @@ import functools
 import json
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,13 +26,14 @@ from shorttext_jax.util.storage import DAMAGE, Parts, from_parts, read_parts, to
 _log = logging.getLogger(__name__)
 
 _POLL_SECONDS, _NOTABLE_SECONDS = 0.5, 2
+_MOST_VECTORS_HANDED_ON = 100_000  # These take about 150 MB.
 
-Fitted = TypeVar("Fitted")
+Result = TypeVar("Result")
 
 
 @dataclasses.dataclass
 class Workspace:
-    """Without a folder, nothing is written and nothing resumes."""
+    """Keeps a fit's intermediate results. Without a folder, nothing is written or resumes."""
 
     folder: Path | None = None
     show_progress: bool = False
@@ -40,24 +41,40 @@ class Workspace:
     on_history: Callable[[list[dict[str, Any]]], None] | None = None
     shared: Path | None = None  # where several runs keep the stages that they have in common
     encoder: Any = None  # the run's, if it has been fetched
-    # From earlier runs: by an encoder's digest, and then by a text's exact key.
-    earlier_vectors: dict[str, dict[int, np.ndarray]] = dataclasses.field(default_factory=dict)
+    # Every vector that is known, by its encoder's digest and then by its text's exact key.
+    vectors: dict[str, dict[int, np.ndarray]] = dataclasses.field(default_factory=dict)
+    # Results that need no label, from this fit and from the one before it in the same process.
+    results: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
+    earlier_results: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
     _histories: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
 
     @property
     def history(self) -> list[dict[str, Any]]:
         return [record for records in self._histories.values() for record in records]
 
+    def successor(self, folder: Path | None = None, show_progress: bool = False) -> "Workspace":
+        """Returns a workspace for another fit, which reuses this one's vectors and results."""
+        is_small = sum(map(len, self.vectors.values())) <= _MOST_VECTORS_HANDED_ON
+        vectors = self.vectors if is_small else {}
+        return Workspace(folder, show_progress, vectors=vectors, earlier_results=self.results)
+
+    def remembered(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """Returns the result of `compute`, which runs unless this fit or the last one ran it."""
+        if key not in self.results:
+            known = self.earlier_results.pop(key, None)
+            self.results[key] = compute() if known is None else known
+        return self.results[key]
+
     def take_vectors(self, run: Path) -> None:
-        """Those in that run's stages, so that the encoder reads only texts that are new."""
-        for path in sorted(run.glob("stages/*vectors_*_of_*.npz")):
+        """Reads the vectors in that run's stages, so that the encoder reads only new texts."""
+        for path in sorted(run.glob("stages/*vectors_*.npz")):
             with contextlib.suppress(*DAMAGE, KeyError):
                 parts = read_parts(path)
                 vectors = zip(parts["keys"].tolist(), parts["vectors"], strict=True)
-                self.earlier_vectors.setdefault(parts["encoder"][0], {}).update(vectors)
+                self.vectors.setdefault(parts["encoder"][0], {}).update(vectors)
 
     def stage(self, name: str, compute: Callable[[], Parts], inputs: Sequence[Any] = ()) -> Parts:
-        """The result of `compute`, which runs only if this folder does not hold it already.
+        """Returns the result of `compute`, which runs only if the folder does not hold it.
 
         Given all the `inputs` that decide the result, other runs can share it.
         """
@@ -71,12 +88,12 @@ class Workspace:
     def fitted(
         self,
         name: str,
-        kind: type[Fitted],
-        fit: Callable[[], Fitted],
+        kind: type[Result],
+        fit: Callable[[], Result],
         inputs: Sequence[Any] = (),
         **given: Any,
-    ) -> Fitted:
-        """A stage whose result is a dataclass."""
+    ) -> Result:
+        """Runs a stage whose result is a dataclass."""
         return from_parts(kind, self.stage(name, lambda: to_parts(fit()), inputs), **given)
 
     def stages(
@@ -87,7 +104,7 @@ class Workspace:
         compute: Callable[[np.ndarray], Parts],
         inputs: Sequence[Any] = (),
     ) -> list[Parts]:
-        """A stage for each `size` rows, which is then the most that a kill loses."""
+        """Runs a stage for each `size` rows, which is then the most work that a kill loses."""
         chunks = list(blocks(rows, size))
         return [
             self.stage(
@@ -132,7 +149,7 @@ def _kept(path: Path | None, name: str, compute: Callable[[], Parts]) -> Parts:
 
 
 def _awaited(path: Path) -> Parts:
-    """A stage that the first process computes. If that one dies, JAX ends this one."""
+    """Waits for the first process to compute a stage. If that one dies, JAX ends this one."""
     while True:
         try:
             return read_parts(path)

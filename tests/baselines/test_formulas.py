@@ -18,11 +18,11 @@ from gcn_jax.baselines.graph_cnn import chebyshev_terms, scaled_laplacian
 from gcn_jax.baselines.swem import SWEM
 from gcn_jax.baselines.text_gcn import positive_pmi
 from pacs_jax.baselines.concepts import derive_concepts, read_concepts
-from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.layers.convolution import windows
 from shorttext_jax.text.vocabulary import Vocabulary
+from tests.in_memory import dataset_from_columns
 from tests.small_baselines import small_settings
 from tests.tiny_bert import WORDS
 

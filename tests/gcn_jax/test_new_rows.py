@@ -11,8 +11,8 @@ from gcn_jax.known_graph import KnownGraph, Overlay
 from shorttext_jax import InputError, InputWarning
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.data.links import read_links
-from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions
+from tests.in_memory import dataset_from_columns
 
 
 @pytest.fixture(scope="module")

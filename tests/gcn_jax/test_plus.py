@@ -6,8 +6,7 @@ import pytest
 from scipy import sparse, special
 
 import shorttext_jax
-from gcn_jax.plus import ranker, stack, votes
-from gcn_jax.plus.config import GRGCNPlusConfig
+from gcn_jax.plus import ranker, votes
 from gcn_jax.plus.shortlist import Shortlist
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.experts.blend import Blend
@@ -57,7 +56,7 @@ def test_votes_over_one_and_two_hops_against_a_loop(model):
 def test_with_enough_validation_rows_a_ranker_corrects_the_blend(
     several, fit, rows, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(stack, "_FEWEST_VALIDATION_CASES", 10)
+    monkeypatch.setattr("shorttext_jax.experts.plan.VALIDATION_ROWS_FOR_A_RANKER", 10)
     vague = rows.assign(text=rows.text.where(rows.index % 2 == 0, "the " + rows.id))
     labels = [[label] for label in rows.label] if several else rows.label
     model = fit("gr_gcn_plus", vague, labels, settings={"candidates": 2}, workdir=tmp_path)
@@ -91,7 +90,7 @@ def test_the_neighbours_favourite_is_shortlisted_whatever_the_text_says():
     shares = np.array([[0.7, 0.3, 0, 0], [0, 0, 0, 0]], np.float32)
     evidence = {"text": text, "votes/share": shares, "votes/two_hops": 0 * shares}
     blend = Blend(["text"], np.ones(1))
-    shortlist = ranker._shortlist(GRGCNPlusConfig(candidates=2), blend, ["text"], evidence)
+    shortlist = ranker.make_shortlist(blend, evidence, ["text"], 2)
     assert np.sort(shortlist.classes).tolist() == [[0, 3], [2, 3]]
 
 

@@ -51,8 +51,16 @@ def test_repeats_flatter_no_command(name, noise, launch, train_flags, tmp_path):
     if name == "student":
         return
 
-    flags = f"--data={new}", f"--workdir={tmp_path}/next", "--split_seed=5", f"--init_from={run}"
-    status, _, messages = launch("train", *flags)
+    flags = f"--data={new}", "--split_seed=5"
+    assert launch("train", *flags, f"--workdir={tmp_path}/refit", f"--init_from={run}")[0] == 0
+    refit = load_model(tmp_path / "refit")
+    assert (refit.classes, refit.calibration.correct.mean() < 0.5) == (["A", "B", "C", "D"], True)
+    assert metrics(tmp_path / "refit")["test"]["accuracy"] < 0.5
+
+    (run / "training_rows.npz").unlink()
+    status, _, messages = launch(
+        "train", *flags, f"--workdir={tmp_path}/next", f"--init_from={run}"
+    )
     scored = pd.read_parquet(tmp_path / "next/predictions.parquet")
     assert (status, load_model(tmp_path / "next").classes) == (0, ["A", "B", "C", "D"])
     assert f"Left {150 - len(scored)} rows out" in messages

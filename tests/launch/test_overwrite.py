@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from shorttext_jax.runs import model_folder, results
-from shorttext_jax.runs.model_folder import checksum, load_model, save_model
+from shorttext_jax.runs.model_folder import load_model, save_model
+from shorttext_jax.runs.model_folder import recorded_checksum as checksum
 from shorttext_jax.runs.run import Run
 
 FILES = "model/model.json", "model/arrays.npz", "metrics.json", "predictions.parquet", "report.html"

@@ -79,14 +79,16 @@ def test_contexts_teach_what_a_vague_text_means(pile, topical, turn):
 
 def test_shuffled_contexts_are_passed_over(pile, topical):
     shuffled = np.random.default_rng(0).permutation(pile.context)
+    # The vague texts' contexts name another topic than the one that the teacher would guess.
+    turned = pile.context.where(pile.index < 96, np.roll(pile.context, 1))
     model = shorttext_jax.create("pacs_plus", encoder=topical, embedding_size=8)
     experts = [
         model.fit(pile.text, pile.label, context=context)._model.scorer.experts["taught"]
-        for context in (None, shuffled, pile.context)
+        for context in (None, shuffled, turned)
     ]
-    plain, passed_over, read = (expert.kernel.labels.toarray() for expert in experts)
+    plain, passed_over, read = (expert.kernel.means for expert in experts)
     np.testing.assert_allclose(passed_over, plain, atol=1e-3)
-    assert plain.shape != read.shape or abs(plain - read).max() > 0.5
+    assert abs(plain - read).max() > 0.02
 
 
 def test_unlabelled_neighbours_vote_with_the_teachers_labels(pile, topical, tmp_path):

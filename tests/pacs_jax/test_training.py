@@ -12,12 +12,12 @@ from pacs_jax.objective import joint_loss
 from pacs_jax.scorer import PACSScorer
 from shorttext_jax.data.dataset import Split
 from shorttext_jax.data.load import load_dataset
-from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.training import loop
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.errors import InputError, InputWarning
 from shorttext_jax.util.storage import to_parts
+from tests.in_memory import dataset_from_columns
 
 
 @pytest.fixture(scope="module")

@@ -12,11 +12,12 @@ import numpy as np
 
 from shorttext_jax.data.dataset import Split
 from shorttext_jax.evaluation.metrics import headline
+from shorttext_jax.experts.plan import wants_8_bits
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.runs import migration
 from shorttext_jax.runs.model_folder import load_model
+from shorttext_jax.runs.record import fingerprints, source_hash
 from shorttext_jax.runs.run import Run
-from shorttext_jax.runs.run_folder import fingerprints, source_hash
 from shorttext_jax.runs.study.trial import Place, Trial
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.digest import digest
@@ -60,11 +61,12 @@ class Store:
         return self.finished(place, run, noise)
 
     def _run_folder(self, run: Run) -> Path:
-        settings = (
-            migration.keyed_settings(run.config, run.data),
-            migration.keyed_options(run.options),
+        # The options that came later show in the data's fingerprints.
+        later = migration.later_options()
+        options = {k: v for k, v in dataclasses.asdict(run.options).items() if k not in later}
+        key = digest(
+            _named_settings(run), options, fingerprints(run.data), run.config.file_contents()
         )
-        key = digest(*settings, fingerprints(run.data), run.config.file_contents())
         return self._folder / "runs" / f"{run.config.name}-{key[:12]}"
 
     def _model(self, run: Run, folder: Path) -> Classifier:
@@ -76,6 +78,26 @@ class Store:
         for name in ("checkpoints", "stages"):  # these are large, and of no more use
             shutil.rmtree(folder / name, ignore_errors=True)
         return model
+
+
+def _named_settings(run: Run) -> dict[str, Any]:
+    """Returns the settings that name a run.
+
+    One that was added later counts only where it has an effect, so stored runs keep their names.
+    """
+    config: Any = run.config
+    data, settings = run.data, dataclasses.asdict(config)
+    rows = len(data.rows(Split.TRAIN))
+    as_the_paper = "whiten" in settings and not (config.mini_batch(rows) or config.whitens(rows))
+    has_unlabelled_contexts = data.contexts and Split.UNLABELLED in data.split
+    has_no_effect = {
+        "unlabelled_context": not (settings.get("unlabelled_context") and has_unlabelled_contexts),
+        "batch_size": as_the_paper,
+        "whiten": as_the_paper,
+        "encoder_bits": "encoder_bits" in settings and not wants_8_bits(config, data),
+        "without_experts": not settings.get("without_experts"),
+    }
+    return {name: value for name, value in settings.items() if not has_no_effect.get(name)}
 
 
 def _record_path(folder: Path, noise: float) -> Path:
@@ -100,10 +122,12 @@ def _measure(model: Classifier, run: Run, folder: Path, noise: float) -> dict[st
 
     if noise:
         rng = np.random.default_rng(run.config.seed)
-        scorer = model.scorer.with_noise(
-            lambda features: features + noise * rng.standard_normal(features.shape, np.float32)
-        )
-        model = dataclasses.replace(model, scorer=scorer)
+
+        def disturbed(features: np.ndarray) -> np.ndarray:
+            return features + noise * rng.standard_normal(features.shape, np.float32)
+
+        scorer: Any = model.scorer
+        model = dataclasses.replace(model, scorer=dataclasses.replace(scorer, noise=disturbed))
     rows = run.data.rows(Split.TEST)
     ranking, truth = model.rank(run.data.query(rows)), run.data.labels[rows]
     mistakes = (ranking.indicator(model.threshold, truth.shape[1]) != truth).sum(axis=1)

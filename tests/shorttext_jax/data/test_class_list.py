@@ -5,10 +5,10 @@ import pytest
 from shorttext_jax import InputError
 from shorttext_jax.data.class_list import read_classes
 from shorttext_jax.data.dataset import Split
-from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.data.subset import take_subset
 from shorttext_jax.data.tree import taxonomy
+from tests.in_memory import dataset_from_columns
 
 OPTIONS = DataOptions()
 NAMES = ["card_arrival", "Refunds, returns", "007"]

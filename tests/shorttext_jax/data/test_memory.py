@@ -4,9 +4,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from shorttext_jax.data.memory import as_texts, dataset_from_columns
+from shorttext_jax.data.memory import as_texts
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.util.errors import InputError
+from tests.in_memory import dataset_from_columns
 
 COLUMNS = [list, tuple, np.array, pd.Series, pl.Series, pa.array, lambda v: pa.chunked_array([v])]
 

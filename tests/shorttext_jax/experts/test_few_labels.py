@@ -58,7 +58,7 @@ def test_listed_numbers_come_back_as_numbers(model, rows):
 def test_names_that_say_nothing_are_no_examples(model, rows):
     def examples(names):
         labels = rows.label[:30].map(dict(zip(sorted(TOPICS), names, strict=True)))
-        return len(model.fit(rows.text[:30], labels)._model.scorer.experts["kernel"].vectors)
+        return len(model.fit(rows.text[:30], labels)._model.scorer.experts["kernel"].anchors)
 
     assert examples(["bread", "rocket", "match"]) == 33
     assert examples(["c0", "c1", "c17"]) == 30

@@ -12,7 +12,7 @@ from shorttext_jax.util.storage import read_parts, ungroup
 
 @pytest.fixture(autouse=True)
 def as_on_many_rows(monkeypatch):
-    monkeypatch.setattr("shorttext_jax.experts.expert._FEW_LABELS", 0)
+    monkeypatch.setattr("shorttext_jax.experts.plan.FEW_LABELS", 0)
 
 
 def changed_modules(folder, bert):

@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from shorttext_jax.experts import linear
+from shorttext_jax.experts import linear, svm_solver
 from shorttext_jax.text.ngrams import Ngrams
 
 
@@ -40,7 +40,7 @@ def test_a_sample_of_the_negatives_does_nearly_as_well(problem, monkeypatch):
     features, indicator, labels = problem
     whole = linear.LinearModel.fit(features, indicator, np.ones(150), 0.3, 0).margins(features)
     for constant, value in (("", 60), ("_PER_POSITIVE", 1), ("_IN_ALL", 0)):
-        monkeypatch.setattr(linear, f"_NEGATIVES{constant}", value)
+        monkeypatch.setattr(svm_solver, f"_NEGATIVES{constant}", value)
     sampled = linear.LinearModel.fit(features, indicator, np.ones(150), 0.3, 0).margins(features)
     assert 0 < np.abs(sampled - whole).mean() < 0.1
     assert (sampled.argmax(axis=1) == labels).all()
@@ -51,7 +51,7 @@ def test_processes_share_the_classes_and_change_nothing(monkeypatch):
     features = sparse.csr_array((rng.random((60, 20)) < 0.3).astype(np.float32))
     inputs = features, sparse.csr_array(np.eye(5, dtype=bool)[np.arange(60) % 5]), np.ones(60), 1, 0
     alone = linear.LinearModel.fit(*inputs)
-    monkeypatch.setattr("shorttext_jax.experts.linear._WORTH_JOBS", 1)
+    monkeypatch.setattr("shorttext_jax.experts.svm_solver._WORTH_JOBS", 1)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     np.testing.assert_array_equal(
         linear.LinearModel.fit(*inputs).margins(features), alone.margins(features)

@@ -8,19 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
-from sklearn.kernel_ridge import KernelRidge
 
 import shorttext_jax
-from pacs_jax.plus import word_network
+from pacs_jax.plus.config import PACSPlusConfig
 from pacs_jax.plus.stack import PACSPlus
 from shorttext_jax.data.dataset import Query, Split
-from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.experts import folds, kernel, network
-from shorttext_jax.experts.rows import Rows
-from shorttext_jax.experts.stack import Stack
+from shorttext_jax.encoders.bert_encoder import BertEncoder
+from shorttext_jax.experts import folds, plan, weighing
+from shorttext_jax.experts.blend import Blend
 from shorttext_jax.runs.model_folder import load_model
+from tests.in_memory import dataset_from_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 both = pytest.mark.parametrize("name", ["pacs_plus", "gr_gcn_plus"])
@@ -34,10 +32,13 @@ def noise(rows, classes, seed=0):
 
 @pytest.mark.parametrize("many", [False, True])
 def test_folds_keep_equal_texts_together_and_spread_each_class(many, monkeypatch):
-    monkeypatch.setattr(folds, "_ROWS_FOR_ALL_FOLDS", 100 if many else 1000)
+    monkeypatch.setattr(plan, "ROWS_FOR_ALL_FOLDS", 100 if many else 1000)
+    monkeypatch.setattr(plan, "_WEIGHING_ROWS", 50)
     table = pd.concat([noise(100, 4)] * 2)
     data, _ = dataset_from_columns([*table.text], [[label] for label in table.label], DataOptions())
-    drawn = folds.draw_folds(data.for_training(learn_held_out=True), enough=50, seed=0)
+    data = data.for_training(learn_held_out=True)
+    planned = plan.make_plan(PACSPlusConfig(), data, PACSPlus.expert_classes)
+    drawn = folds.draw_folds(data, np.arange(200), planned, seed=0)
     assert len(drawn) == (2 if many else 5)
     for fold in drawn:
         assert data.labels[fold].sum(axis=0).tolist() == [10] * 4
@@ -47,14 +48,14 @@ def test_folds_keep_equal_texts_together_and_spread_each_class(many, monkeypatch
 
 @both
 def test_a_rows_label_and_context_are_not_in_its_own_evidence(name, fit, bert, rows, monkeypatch):
-    def combine(cls, config, data, workspace, prior, cases):
-        seen.append(cases)
-        return original(cls, config, data, workspace, prior, cases)
+    def recorded(data, stacks):
+        seen.append(original(data, stacks))
+        return seen[-1]
 
-    seen, original, table = [], Stack.combine.__func__, rows.copy()
-    monkeypatch.setattr(Stack, "combine", classmethod(combine))
+    seen, original, table = [], weighing.OutOfFold.of, rows.copy()
+    monkeypatch.setattr(weighing.OutOfFold, "of", recorded)
     fixed = [np.arange(start, 120, 4) for start in range(4)]
-    monkeypatch.setattr("shorttext_jax.experts.fitting.draw_folds", lambda *_: fixed)
+    monkeypatch.setattr("shorttext_jax.experts.folds.draw_folds", lambda *_: fixed)
     table.loc[6, ["label", "context"]] = "sport", "goal goal league"
     for own in (rows, table):
         fit(name, own, settings={"encoder": bert})
@@ -111,8 +112,7 @@ def test_a_study_keeps_its_plain_hold_out(launch, tmp_path):
 def test_on_many_rows_a_network_goes_on_over_all_of_them_and_resumes(
     encoder, launch, train_flags, bert, tmp_path, monkeypatch
 ):
-    for module in (network, word_network, kernel):
-        monkeypatch.setattr(module, "FEW_ROWS", 50)
+    monkeypatch.setattr(plan, "ROWS_FOR_A_NETWORK", 50)
     name = "encoder_network" if encoder else "word_network"
 
     def train(folder, epochs):
@@ -125,30 +125,47 @@ def test_on_many_rows_a_network_goes_on_over_all_of_them_and_resumes(
     history = map(json.loads, (tmp_path / "whole/history.jsonl").read_text().splitlines())
     assert [record["stage"] for record in history] == [name, name, f"{name}_on_all_rows"]
     assert json.loads((tmp_path / "whole/metrics.json").read_text())["test"]["accuracy"] > 0.9
-    monkeypatch.undo()
-    more = f"--workdir={tmp_path}/next", f"--init_from={tmp_path}/whole"
-    assert launch("train", train_flags("pacs_plus", "")[1], *more)[0] == 0
-    assert name in load_model(tmp_path / "next").scorer.experts
 
 
-def test_the_kernel_expert_is_scikit_learns_kernel_ridge(fit, bert, rows):
-    stack = fit("pacs_plus", settings={"encoder": bert})._model.scorer
-    expert, new = stack.experts["kernel"], Rows(Query([*rows.text[120:]]), stack.features)
-    labels = sparse.csr_array(expert.labels).toarray()
-    residuals = (
-        expert.vectors - (labels.T @ expert.vectors / labels.sum(0)[:, None])[labels.argmax(1)]
-    )
-    covariance = 0.3 * residuals.T @ residuals + 0.7 * np.mean(residuals**2) * len(labels) * np.eye(
-        16
-    )
-    root = np.linalg.cholesky(np.linalg.inv(covariance))
-    old, fresh = (
-        (own - expert.vectors.mean(axis=0)) @ root for own in (expert.vectors, new.vectors)
-    )
-    old, fresh = (own / np.linalg.norm(own, axis=1, keepdims=True) for own in (old, fresh))
-    # For unit vectors, exp(cosine − 1) is the Gaussian kernel at γ = ½.
-    expected = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.5).fit(old, labels).predict(fresh)
-    np.testing.assert_allclose(expert.score(new)["close"], expected, atol=2e-3)
+def test_experts_and_signals_can_be_left_out(fit, topical, tmp_path):
+    settings = {"encoder": topical, "without_experts": "ngrams, kernel/cosine"}
+    fit("pacs_plus", settings=settings).save(tmp_path)
+    stack = load_model(tmp_path).scorer
+    assert "ngrams" not in stack.experts
+    assert "kernel/detail" in stack.blend.kinds and "kernel/cosine" not in stack.blend.kinds
+    for wrong, message in (
+        ("ngram", "no expert 'ngram'"),
+        ("kernel/cos", "no signal 'kernel/cos'"),
+    ):
+        with pytest.raises(shorttext_jax.InputError, match=message):
+            fit("pacs_plus", settings=settings | {"without_experts": wrong})
+
+
+def test_an_expert_without_weight_is_not_saved(fit, monkeypatch):
+    def without_names(blend, *_):
+        return dataclasses.replace(
+            blend, weights=blend.weights * ~np.char.startswith(blend.kinds, "names/")
+        )
+
+    assert "names" in fit("pacs_plus")._model.scorer.experts
+    monkeypatch.setattr(Blend, "fit", without_names)
+    assert "names" not in fit("pacs_plus")._model.scorer.experts
+
+
+def test_a_refit_reads_only_new_texts_and_gives_a_fresh_fits_model(rows, topical, monkeypatch):
+    def recorded(encoder, texts):
+        read.extend(texts)
+        return embed(encoder, texts)
+
+    read, embed = [], BertEncoder.embed
+    model, fresh = (shorttext_jax.create("pacs_plus", encoder=topical) for _ in range(2))
+    model.fit(rows.text, rows.label.where(rows.index < 12))
+    texts, labels = [*rows.text, "lunar soup"], [*rows.label.where(rows.index < 21), "space"]
+    monkeypatch.setattr(BertEncoder, "embed", recorded)
+    model.fit(texts, labels)
+    assert read == ["lunar soup"]
+    expected = fresh.fit(texts, labels).predict_proba(rows.text)
+    np.testing.assert_allclose(model.predict_proba(rows.text), expected, atol=1e-4)
 
 
 def test_a_text_models_folder_holds_no_training_text(fit, bert, rows, tmp_path):

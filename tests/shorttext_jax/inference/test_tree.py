@@ -9,12 +9,12 @@ from scipy import sparse, special
 import shorttext_jax
 from shorttext_jax import InputError
 from shorttext_jax.data.dataset import Split
-from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tree import Level, own_path
 from shorttext_jax.inference.nodes import NodeRecord, deepest, likeliest_nodes
 from shorttext_jax.inference.precision import RISK
 from tests.catalogue import SHELVES, catalogue, joined
+from tests.in_memory import dataset_from_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 

@@ -80,7 +80,7 @@ def test_ascii_text_gives_the_same_tokens_beside_another_script():
 
 def test_a_skip_gram_update_is_the_sum_of_its_pairs_gradients():
     rng = np.random.default_rng(0)
-    vectors, outputs = rng.normal(size=(2, 5, 4)).astype(np.float32)
+    vectors, outputs = rng.normal(scale=0.2, size=(2, 5, 4)).astype(np.float32)
     words, noise = np.array([0, 1, 0, 2]), np.array([3, 1, 3])
     pairs = (rng.random((4, 4)) * (1 - np.eye(4))).astype(np.float32)
     expected_vectors, expected_outputs = vectors.copy(), outputs.copy()
@@ -111,8 +111,19 @@ def test_word2vec_repeats_and_puts_each_word_beside_its_topic(words_per_topic):
     assert (topics[nearest] == topics).all()
 
 
-@pytest.mark.parametrize("texts", [["one"], ["one", "two"], ["same " * 5000]])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["one"],
+        ["one", "two"],
+        ["same " * 5000],
+        [
+            " ".join(f"w{n}" for n in np.random.default_rng(k).integers(6, size=40) + k % 2 * 6)
+            for k in range(200)
+        ],
+    ],
+)
 def test_word2vec_gives_finite_vectors_on_a_degenerate_corpus(texts):
-    fitted = word_vectors.train_word2vec(texts, 8, 0)
-    assert fitted["vectors"].shape == (len(set(" ".join(texts).split())), 8)
+    fitted = word_vectors.train_word2vec(texts, 12, 0)
+    assert fitted["vectors"].shape == (len(set(" ".join(texts).split())), 12)
     assert np.isfinite(fitted["vectors"]).all()

@@ -3,11 +3,11 @@ import pytest
 from scipy.special import expit, log_softmax
 from sklearn.utils.class_weight import compute_sample_weight
 
-from shorttext_jax.data.memory import dataset_from_columns
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.training.batching import Buckets, score_tokens
 from shorttext_jax.training.labels import Targets, class_loss
+from tests.in_memory import dataset_from_columns
 
 rng = np.random.default_rng(0)
 LENGTHS = rng.geometric(0.08, 5000) - 1

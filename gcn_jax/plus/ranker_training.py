@@ -1,0 +1,127 @@
+"""Training the ranker, in Flax."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from gcn_jax.plus.config import GRGCNPlusConfig
+from gcn_jax.plus.ranker import EDGE_SIGNALS, Ranker, make_shortlist
+from shorttext_jax.evaluation.metrics import Metrics, validate
+from shorttext_jax.experts.blend import Blend
+from shorttext_jax.experts.weighing import OutOfFold
+from shorttext_jax.layers.dropout import RowKeys, dropout, row_keys
+from shorttext_jax.training import loop
+from shorttext_jax.training.batching import repeated, shuffled_batches
+from shorttext_jax.training.task import Batch, Params, Task, Term
+from shorttext_jax.training.workspace import Workspace
+
+_SUMS_ONLY = "sizes/offset", "sizes/log_share"
+_BATCH_SIZE, _LEAST_STEPS = 128, 50
+_CORRECTION_PENALTY = 2.0  # This holds the network near the blend where rows are few.
+_LEAST_SPREAD = 0.05
+_WEIGHT_DECAY, _DECAY_PER_EPOCH = 0.05, 0.85
+
+
+class RankerNetwork(nn.Module):
+    """Corrects the priors, from evidence that has been standardised. It starts at no correction."""
+
+    hidden_size: int
+    dropout: float
+
+    @nn.compact
+    def __call__(
+        self,
+        evidence: Float[Array, "rows candidates kinds"],
+        priors: Float[Array, "rows ranked"],
+        dropout_keys: RowKeys | None = None,
+    ) -> Float[Array, "rows ranked"]:
+        hidden = nn.gelu(nn.Dense(self.hidden_size, name="first")(evidence))
+        hidden = dropout(hidden, self.dropout, dropout_keys, site=0)
+        hidden = nn.gelu(nn.Dense(self.hidden_size, name="second")(hidden))
+        features = jnp.concatenate([hidden, evidence], axis=-1)
+        correction = functools.partial(nn.Dense, 1, kernel_init=nn.initializers.zeros)
+        listed = correction(name="listed")(features)[..., 0]
+        rest = correction(name="rest")(features.mean(axis=1))
+        return priors + jnp.concatenate([listed, rest], axis=1)
+
+
+def fit_ranker(
+    config: GRGCNPlusConfig,
+    blend: Blend,
+    training: OutOfFold,
+    validation: OutOfFold,
+    multi_label: bool,
+    workspace: Workspace,
+) -> Ranker:
+    """Trains a ranker. It sees each training row with its edges or, now and then, without."""
+    kinds = [kind for kind in training.evidence if kind not in _SUMS_ONLY]
+    nothing = np.zeros(training.truth.shape, np.float32)
+    alone = training.evidence | {
+        k: nothing for k in training.evidence if k.startswith(EDGE_SIGNALS)
+    }
+    views = [
+        make_shortlist(blend, view, kinds, config.candidates) for view in (training.evidence, alone)
+    ]
+    evidence = np.stack([view.evidence for view in views], axis=1)
+    priors = np.stack([view.priors for view in views], axis=1)
+    truth = np.stack([view.truth(training.truth) for view in views], axis=1)
+    flat = evidence.reshape(-1, len(kinds))
+    mean, spread = flat.mean(axis=0, dtype=np.float64), flat.std(axis=0, dtype=np.float64)
+    # Evidence that hardly varied in training has taught little, and must not be magnified.
+    scale = (spread > 1e-6) / np.maximum(spread, _LEAST_SPREAD)
+    untrained = Ranker(kinds, mean.astype(np.float32), scale.astype(np.float32), {})
+    network = RankerNetwork(config.hidden_size, config.dropout)
+    plan = repeated(shuffled_batches(np.arange(len(truth)), _BATCH_SIZE), _LEAST_STEPS)
+
+    def gather(rows: np.ndarray, rng: np.random.Generator) -> Batch:
+        view = (rng.random(len(rows)) < config.edge_dropout).astype(int)
+        return {
+            "evidence": untrained.standardized(evidence[rows, view]),
+            "priors": priors[rows, view],
+            "truth": truth[rows, view].astype(np.float32),
+            "weight": training.weights[rows],
+        }
+
+    def loss(params: Params, _: Params, batch: Batch, key: Array) -> dict[str, Term]:
+        keys = row_keys(key, batch["row"])
+        logits: Any = network.apply({"params": params}, batch["evidence"], batch["priors"], keys)
+        if multi_label:
+            losses = optax.sigmoid_binary_cross_entropy(logits, batch["truth"]).sum(axis=1)
+        else:
+            losses = optax.softmax_cross_entropy(logits, batch["truth"])
+        corrections = jnp.mean((logits - batch["priors"]) ** 2, axis=1)
+        return {
+            "class": Term.over(batch["weight"] * losses, batch["mask"]),
+            "correction": Term.over(corrections, batch["mask"]),
+        }
+
+    shortlist = make_shortlist(blend, validation.evidence, kinds, config.candidates)
+    unranked = blend.logits(validation.evidence)
+
+    def measure(params: Params) -> Metrics:
+        ranked = dataclasses.replace(untrained, params=params).rank(shortlist)
+        return validate([shortlist.spread(ranked, unranked)], validation.truth, multi_label)
+
+    steps = len(plan(np.random.default_rng(0)))
+    rate = optax.exponential_decay(config.learning_rate, steps, _DECAY_PER_EPOCH)
+    start = jax.jit(network.init)(jax.random.key(config.seed), evidence[:1, 0], priors[:1, 0])
+    task = Task.of(
+        config,
+        "ranker",
+        start["params"],
+        loss,
+        weights={"class": 1.0, "correction": _CORRECTION_PENALTY / len(truth)},
+        optimizer=optax.adamw(rate, weight_decay=_WEIGHT_DECAY),
+        batch_size=_BATCH_SIZE,
+        plan=plan,
+        gather=gather,
+        validate=measure,
+    )
+    return dataclasses.replace(untrained, params=loop.train(task, workspace))

@@ -1,0 +1,148 @@
+"""What a stack will fit, decided from the data's sizes and the settings.
+
+Every threshold on the data's size is in this file.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.experts.config import PlusConfig
+from shorttext_jax.util.errors import InputError
+
+# Up to this many labelled rows, unlabelled rows add to them, and contrastive fine-tuning is quick.
+FEW_LABELS = 4000
+# Above this many labelled rows, a network has enough to learn from, and replaces the kernel.
+ROWS_FOR_A_NETWORK = 12_000
+# Beside an encoder, the word network adds nothing for its time until there are this many rows.
+ROWS_FOR_TWO_NETWORKS = 50_000
+# With fewer labelled rows, 8-bit products would save under half a minute.
+ROWS_FOR_8_BITS = 25_000
+# With more labelled rows, the first folds give enough out-of-fold rows to fit the weights.
+ROWS_FOR_ALL_FOLDS = 8000
+# With fewer validation rows, the weighted sum is calibrated far better than a ranker can be.
+VALIDATION_ROWS_FOR_A_RANKER = 200
+
+_MOST_FOLDS = 5
+_WEIGHING_ROWS, _RANKER_ROWS = 2000, 4000  # the out-of-fold training rows that each needs
+_FEWEST_UNLABELLED, _MOST_UNLABELLED = 30, 6000
+_MOST_HELD_ROWS = 20_000
+# These bound memory. Each is a number of rows times the number of classes.
+_MOST_COEFFICIENTS, _MOST_HELD_SCORES = 10_000_000, 6_000_000
+_APPROXIMATE_ANCHORS = 3000
+# A fold only has to show how far to trust the `taught` expert, so it makes do with fewer anchors.
+_TAUGHT_ANCHORS, _TAUGHT_ANCHORS_IN_A_FOLD = 1200, 250
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """The experts and folds of one fit, and the sizes that they work at."""
+
+    experts: list[str]
+    # Networks and fine-tuning are too slow for folds, so 0 means that validation rows stand in.
+    most_folds: int
+    wanted_rows: int | None  # Folds stop once they hold this many training rows. None fits all.
+    most_held_rows: int  # The most out-of-fold rows whose evidence is held in memory.
+    fine_tuning: Literal["", "contrastive", "classifier"]
+    has_network: bool
+    word_vectors_by_fold: bool  # Folds share one set of word vectors, unless an expert reads them.
+    word2vec: bool  # It takes minutes where LSA takes seconds, which only a word network repays.
+    kernel_anchors: int  # The most rows that the kernel compares a text with.
+    unlabelled_rows: int  # The most that the teacher labels.
+    taught_anchors: int  # How many of those the `taught` expert compares a text with.
+    taught_anchors_in_a_fold: int
+    ranker: bool
+
+    def __str__(self) -> str:
+        steps = [f"experts {', '.join(self.experts)}"]
+        steps += [f"{self.fine_tuning} fine-tuning"] * bool(self.fine_tuning)
+        source = f"up to {self.most_folds} folds" if self.most_folds else "the validation rows"
+        steps += [f"weights{' and a ranker' * self.ranker} from {source}"]
+        return "; ".join(steps)
+
+
+def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) -> Plan:
+    """Returns the plan for `data`, which has been through `for_training`."""
+    whole = data.with_training(data.rows(*data.learnt_parts))
+    rows, classes = len(whole.rows(Split.TRAIN)), len(data.classes)
+    has_encoder, has_graph = config.encoder != "none", "graph" in config.uses
+    few_labels = rows <= FEW_LABELS and not data.multi_label
+    fine_tuning: Any = ("contrastive" if few_labels else "classifier") * (
+        config.fine_tune_layers > 0
+    )
+
+    # With a graph, the ranker gains more from several folds than a network would give.
+    encoder_network = fine_tuning == "classifier" or (
+        has_encoder and rows > ROWS_FOR_A_NETWORK and not has_graph
+    )
+    offered = {expert.name: expert for expert in _not_left_out(config, expert_classes)}
+    most_rows = _MOST_COEFFICIENTS // classes
+    unlabelled = min(_MOST_UNLABELLED, most_rows)
+    enough_unlabelled = max(_FEWEST_UNLABELLED, rows // 2, classes)
+    taught = (
+        has_encoder
+        and few_labels
+        and "taught" in offered
+        and len(data.distinct_unlabelled(unlabelled, 0)) >= enough_unlabelled
+    )
+    many_validation_rows = len(data.rows(Split.VALIDATION)) >= VALIDATION_ROWS_FOR_A_RANKER
+    suits_the_size = {
+        # With no labelled row, the `taught` expert knows all that the kernel would, and more.
+        "kernel": has_encoder and not encoder_network and (rows > 0 or not taught),
+        "taught": taught,
+        "encoder_network": encoder_network,
+        "word_network": rows > (ROWS_FOR_TWO_NETWORKS if has_encoder else ROWS_FOR_A_NETWORK),
+    }
+    chosen = [
+        expert
+        for name, expert in offered.items()
+        if suits_the_size.get(name, True) and expert.suits(config, whole)
+    ]
+    if not chosen:
+        raise InputError("--without_experts leaves no expert that can learn from this data.")
+    names = [expert.name for expert in chosen]
+    has_network = any(expert.is_network for expert in chosen)
+    too_slow_for_folds = fine_tuning or has_network
+    exact_kernel = rows <= ROWS_FOR_A_NETWORK and rows + classes <= most_rows
+    return Plan(
+        experts=names,
+        most_folds=0 if too_slow_for_folds else _MOST_FOLDS,
+        wanted_rows=(
+            (_RANKER_ROWS if has_graph else _WEIGHING_ROWS)
+            if len(data.rows(*data.labelled_parts)) > ROWS_FOR_ALL_FOLDS
+            else None
+        ),
+        most_held_rows=min(_MOST_HELD_ROWS, _MOST_HELD_SCORES // classes),
+        fine_tuning=fine_tuning,
+        has_network=has_network,
+        word_vectors_by_fold=any(expert.reads_word_vectors for expert in chosen),
+        word2vec="word_network" in names,
+        kernel_anchors=rows + 2 * classes if exact_kernel else min(_APPROXIMATE_ANCHORS, most_rows),
+        unlabelled_rows=unlabelled,
+        taught_anchors=_TAUGHT_ANCHORS,
+        taught_anchors_in_a_fold=_TAUGHT_ANCHORS_IN_A_FOLD,
+        ranker="votes" in names and many_validation_rows and not too_slow_for_folds,
+    )
+
+
+def wants_8_bits(config: PlusConfig, data: Dataset) -> bool:
+    """Returns whether the encoder should multiply in 8 bits, which only a frozen one can."""
+    bits = config.encoder_bits or (8 if data.labelled_count >= ROWS_FOR_8_BITS else 32)
+    return bits == 8 and config.encoder != "none" and not config.fine_tune_layers
+
+
+def wants_large_encoder(config: Any, data: Dataset) -> bool:
+    """Returns whether `--encoder=auto` can afford a larger encoder, which it fine-tunes."""
+    few_labels = len(data.rows(*data.learnt_parts)) <= FEW_LABELS
+    return getattr(config, "fine_tune_layers", 0) > 0 and few_labels
+
+
+def _not_left_out(config: PlusConfig, expert_classes: Sequence[Any]) -> list[Any]:
+    known = [expert.name for expert in expert_classes]
+    if unknown := [name for name in config.left_out if name.partition("/")[0] not in known]:
+        raise InputError(
+            f"--without_experts: {config.name} has no expert {unknown[0]!r}. "
+            f"It has {', '.join(known)}."
+        )
+    return [expert for expert in expert_classes if expert.name not in config.left_out]

@@ -1,0 +1,163 @@
+"""Building a `Run` from rows, for the `train` command and for the estimators alike."""
+
+import dataclasses
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from shorttext_jax.data.assemble import assemble
+from shorttext_jax.data.class_list import ClassList, read_classes
+from shorttext_jax.data.corrections import EarlierCorrections, corrected
+from shorttext_jax.data.dataset import Dataset, LinkTables
+from shorttext_jax.data.kept_corrections import Correction
+from shorttext_jax.data.load import read_training_files
+from shorttext_jax.data.options import DataOptions, Subset
+from shorttext_jax.data.subset import take_subset
+from shorttext_jax.data.summary import Summary
+from shorttext_jax.data.tables import Table
+from shorttext_jax.runs.earlier_corrections import earlier_corrections
+from shorttext_jax.runs.origin import Origin
+from shorttext_jax.runs.record import Record
+from shorttext_jax.runs.run import Run
+from shorttext_jax.training.config import ModelConfig
+from shorttext_jax.util.errors import InputError, warn
+
+_log = logging.getLogger(__name__)
+
+
+class Inputs(Protocol):
+    """Where a run's rows come from: `Files`, or `InMemory`."""
+
+    @property
+    def classes(self) -> Any: ...
+
+    @property
+    def corrections(self) -> Any: ...
+
+    def read(self, options: DataOptions, needs_labels: bool) -> tuple[Table, LinkTables | None]: ...
+
+    def reading(self, options: DataOptions) -> DataOptions:
+        return options
+
+    def report(self, summary: Summary) -> None: ...
+
+    def flags(self) -> dict[str, str]:
+        """Returns the flags that name the inputs."""
+        return {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Files(Inputs):
+    data: str = ""
+    classes: str | None = None
+    corrections: str | None = None
+    edges: str = ""
+    interactions: str = ""
+    validation_data: str = ""
+    test_data: str = ""
+
+    def read(self, options: DataOptions, needs_labels: bool) -> tuple[Table, LinkTables | None]:
+        files = {k: v for k, v in vars(self).items() if k not in ("classes", "corrections")}
+        return read_training_files(options=options, needs_labels=needs_labels, **files)
+
+    def report(self, summary: Summary) -> None:
+        files = (f"{source} ({flag.replace('_', ' ')})" for flag, source in self.flags().items())
+        _log.info("\n".join([f"Read: {', '.join(files)}", *summary.lines()]))
+        warn(*summary.warnings)
+
+    def flags(self) -> dict[str, str]:
+        return {flag: source for flag, source in vars(self).items() if source}
+
+
+@dataclasses.dataclass(frozen=True)
+class InMemory(Inputs):
+    table: Table
+    links: LinkTables | None = None
+    classes: Any = None
+    corrections: Any = None
+    multi_label: bool = False  # Whether the labels came as lists or as a matrix.
+
+    def read(self, options: DataOptions, needs_labels: bool) -> tuple[Table, LinkTables | None]:
+        if not len(self.table) and self.classes is None:
+            raise InputError("There are no texts to learn from.")
+        return self.table, self.links
+
+    def reading(self, options: DataOptions) -> DataOptions:
+        """Returns options that draw no test rows, since a Python program keeps its own."""
+        multi_label = options.multi_label or self.multi_label
+        return dataclasses.replace(options, multi_label=multi_label, test_share=0)
+
+    def report(self, summary: Summary) -> None:
+        warn(*summary.notes, *summary.warnings)
+
+
+class ReadInputs(NamedTuple):
+    data: Dataset
+    links: LinkTables | None
+    corrections: tuple[Correction, ...] | None  # The labels of `data` have had them applied.
+
+
+def read_inputs(
+    inputs: Inputs,
+    options: DataOptions,
+    known: tuple[str, ...],
+    has_teacher: bool,
+    earlier: EarlierCorrections | None,
+) -> ReadInputs:
+    """Reads, corrects and splits the rows.
+
+    `known` are an earlier model's classes. The links are then left out of the data, since they may
+    name that model's rows.
+    """
+    listed = None if inputs.classes is None else read_classes(inputs.classes, options, known)
+    is_corrected = inputs.corrections is not None or earlier is not None
+    table, links = inputs.read(options, needs_labels=not (listed or has_teacher or is_corrected))
+    kept = None
+    if is_corrected:
+        classes = [*known, *(listed.descriptions if listed else ())]
+        result = corrected(table, inputs.corrections, options, classes, earlier)
+        table, kept = result.table, result.kept
+        _log.info(result.summary())
+    listed = ClassList(dict.fromkeys(known, ""), {}) if has_teacher else listed
+    data, summary = assemble(table, options, None if known else links, known, listed)
+    inputs.report(summary)
+    return ReadInputs(data, links, kept)
+
+
+def build_run(
+    config: ModelConfig,
+    inputs: Inputs,
+    options: DataOptions,
+    *,
+    origin: Origin | None = None,
+    folder: Path | None = None,
+    overwrite: bool = False,
+    subset: Subset | None = None,
+    read: Callable[..., ReadInputs] = read_inputs,
+) -> Run:
+    """Returns the run, ready to `execute`. A study passes a `read` that caches."""
+    if inputs.classes is not None:
+        config.require_class_names()
+    options, flags = origin.reading(options) if origin else options, inputs.flags()
+    record = None if overwrite else Record.open(folder)
+    reading = inputs.reading(record.options_as_begun(options) if record else options)
+    earlier = earlier_corrections(flags.get("data", ""), folder, origin.folder if origin else None)
+    known = tuple(origin.model.classes if origin else ())
+    data, links, kept = read(inputs, reading, known, bool(origin and origin.labels_rows), earlier)
+    if flags and "graph" in config.uses and not origin and data.links is None:
+        raise InputError(f"{config.name} needs a graph. Pass --edges or --interactions.")
+    if subset and subset.flags():
+        data = take_subset(data, subset, reading)
+        _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))
+    if origin:
+        data = origin.extend(config, data, links, reading)
+        flags |= {origin.flag: str(origin.folder)} if flags else {}
+    # The paths are absolute, so that config.flags repeats the run from any folder.
+    flags = {k: v if v.startswith("tfds:") else str(Path(v).absolute()) for k, v in flags.items()}
+    flags |= subset.flags() if subset else {}
+    run = Run(config, data, options, flags, origin=origin, corrections=kept)
+    if not origin or data.classes != origin.model.classes:  # A new class may be of any type.
+        return run
+    label_type, columns = origin.model.label_type, origin.model.indicator_columns
+    return dataclasses.replace(run, label_type=label_type, indicator_columns=columns)
