@@ -1,19 +1,16 @@
 """What context adds to a few labels and many unlabelled rows, with its controls."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 import shorttext_jax
 from benchmarks.datasets import edges_file, part_rows
+from benchmarks.draws import embedding_once
 from benchmarks.harness import Bench, Result, mean, percent, print_table
-from shorttext_jax.encoders.bert_encoder import BertEncoder
 
 _UNLABELLED = _TEST_ROWS = 6000
 _LABELS, _LABELS_PER_CLASS = (100, 400), 5
@@ -45,21 +42,6 @@ def papers_run(bench: Bench, kind: str, seed: int, _: Path) -> Result:
     return {"accuracy": model.score(test[["id", "text"]], test.label)}
 
 
-@contextlib.contextmanager
-def _embedding_once() -> Iterator[None]:
-    """The runs share one frozen encoder and most of their texts."""
-    known: dict[str, np.ndarray] = {}
-    embed = BertEncoder.embed
-
-    def remembered(encoder: BertEncoder, texts: list[str]) -> np.ndarray:
-        new = [text for text in dict.fromkeys(texts) if text not in known]
-        known.update(zip(new, embed(encoder, new), strict=True))
-        return np.array([known[text] for text in texts]).reshape(len(texts), encoder.width)
-
-    with mock.patch.object(BertEncoder, "embed", remembered):
-        yield
-
-
 def main() -> None:
     bench, bind = Bench.from_command_line("context", __doc__), functools.partial
 
@@ -67,7 +49,7 @@ def main() -> None:
         found = [bench.cell(f"{name}/{seed}", bind(run, seed)) for seed in bench.seeds]
         return percent(mean(found, "accuracy"))
 
-    with _embedding_once():
+    with embedding_once():
         kinds = "texts", "context", "graph", "graph and context"
         cells = [accuracy(f"cora/{kind}", bind(papers_run, bench, kind)) for kind in kinds]
         print_table(kinds, [cells])

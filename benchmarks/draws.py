@@ -1,8 +1,11 @@
 """Stacks fitted on random draws of a data set, with the evidence that their weights came from."""
 
+import contextlib
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,6 +17,7 @@ from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.data.links import read_links
 from shorttext_jax.data.memory import table_of_columns
 from shorttext_jax.data.options import DataOptions
+from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.choice import ENGLISH
 from shorttext_jax.experts import weighing
 from shorttext_jax.experts.expert import Evidence, Fold, Scores
@@ -110,3 +114,18 @@ def _workspace(encoder: str) -> Workspace:
     """Returns one workspace for all draws, so that the encoder reads each text once."""
     config = MODELS["pacs_plus"].config()(encoder=encoder)
     return Workspace(encoder=None if encoder == "none" else Stack.fetch(config))
+
+
+@contextlib.contextmanager
+def embedding_once() -> Iterator[None]:
+    """Makes a frozen encoder read each text once, for runs that share most of their texts."""
+    known: dict[str, np.ndarray] = {}
+    embed = BertEncoder.embed
+
+    def remembered(encoder: BertEncoder, texts: list[str]) -> np.ndarray:
+        new = [text for text in dict.fromkeys(texts) if text not in known]
+        known.update(zip(new, embed(encoder, new), strict=True))
+        return np.array([known[text] for text in texts]).reshape(len(texts), encoder.width)
+
+    with mock.patch.object(BertEncoder, "embed", remembered):
+        yield

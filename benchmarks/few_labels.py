@@ -43,7 +43,7 @@ _CASES: dict[str, tuple[str, str, bool, dict[str, Any], float | None]] = {
 }
 
 
-def own_run(bench: Bench, case: str, folder: Path) -> Result:
+def our_run(bench: Bench, case: str, folder: Path) -> Result:
     """The test rows are scored afterwards, so the time is that of training alone."""
     name, shots, has_unlabelled, flags, _ = _CASES[case]
     parts = [few_rows(bench, name, shots)] if shots else []
@@ -66,14 +66,14 @@ def logistic_run(bench: Bench, name: str, shots: str, _: Path) -> Result:
 
     if not shots:
         classes = np.unique(part_rows(bench, name, "train").label)
-        names = embed(own.replace("_", " ") for own in classes)
+        names = embed(label.replace("_", " ") for label in classes)
         return _scores(bench, name, classes, lambda texts: embed(texts) @ names.T, False)
     rows, validation = few_rows(bench, name, shots), part_rows(bench, name, "validation", 1500)
     vectors, held_out = embed(rows.text), embed(validation.text)
     models = [LogisticRegression(C=cost, max_iter=500) for cost in (1, 10, 100, 1000)]
     best = max(models, key=lambda m: m.fit(vectors, rows.label).score(held_out, validation.label))
     asks = (name, shots) == ("clinc150", "five")
-    return _scores(bench, name, best.classes_, lambda own: best.predict_proba(embed(own)), asks)
+    return _scores(bench, name, best.classes_, lambda texts: best.predict_proba(embed(texts)), asks)
 
 
 def characters_run(bench: Bench, name: str, shots: str, _: Path) -> Result:
@@ -129,16 +129,16 @@ def _scores(bench: Bench, name: str, classes: np.ndarray, score: Any, off_topic:
 def main() -> None:
     bench, bind, lines = Bench.from_command_line("few_labels", __doc__), functools.partial, []
     for case, (name, shots, _, flags, target) in _CASES.items():
-        own = bench.cell(f"ours/{case}", bind(own_run, bench, case)) or {}
+        ours = bench.cell(f"ours/{case}", bind(our_run, bench, case)) or {}
         kind, run = ("svm", characters_run) if "encoder" in flags else ("logistic", logistic_run)
         peer = bench.cell(f"{kind}/{name}/{shots or 'names'}", bind(run, bench, name, shots)) or {}
-        seconds = f"{own['seconds']:.0f}" if own else ""
-        both = (percent(result.get("accuracy")) for result in (peer, own))
+        seconds = f"{ours['seconds']:.0f}" if ours else ""
+        both = (percent(result.get("accuracy")) for result in (peer, ours))
         lines.append(
-            [case, *both, str(target or ""), percent(own.get("calibration_error")), seconds]
+            [case, *both, str(target or ""), percent(ours.get("calibration_error")), seconds]
         )
-        for key in ("auroc", "sure_off_topic") if "auroc" in own else ():
-            lines.append([f"{case}: {key}", percent(peer.get(key)), percent(own[key]), "", "", ""])
+        for key in ("auroc", "sure_off_topic") if "auroc" in ours else ():
+            lines.append([f"{case}: {key}", percent(peer.get(key)), percent(ours[key]), "", "", ""])
     if found := bench.cell("setfit/banking77/five", bind(setfit_run, bench, "banking77")):
         accuracy, seconds = percent(found["accuracy"]), f"{found['seconds']:.0f}"
         lines.append(["SetFit, banking77/five", accuracy, "", "", "", seconds])

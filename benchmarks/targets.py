@@ -57,9 +57,9 @@ def main() -> None:
     bench, bind, lines = Bench.from_command_line("targets", __doc__), functools.partial, []
     for name, (seconds, accuracy) in (_TEXTS | _GRAPHS).items():
         kind, run = ("graphs", graphs.plus_run) if name in _GRAPHS else ("texts", texts.plus_run)
-        own = bench.beside(kind)
-        measure = bind(five_shot_run, own) if name == "five_shot" else bind(run, own, name, 0)
-        if not (found := own.cell(f"default/{name}/0", measure)):
+        cells = bench.beside(kind)
+        measure = bind(five_shot_run, cells) if name == "five_shot" else bind(run, cells, name, 0)
+        if not (found := cells.cell(f"default/{name}/0", measure)):
             continue
         compared = bench.released and name in _COMPARED
         old = bench.cell(f"released/{name}", bind(released_run, bench, name)) if compared else None

@@ -57,7 +57,7 @@ def fine_tuned_run(bench: Bench, name: str, _: Path, *, bfloat16: bool) -> Resul
 
     def scores(rows: peers.PeerData, rate: float) -> np.ndarray:
         epochs = list(fine_tuned_scores(rows, ENGLISH, rate, bfloat16=bfloat16))
-        best = int(np.argmax([rows.accuracy(own, rows.validation) for own in epochs]))
+        best = int(np.argmax([rows.accuracy(scores, rows.validation) for scores in epochs]))
         return epochs[min(best_epochs.setdefault(rate, best), len(epochs) - 1)]
 
     return peers.PeerData(rows_file(bench, name)).tuned(scores, _PEER_RATES)

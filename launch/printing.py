@@ -5,17 +5,31 @@ from typing import Any
 from shorttext_jax.evaluation.names import METRIC_NAMES
 
 _NOTABLE_GAP = 0.03
+_ROWS_WORTH_A_LINE = 200
 
 
-def metrics_lines(metrics: dict[str, Any]) -> list[str]:
+def metrics_lines(metrics: dict[str, Any], has_named_parts: bool) -> list[str]:
+    """Returns the held-out parts' scores. Small drawn parts are passed over, as they are noise."""
     lines = []
     for part in ("validation", "test"):
+        is_small = part in metrics and metrics[part]["rows"] < _ROWS_WORTH_A_LINE
+        if is_small and "estimate_basis" in metrics and not has_named_parts:
+            continue
         if part in metrics:
             lines.append(f"{part}, {metrics[part]['rows']:,} rows{_figures(metrics[part])}")
         if new := metrics.get(f"{part}_new_texts"):
             repeats = f"{new['repeats_left_out']:,} whose text training had"
             lines.append(f"  without the {repeats}{_figures(new) or ', none is left'}")
     return lines + _beside_teacher(metrics)
+
+
+def estimate_lines(metrics: dict[str, Any]) -> list[str]:
+    """Returns the headline figure and what it rests on. A run of an earlier release has neither."""
+    lines = [metrics["estimate_basis"]] if "estimate_basis" in metrics else []
+    if estimate := metrics.get("estimate"):
+        figures = "{accuracy:.1%} (95% interval: {low:.1%} to {high:.1%})".format(**estimate)
+        lines.insert(0, f"Estimated accuracy on new rows: {figures}")
+    return lines
 
 
 def _beside_teacher(metrics: dict[str, Any]) -> list[str]:

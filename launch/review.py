@@ -64,8 +64,8 @@ def review(given: Given) -> None:
 
 COMMAND = Command(
     "review",
-    "Writes the labelled rows of --data that are likely wrong, and the unlabelled ones that would "
-    f"teach the most. {_NEXT_STEP}",
+    "Writes the labelled rows of --data that are likely wrong, the unlabelled ones that would "
+    f"teach the most, and random ones that measure the model. {_NEXT_STEP}",
     {
         "Files": [
             inputs.SAVED_MODEL,
@@ -75,8 +75,8 @@ COMMAND = Command(
             Flag("overwrite", bool, "Replace that file, unless it holds new answers."),
         ],
         "What to write": [
-            Flag("rows", int, "The most rows in all, half of each kind if there are enough. [100]"),
-            Flag("reason", str, "Keep one kind: likely_wrong or informative."),
+            Flag("rows", int, "The most rows in all. [100]"),
+            Flag("reason", str, "Keep one kind: likely_wrong, informative or audit."),
         ],
         "Reading, by default as in training": inputs.options_as_trained(
             *inputs.READING, *inputs.LABELS

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from launch import inputs
 from launch.cli import Command, Flag, Given, flags_of
-from launch.printing import metrics_lines, student_advice
+from launch.printing import estimate_lines, metrics_lines, student_advice
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.models import BASELINES, MODELS, automatic_model
 from shorttext_jax.student.config import StudentConfig
@@ -75,6 +75,7 @@ def _train(given: Given) -> None:
     folder = Path(given["workdir"])
     run = planned_run(given, _origin(given, folder))
 
+    from shorttext_jax.runs.rounds import progress, read_rounds
     from shorttext_jax.runs.tensorboard import Curves
     from shorttext_jax.training import cluster
     from shorttext_jax.training.workspace import Workspace
@@ -93,10 +94,9 @@ def _train(given: Given) -> None:
         print(
             f"Trained {run.config.name}. The model is in {folder}; open {folder / 'report.html'}."
         )
-        for line in metrics_lines(metrics):
-            print(line)
-        if advice := student_advice(metrics, run.config.encoder):
-            print(advice)
+        lines = metrics_lines(metrics, bool(run.data.named_parts))
+        lines += [student_advice(metrics, run.config.encoder), *estimate_lines(metrics)]
+        print(*filter(None, [*lines, progress(read_rounds(folder))]), sep="\n")
 
 
 def _origin(given: Given, folder: Path) -> "Origin | None":

@@ -88,8 +88,8 @@ class PACSScorer(Scorer):
         """The words that the text makes likelier than other texts do: not just "the"."""
         if not self.context_vocabulary.words:
             return []
-        (own,) = special.log_softmax(next(self._run("context", [text])), axis=1)
-        gain = np.exp(own / 4) * (own - self._usual_context)
+        (for_text,) = special.log_softmax(next(self._run("context", [text])), axis=1)
+        gain = np.exp(for_text / 4) * (for_text - self._usual_context)
         return self.context_vocabulary.shown(np.argsort(-gain))[:count]
 
     def attention(

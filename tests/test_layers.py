@@ -67,7 +67,7 @@ def test_no_modules_import_each_other():
         (
             "from launch.predict import COMMAND; "
             "COMMAND.main(['--workdir=tests/saved/format_4/pacs_plus', '--output=-', "
-            "'--data=tests/saved_runs/rows.csv'])",
+            "'--data=tests/saved/rows_with_columns.csv'])",
             "jax flax optax sklearn pandas huggingface_hub shorttext_jax.experts.fitting",
         ),
     ],

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse, special
 
+from shorttext_jax.data.repeats import among, text_keys
 from shorttext_jax.experts.expert import Examples, Fold, Scores, agree
 from shorttext_jax.experts.inner_nodes import allowed_classes
 from shorttext_jax.experts.kernel import EncoderKernel
@@ -37,6 +38,8 @@ class Pool(NamedTuple):
     def of(cls, fold: Fold) -> Self:
         # No copy of a held-out row is taken, or the folds would judge the teacher by it.
         rows = fold.data.distinct_unlabelled(fold.plan.unlabelled_rows, fold.config.seed)
+        aside = fold.data.query(fold.data.set_aside()).texts
+        rows = rows[~among(text_keys(fold.data.query(rows).texts), text_keys(aside))]
         views = [fold.features.keep(fold.data.query(rows).texts)]
         if _contexts_are_of_use(fold, rows, views[0]):
             views.append(fold.features.keep(_contexts(fold, rows)))

@@ -13,6 +13,7 @@ from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Split
 from shorttext_jax.data.labels import line_paths
 from shorttext_jax.data.links import resolve_links
 from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.place_columns import place_columns
 from shorttext_jax.data.rows import MergedRows, merge_rows
 from shorttext_jax.data.splits import UNSTATED, draw_split, split_groups, stated_split
 from shorttext_jax.data.summary import Summary, summarise
@@ -91,6 +92,7 @@ def assemble(
         if len(dataset.classes) == 1 and not known:
             raise InputError(f"--classes lists only {shown(dataset.classes[0])}. Add another.")
     _check_classes([*{*known, *dataset.classes}], table.origin)
+    dataset = dataclasses.replace(dataset, place_columns=place_columns(dataset))
     return dataset, summarise(dataset, len(table), rows.notes, left_out, warnings)
 
 

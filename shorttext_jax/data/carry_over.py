@@ -11,7 +11,7 @@ from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Query, Split
 from shorttext_jax.data.links import renumbered, resolve_links
-from shorttext_jax.data.repeats import text_keys
+from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.util.errors import warn
 
 
@@ -46,15 +46,13 @@ def with_old_rows(data: Dataset, old: Dataset, *, one_test_set: bool = False) ->
     for part in set(named) - ({Split.TEST} if was_named else set()):
         old_split[old_split == part] = Split.TRAIN
 
-    # Equal texts stay on one side of the split.
+    # Near-copies stay on one side of the split.
     labelled = np.flatnonzero(is_kept & (old_split != Split.UNLABELLED))
-    keys = text_keys(old.query(labelled).texts).tolist()
-    part_of_key = {key: part for key, part in zip(keys, old_split[labelled], strict=True) if key}
     movable = np.flatnonzero(~np.isin(split, (*named, Split.UNLABELLED)))
-    for row, key in zip(
-        movable.tolist(), text_keys(data.query(movable).texts).tolist(), strict=True
-    ):
-        split[row] = part_of_key.get(key, split[row])
+    groups = copy_groups(data.query(movable).texts + old.query(labelled).texts).tolist()
+    part_of_group = dict(zip(groups[len(movable) :], old_split[labelled], strict=True))
+    for row, group in zip(movable.tolist(), groups, strict=False):
+        split[row] = part_of_group.get(group, split[row])
 
     old_row_of = dict(zip(_identities(old, data.columns), itertools.count()))
     for row, identity in enumerate(_identities(data, data.columns)):
@@ -152,6 +150,7 @@ def _followed_by(data: Dataset, old: Dataset, rows: np.ndarray) -> Dataset:
         paths=[paths.get(name, ()) for name in data.classes] if paths else None,
         partial_labels=both("partial_labels", ()),
         descriptions=old.descriptions | data.descriptions,
+        place_columns=tuple(sorted({*data.place_columns, *old.place_columns})),
         weights=weights,
     )
 

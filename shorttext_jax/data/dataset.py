@@ -16,6 +16,7 @@ Cells = dict[str, list[str]]
 
 _MAX_SAMPLE_ROWS, _MAX_SAMPLE_SCORES = 20_000, 20_000_000
 _DRAWN_PER_KEPT = 10
+_SET_ASIDE_ROWS = 100, 1500
 
 
 class Split(enum.IntEnum):
@@ -103,6 +104,7 @@ class Dataset:
     ids: list[str] | None = None  # unique, but for empty ones
     contexts: list[str] | None = None
     columns: Cells = dataclasses.field(default_factory=dict)
+    place_columns: tuple[str, ...] = ()  # those `columns` that only tell a row's place in its file
     paths: list[Path] | None = None  # each class's taxonomy path, where one was given
     # For each row, the key of the inner node that is all its label says. Its split is UNLABELLED.
     partial_labels: list[Path] | None = None
@@ -132,6 +134,10 @@ class Dataset:
     def labelled_count(self) -> int:
         return int(np.sum(self.split != Split.UNLABELLED))
 
+    @property
+    def usable_columns(self) -> Cells:
+        return {k: cells for k, cells in self.columns.items() if k not in self.place_columns}
+
     def partly_labelled(self) -> np.ndarray:
         return np.flatnonzero(list(map(bool, self.partial_labels or ())))
 
@@ -156,6 +162,16 @@ class Dataset:
         others = self.text_keys(Split.TRAIN, Split.VALIDATION, Split.TEST)
         keys, first = np.unique(text_keys(self.query(rows).texts), return_index=True)
         return np.sort(rows[np.sort(first[~np.isin(keys, others) & (keys != 0)])][:most])
+
+    def set_aside(self) -> np.ndarray:
+        """Returns a tenth of the unlabelled rows, which teach nothing and so stand for new rows.
+
+        A model is too sure of the rows that it has taught itself on. A small file spares none.
+        """
+        fewest, most = _SET_ASIDE_ROWS
+        rows = self.distinct_unlabelled(10 * most, seed=0)
+        rows = rows[text_keys(self.query(rows).texts) % 10 == 0]
+        return rows if len(rows) >= fewest else rows[:0]
 
     def query(self, rows: np.ndarray) -> Query:
         return Query(self.texts, self.ids, columns=self.columns).take(rows)

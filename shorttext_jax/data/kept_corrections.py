@@ -42,6 +42,7 @@ class Correction:
     round: int = 0
     written_after: int = 0  # the last round before `review` wrote this row
     added_after: int = 0  # the same for the file, if a person typed or pasted this row into it
+    data_labels: RowLabels = None  # what the data had when this was taken, which judges the model
 
     @property
     def row(self) -> tuple[object, ...]:
@@ -76,6 +77,7 @@ def _parsed(line: str, place: str) -> Correction:
             stored,
             cells=tuple((name, cell) for name, cell in stored.cells),
             labels=None if stored.labels is None else tuple(stored.labels),
+            data_labels=None if stored.data_labels is None else tuple(stored.data_labels),
             action=Action(stored.action),
             data_digests=tuple(stored.data_digests),
         )

@@ -17,7 +17,8 @@ from scipy import sparse
 
 from shorttext_jax.data import cells, tree
 from shorttext_jax.data.cells import Form, as_mask
-from shorttext_jax.data.columns import counted, listing, shown
+from shorttext_jax.data.columns import counted, folded, listing, shown
+from shorttext_jax.data.dataset import SPLIT_NAMES, Split
 from shorttext_jax.data.label_signs import check_joined
 from shorttext_jax.data.namesakes import namesakes
 from shorttext_jax.data.options import DataOptions
@@ -206,11 +207,14 @@ def _parted_by_path(
     """
     paths, path_of_line = line_paths(table)
     alone = np.bincount(lines)[lines] == 1
-    codes, pair_of_label, sizes = np.unique(
-        (labels * len(paths) + path_of_line[lines]) * 2 + alone,
-        return_inverse=True,
-        return_counts=True,
+    codes, pair_of_label = np.unique(
+        (labels * len(paths) + path_of_line[lines]) * 2 + alone, return_inverse=True
     )
+    # Test rows have no vote, since they must not change the model's classes.
+    parts = table.strings("split") or [""] * len(table)
+    votes = {part: SPLIT_NAMES.get(folded(part)) != Split.TEST for part in set(parts)}
+    has_vote = np.array([votes[part] for part in parts], bool)[lines]
+    sizes = np.bincount(pair_of_label[has_vote], minlength=len(codes))
     pairs, counts = [], collections.Counter[tuple[str, tree.Path]]()
     for code, size in zip(codes.tolist(), sizes.tolist(), strict=True):
         label, place = divmod(code // 2, len(paths))

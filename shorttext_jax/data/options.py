@@ -3,7 +3,7 @@
 import dataclasses
 import io
 import re
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from shorttext_jax.data.columns import folded
 from shorttext_jax.util.errors import InputError
@@ -26,7 +26,8 @@ class DataOptions:
     turned off if its flag is "".
     """
 
-    groups_texts: ClassVar[bool] = True  # whether a drawn split keeps equal texts together
+    # What a drawn split keeps together. A run of an earlier release keeps the rule that it had.
+    keeps_together: ClassVar[Literal["nothing", "equal texts", "near-copies"]] = "near-copies"
 
     format: str = _flag("", f"A publisher's own layout: {', '.join(FORMATS)}.")
     encoding: str = _flag("utf-8", "Encoding of text files, such as cp1252 or utf-16.")

@@ -12,7 +12,7 @@ from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.util.digest import digest
 
-LIKELY_WRONG, INFORMATIVE = REASONS = "likely wrong", "informative"
+LIKELY_WRONG, INFORMATIVE, AUDIT = REASONS = "likely wrong", "informative", "audit"
 ADDED_COLUMNS = "reason", "suggested_label", "probability", "checked", "review_key"
 
 _REASON_OF_INITIAL = {reason[0]: reason for reason in REASONS}

@@ -13,6 +13,7 @@ from shorttext_jax.data.labels import label_key, parse_labels
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.review_format import (
     ADDED_COLUMNS,
+    AUDIT,
     INFORMATIVE,
     LIKELY_WRONG,
     REASONS,
@@ -101,6 +102,7 @@ class ReviewReader:
                 continue
             if verdict.get("written_after") != written_after:
                 verdict["added_after"] = written_after
+            verdict["data_labels"] = self.data_labels[lines[0]]
             corrections.append(Correction(*identity, file=file, place=row.place, **verdict))
         if marked_blanks:
             warn(
@@ -135,7 +137,7 @@ class ReviewReader:
             labels = ()
         # A review writes a row as informative only if it has no class, and never suggests the
         # label that a row has. Where the data says otherwise, it has been changed since.
-        if row.reason == INFORMATIVE:
+        if row.reason in (INFORMATIVE, AUDIT):
             replaceable = set(filter(self.is_incomplete, in_data))
         else:
             replaceable = in_data - {row.suggestion} if row.suggestion else in_data
@@ -152,7 +154,7 @@ class ReviewReader:
             "labels": labels,
             "action": action,
             "reason": row.reason,
-            "suggestion_shown": bool(row.reason or row.suggestion),
+            "suggestion_shown": bool(row.reason not in ("", AUDIT) or row.suggestion),
             "data_digests": tuple(sorted(labels_digest(found or None) for found in replaceable)),
         }
 

@@ -7,6 +7,7 @@ from scipy import sparse
 from shorttext_jax.data.columns import folded, shown
 from shorttext_jax.data.dataset import SPLIT_NAMES, Split
 from shorttext_jax.data.labels import indicator
+from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import text_groups, text_keys
 from shorttext_jax.data.rows import MergedRows
@@ -78,11 +79,15 @@ def draw_split(
 
 
 def split_groups(texts: list[str], options: DataOptions) -> np.ndarray:
-    """Returns each row's group, so that a split keeps equal texts on one side.
+    """Returns each row's group, so that a split keeps near-copies on one side.
 
     If they were parted, a model would be scored on texts that it had learnt by heart.
     """
-    return text_groups(text_keys(texts)) if options.groups_texts else np.arange(len(texts))
+    if options.keeps_together == "nothing":
+        return np.arange(len(texts))
+    if options.keeps_together == "equal texts":
+        return text_groups(text_keys(texts))
+    return copy_groups(texts)
 
 
 def group_labels(labels: sparse.csr_array, groups: np.ndarray) -> sparse.csr_array:

@@ -14,7 +14,7 @@ class Summary:
     """What `train` prints about its data before it starts."""
 
     facts: list[str]
-    notes: list[str]  # on the labels that were merged or dropped
+    notes: list[str]  # on the labels that were merged or dropped, and on unused columns
     left_out: list[str]
     warnings: list[str]
 
@@ -81,6 +81,11 @@ def summarise(
                     f" ({rows - linked:,} isolated)"
                 )
     notes = [f"Labels: {note}" for note in notes]
+    notes += [
+        f"Column {shown(name)} gets no weight: like a serial number, it only tells a row's place"
+        " in the file"
+        for name in dataset.place_columns
+    ]
     return Summary(facts, notes, left_out, warnings + _warnings(dataset))
 
 

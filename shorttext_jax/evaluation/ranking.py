@@ -47,6 +47,12 @@ class Ranking:
     def __getitem__(self, rows: np.ndarray) -> "Ranking":
         return Ranking(self.classes[rows], self.probabilities[rows])
 
+    def followed_by(self, other: "Ranking") -> "Ranking":
+        return Ranking(
+            np.concatenate([self.classes, other.classes]),
+            np.concatenate([self.probabilities, other.probabilities]),
+        )
+
     def chosen(self, threshold: float | None) -> Bool[np.ndarray, "rows ranks"]:
         """Marks the classes that reach the threshold or, without one, the likeliest class."""
         if threshold is not None:

@@ -28,7 +28,11 @@ class ClassSizes(Expert):
     @classmethod
     def fit(cls, fold: Fold) -> Self:
         rows = len(fold.training)
-        return cls(fold.weights[:rows] @ fold.labels[:rows])
+        sizes = fold.weights[:rows] @ fold.labels[:rows]
+        # A class with no rows is expected as often as a small one, where others have several.
+        if fold.plan.hides_classes and sizes.any():
+            sizes = np.where(sizes > 0, sizes, np.quantile(sizes[sizes > 0], 0.25))
+        return cls(sizes)
 
     def score(self, rows: Rows) -> Evidence:
         shares = np.maximum(self.sizes, 0.5) / max(self.sizes.sum(), 1)

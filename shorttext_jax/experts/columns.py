@@ -120,21 +120,22 @@ class Columns(Expert):
 
     @classmethod
     def suits(cls, config: PlusConfig, data: Dataset) -> bool:
-        return bool(data.columns)
+        return bool(data.usable_columns)
 
     @classmethod
     def fit(cls, fold: Fold) -> Self:
         rows = len(fold.training)
         labels = sparse.csr_array(fold.labels[:rows].multiply(fold.weights[:rows, None]))
         sizes, models = labels.sum(axis=0), {}
-        for place, cells in enumerate(fold.data.columns.values()):
+        for place, cells in enumerate(fold.data.usable_columns.values()):
             reader = Reader.fit(cells)
             features = reader.features([cells[row] for row in fold.training])
             value, parts = (Counts.fit(features[kind], labels) for kind in ("value", "parts"))
             models[str(place)] = ColumnModel(reader, value, parts)
         levels = Level.all_of(fold.data.classes, class_paths(fold.data))
         shares = fold.config.label_sharing and len(levels) > 1
-        return cls(list(fold.data.columns), models, sizes, levels[-2].members if shares else None)
+        parents = levels[-2].members if shares else None
+        return cls(list(fold.data.usable_columns), models, sizes, parents)
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:

@@ -93,7 +93,7 @@ class EarlierModel(Expert):
         if features.encoder:
             same_rows.vectors = rows.vectors
         evidence = stack.evidence_of(same_rows)
-        earlier = stack.flattened(stack.logits(evidence), evidence)
+        earlier = stack.finished(stack.logits(evidence), evidence)
         logits = self.new_classes.log_odds(rows)
         if not self.multi_label:
             logits += special.logsumexp(earlier, axis=1, keepdims=True)

@@ -14,6 +14,7 @@ from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.experts import weighing
 from shorttext_jax.experts.blend import Blend
+from shorttext_jax.experts.class_folds import with_empty_classes
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.contrastive import contrastive_task
 from shorttext_jax.experts.earlier_model import EarlierModel
@@ -63,13 +64,20 @@ def fit_stack(
     final = weighing.with_prior(stacks[folds.final], folds.final)
     final, rows, logits = weigh(final, folds.final, data, out_of_fold)
     final = weighing.with_familiarity(final, folds.final, out_of_fold)
+    final, stand_ins = with_empty_classes(final, data, {f: stacks[f] for f in folds.hiding_classes})
     if len(rows):
-        logits = final.flattened(logits, out_of_fold.of_rows(rows).evidence)
+        logits = final.finished(logits, out_of_fold.of_rows(rows).evidence)
 
     experts = {name: stacks[folds.judged].experts[name] for name in final.expert_names}
     judged = dataclasses.replace(final, features=folds.judged.features, experts=experts)
     final = dataclasses.replace(final, features=dataclasses.replace(final.features, cache=None))
-    return Fitted(final, judged, rows, logits)
+    share = (len((folds.weighing or [folds.judged])[0].training) + 1) / (
+        len(folds.final.training) + 1
+    )
+    # An earlier model has learnt many more rows, so a few new ones make little difference.
+    return Fitted(
+        final, judged, rows, logits, stand_ins, plan.most_folds > 0, 1 if earlier else share
+    )
 
 
 def fold_stacks(
@@ -79,7 +87,9 @@ def fold_stacks(
     stack_class = MODELS[config.name].scorer()
     offered = [expert for expert in stack_class.expert_classes if not expert.is_network]
     plan = make_plan(config, data, offered)
-    plan = dataclasses.replace(plan, wanted_rows=plan.wanted_rows and len(data.texts))
+    plan = dataclasses.replace(
+        plan, wanted_rows=plan.wanted_rows and len(data.texts), hides_classes=False
+    )
     encoder, extras = _encoder(config, data, workspace), stack_class.extras(config, data)
     if not (folds := make_folds(config, plan, data, workspace, encoder, extras).weighing):
         return []

@@ -1,13 +1,14 @@
 """Dividing the labelled rows among a stack's fits, so that each row is scored by one without it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
 from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.data.repeats import among, text_groups, text_keys
+from shorttext_jax.data.near_copies import copy_groups
+from shorttext_jax.data.repeats import among, text_keys
 from shorttext_jax.data.splits import group_labels
 from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.experts.class_texts import class_descriptions, class_texts
@@ -32,9 +33,10 @@ class Folds(NamedTuple):
     weighing: list[Fold]  # The rows that these have not seen set the weights.
     judged: Fold  # It has seen no validation or test row.
     final: Fold  # It has every row that the saved model learns from.
+    hiding_classes: Sequence[Fold] = ()  # In each of these, some classes have only their names.
 
     def distinct(self) -> list[Fold]:
-        return list(dict.fromkeys([*self.weighing, self.judged, self.final]))
+        return list(dict.fromkeys([*self.weighing, *self.hiding_classes, self.judged, self.final]))
 
 
 def make_folds(
@@ -77,23 +79,27 @@ def make_folds(
         make(f"fold_{number}", np.setdiff1d(labelled, unseen), words)
         for number, unseen in enumerate(drawn, 1)
     ]
+    hiding = [
+        make(f"class_fold_{number}", np.setdiff1d(labelled, unseen), words)
+        for number, unseen in enumerate(_with_whole_classes(data, drawn, plan, config.seed), 1)
+    ]
     held_out = np.setdiff1d(labelled, training)
     if len(training) == len(learnt):
-        return Folds(weighing, final, final)
+        return Folds(weighing, final, final, hiding)
     if drawn and np.isin(held_out, drawn[0]).all():
-        return Folds(weighing, weighing[0], final)
-    return Folds(weighing, make("judged", training, words), final)
+        return Folds(weighing, weighing[0], final, hiding)
+    return Folds(weighing, make("judged", training, words), final, hiding)
 
 
 def draw_folds(data: Dataset, rows: RowNumbers, plan: Plan, seed: int) -> list[RowNumbers]:
     """Divides `rows` into folds, and returns as many of them as the plan wants.
 
-    Equal texts share a fold. Each class is spread evenly, or a fold's rows could be told by their
+    Near-copies share a fold. Each class is spread evenly, or a fold's rows could be told by their
     classes being the smaller ones. If only some folds are wanted, the first has the held-out rows.
     """
     if not len(rows):
         return []
-    groups = text_groups(text_keys(data.query(rows).texts))
+    groups = copy_groups(data.query(rows).texts)
     groups = groups if groups.any() else np.arange(len(rows))
     labels = group_labels(data.labels[rows], groups)
     classes = labels.indices[labels.indptr[:-1]]
@@ -116,6 +122,20 @@ def draw_folds(data: Dataset, rows: RowNumbers, plan: Plan, seed: int) -> list[R
             folds.append(fold)
             training_rows += int(np.sum(data.split[fold] == Split.TRAIN))
     return folds
+
+
+def _with_whole_classes(
+    data: Dataset, folds: list[RowNumbers], plan: Plan, seed: int
+) -> list[RowNumbers]:
+    """Returns the folds again, each with all the rows of some classes, if the plan wants that."""
+    if not plan.hides_classes:
+        return []
+    classes = np.random.default_rng(seed).permutation(np.flatnonzero(data.labels.sum(axis=0)))
+    groups = np.array_split(classes, min(len(classes), plan.most_folds))
+    return [
+        np.union1d(fold, data.labels[:, hidden].nonzero()[0])
+        for fold, hidden in zip(folds, groups, strict=False)
+    ]
 
 
 def _fresh_rows(data: Dataset, rows: RowNumbers, extras: Mapping[str, Any]) -> RowNumbers:

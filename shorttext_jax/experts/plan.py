@@ -7,6 +7,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.util.errors import InputError
@@ -25,6 +27,7 @@ ROWS_FOR_ALL_FOLDS = 8000
 VALIDATION_ROWS_FOR_A_RANKER = 200
 
 _MOST_FOLDS = 5
+_ROWS_OF_A_KNOWN_CLASS = 3
 _WEIGHING_ROWS, _RANKER_ROWS = 2000, 4000  # the out-of-fold training rows that each needs
 _FEWEST_UNLABELLED, _MOST_UNLABELLED = 30, 6000
 _MOST_HELD_ROWS = 20_000
@@ -53,12 +56,14 @@ class Plan:
     taught_anchors: int  # How many of those the `taught` expert compares a text with.
     taught_anchors_in_a_fold: int
     ranker: bool
+    hides_classes: bool  # Further folds hide whole classes, since some classes have only a name.
 
     def __str__(self) -> str:
         steps = [f"experts {', '.join(self.experts)}"]
         steps += [f"{self.fine_tuning} fine-tuning"] * bool(self.fine_tuning)
         source = f"up to {self.most_folds} folds" if self.most_folds else "the validation rows"
         steps += [f"weights{' and a ranker' * self.ranker} from {source}"]
+        steps += ["further folds for the classes with no rows"] * self.hides_classes
         return "; ".join(steps)
 
 
@@ -123,7 +128,23 @@ def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) 
         taught_anchors=_TAUGHT_ANCHORS,
         taught_anchors_in_a_fold=_TAUGHT_ANCHORS_IN_A_FOLD,
         ranker="votes" in names and many_validation_rows and not too_slow_for_folds,
+        hides_classes=empty_class_rows(whole) > 0
+        and len(whole.labels_of(Split.TRAIN)) > 1
+        and not too_slow_for_folds
+        and "earlier_model" not in names,
     )
+
+
+def empty_class_rows(data: Dataset) -> float:
+    """Returns how many rows a class with none is taken to deserve: as many as a small class has.
+
+    It is 0 if small classes have hardly any rows, since ordinary folds then empty classes too.
+    """
+    sizes = data.labels[:, : len(data.classes)].sum(axis=0)
+    if data.multi_label or sizes.all() or not sizes.any():
+        return 0
+    small = float(np.quantile(sizes[sizes > 0], 0.25))
+    return small if small >= _ROWS_OF_A_KNOWN_CLASS else 0
 
 
 def wants_8_bits(config: PlusConfig, data: Dataset) -> bool:

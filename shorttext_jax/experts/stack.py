@@ -17,6 +17,7 @@ from shorttext_jax.experts.classes import ClassNames, ClassSizes
 from shorttext_jax.experts.columns import Columns
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.earlier_model import EarlierModel
+from shorttext_jax.experts.empty_classes import EmptyClasses
 from shorttext_jax.experts.expert import Evidence, Expert, Scores
 from shorttext_jax.experts.familiarity import Familiarity, towards_even_odds
 from shorttext_jax.experts.features import Features
@@ -63,10 +64,11 @@ class Stack(Scorer):
     blend: Blend
     has_context: bool
     familiarity: Familiarity | None = dataclasses.field(default=None, kw_only=True)
+    empty_classes: EmptyClasses | None = dataclasses.field(default=None, kw_only=True)
 
     def scores(self, query: Query) -> ScoreBlocks:
         for evidence in self.evidence(query):
-            yield self.flattened(self.logits(evidence), evidence)
+            yield self.finished(self.logits(evidence), evidence)
 
     def evidence(self, query: Query) -> Iterator[Evidence]:
         """Yields every expert's signals, named "expert/signal", for a block of rows at a time."""
@@ -89,10 +91,13 @@ class Stack(Scorer):
 
     def text_logits(self, evidence: Evidence) -> Scores:
         """Returns the logits without the evidence of edges and feature columns."""
-        return self.blend.logits(evidence, without=(*self.edge_signals, f"{Columns.name}/"))
+        logits = self.blend.logits(evidence, without=(*self.edge_signals, f"{Columns.name}/"))
+        return self.empty_classes.added_to(logits, evidence) if self.empty_classes else logits
 
-    def flattened(self, logits: Scores, evidence: Evidence) -> Scores:
-        """Returns the logits, nearer to even odds for a row that is unlike every class."""
+    def finished(self, logits: Scores, evidence: Evidence) -> Scores:
+        """Raises the classes that have no row, and flattens a row that is unlike every class."""
+        if self.empty_classes:
+            logits = self.empty_classes.added_to(logits, evidence)
         if self.familiarity is None:
             return logits
         familiar = self.familiarity.of(self.text_logits(evidence))

@@ -9,8 +9,10 @@ from jaxtyping import Float
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.experts.blend import Blend
+from shorttext_jax.experts.classes import ClassNames
 from shorttext_jax.experts.earlier_model import EarlierModel
 from shorttext_jax.experts.expert import Evidence, Fold, Scores
 from shorttext_jax.experts.familiarity import Familiarity
@@ -97,7 +99,7 @@ def with_prior(stack: Stack, fold: Fold) -> Stack:
     # Class names alone are too few words for the experts that only count words.
     names_alone = not (fold.data.labels.nnz or earlier)
     needs_vectors = names_alone and any(expert.reads_vectors for expert in stack.experts.values())
-    prior = {}
+    prior: dict[str, float] = {}
     for name, expert in stack.experts.items():
         if expert.reads_vectors or not (needs_vectors and stack.features.encoder):
             offered = expert.weights | (expert.weights_without_labels if names_alone else {})
@@ -120,12 +122,15 @@ def weigh(
 ) -> Weighed:
     """Fits the weights, and drops each expert that gets none, unless it is one to `keep`."""
     logits = np.zeros(scored.truth.shape, np.float32)
-    # Each half of the rows is scored with weights from the other half.
-    odd = text_keys(data.query(scored.rows).texts) % 2 > 0
+    # Each half of the rows is scored with weights from the other half, which has no copy of them.
+    texts = data.query(scored.rows).texts
+    _, first, groups = np.unique(copy_groups(texts), return_index=True, return_inverse=True)
+    odd = text_keys(texts)[first[groups]] % 2 > 0
     for half in filter(np.any, (odd, ~odd)):
         other = dataclasses.replace(stack, blend=scored.take(~half).fit(stack, data))
         logits[half] = other.logits(scored.take(half).evidence)
     blend = scored.fit(stack, data).without_zeros()
+    keep += (ClassNames.name,) * fold.plan.hides_classes
     used = {*keep, EarlierModel.name, *(signal.partition("/")[0] for signal in blend.kinds)}
     stack = stack.with_experts([name for name in stack.expert_names if name in used])
     return Weighed(dataclasses.replace(stack, blend=blend), scored.rows, logits)

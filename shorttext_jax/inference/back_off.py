@@ -51,6 +51,7 @@ class BackOff:
             return cls(model, threshold)
         if target_precision is None:
             raise InputError("--back_off needs --threshold or --target_precision.")
+        model.require_promises()
         if model.node_record is None:
             raise InputError(
                 "With --back_off, --target_precision needs held-out rows' answers at each depth, "

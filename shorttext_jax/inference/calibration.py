@@ -51,7 +51,10 @@ class Calibration:
 
     @classmethod
     def fit(cls, logits: Logits, truth: sparse.csr_array, multi_label: bool) -> Self:
-        """Fits a temperature, and an offset that matters only with several labels a row."""
+        """Fits a temperature, and an offset that matters only with several labels a row.
+
+        With one label a row, a row of `truth` may also hold probabilities.
+        """
         experts = np.stack([logits, np.ones_like(logits)])
         line = fit_weights(
             experts, truth, multi_label, cls.none().line, np.full(2, _PRIOR_DEVIATION)
@@ -61,10 +64,18 @@ class Calibration:
         line[0] *= scale
         fitted = dataclasses.replace(cls.none(), line=line, bend=np.array(bend))
         ranking = Ranking.of([fitted.apply(logits)], multi_label)
+        return fitted.recording(ranking, truth > 0.5, multi_label)
+
+    def recording(self, ranking: Ranking, truth: sparse.csr_array, multi_label: bool) -> Self:
+        """Returns the same rescaling, with these rows as those that back `threshold_for`."""
         listed = ranking.chosen(_LEAST_RECORDED if multi_label else None)
         listed[:, 0] = True
         labels = ranking.probabilities[listed], ranking.correct(truth)[listed], listed.nonzero()[1]
-        return cls(line, *labels, fitted.bend)
+        return type(self)(self.line, *labels, self.bend)
+
+    @property
+    def is_fitted(self) -> bool:
+        return bool(len(self.correct)) or self.line.tolist() != [1, 0]
 
     def apply(self, logits: Logits) -> Logits:
         scaled = self.line[0] * logits + self.line[1]
@@ -104,7 +115,7 @@ def _scale_and_bend(logits: Logits, truth: sparse.csr_array) -> tuple[float, flo
 
 
 def wilson_interval(
-    share: np.ndarray | float, count: np.ndarray | int, deviations: float = 1.96
+    share: np.ndarray | float, count: np.ndarray | float, deviations: float = 1.96
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the two ends of Wilson's interval for a share of `count` rows, by default at 95%."""
     pull = deviations**2 / count

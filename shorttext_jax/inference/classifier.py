@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
@@ -14,19 +13,17 @@ from scipy import sparse, special
 from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.repeats import Keys, among, id_keys, text_groups, text_keys
+from shorttext_jax.data.repeats import Keys, among, id_keys, text_keys
 from shorttext_jax.data.tree import Level, Path, taxonomy
 from shorttext_jax.evaluation.metrics import Metrics, measure
-from shorttext_jax.evaluation.ranking import Ranking, best_threshold, probabilities
+from shorttext_jax.evaluation.ranking import Ranking, probabilities
 from shorttext_jax.inference.calibration import Calibration, calibration_error
 from shorttext_jax.inference.held_out import HeldOut
 from shorttext_jax.inference.nodes import NodeRecord
 from shorttext_jax.training.config import ModelConfig
-from shorttext_jax.training.scorer import Fitted, GraphScorer, Scorer
+from shorttext_jax.training.scorer import GraphScorer, Scorer
 from shorttext_jax.util.blocks import ScoreBlocks
 from shorttext_jax.util.errors import InputError, require_share, warn
-
-_log = logging.getLogger(__name__)
 
 GUESS = 0.005  # how far above even odds a guess may get
 
@@ -46,6 +43,7 @@ class Classifier:
     later_links: LinkTables | None = None
     paths: list[str] | None = None  # of the classes, where they were given
     node_record: NodeRecord | None = None
+    refusal: list[str] | None = None  # Why it can assure no precision, if something prevents that.
     held_out: HeldOut | None = None  # Only distilling needs it, so it is stored beside `model/`.
 
     @property
@@ -63,29 +61,6 @@ class Classifier:
         """The levels of the tree, if there is one, without a root that every class shares."""
         levels = Level.all_of(self.classes, self.taxonomy) if self.taxonomy else []
         return [level for level in levels if len(level.nodes) > 1]
-
-    def calibrated(self, data: Dataset, fitted: Fitted) -> "Classifier":
-        """Returns the model calibrated on out-of-fold rows, or else on the validation rows."""
-        rows = data.validation_sample(self.config.seed) if fitted.rows is None else fitted.rows
-        # A text that stands here twice, or that the model has seen, is no fresh evidence.
-        kept = np.unique(text_groups(text_keys(data.query(rows).texts)), return_index=True)[1]
-        seen = self.having_learnt(data, Split.TRAIN).trained_on(data.query(rows[kept]))
-        kept = kept[~seen | (data.split[rows[kept]] == Split.TRAIN)]
-        if not len(kept):
-            return self
-        query, truth = data.query(rows[kept]), data.labels[rows[kept]]
-        scores = None if fitted.logits is None else [fitted.logits[kept]]
-        logits = np.concatenate(list(self.logits(query, scores=scores)))
-        calibration, threshold = Calibration.fit(logits, truth, data.multi_label), None
-        if data.multi_label:
-            threshold = best_threshold(Ranking.of([calibration.apply(logits)], True), truth)
-            _log.info("Labels are given from a probability of %.2f", threshold)
-        nodes = None
-        if self.levels and not data.multi_label:
-            nodes = NodeRecord.of(self.levels, calibration.apply(logits), truth)
-        return dataclasses.replace(
-            self, calibration=calibration, threshold=threshold, node_record=nodes
-        )
 
     def having_learnt(self, data: Dataset, *parts: Split) -> "Classifier":
         """Returns the model with the rows of these parts among those that it has `trained` on."""
@@ -160,8 +135,13 @@ class Classifier:
         check_thresholds(threshold, target_precision)
         if target_precision is None:
             return threshold
+        self.require_promises()
         above_guesses = (1 + 2 * GUESS) / (len(self.classes) + self.multi_label)
         return max(self.calibration.threshold_for(target_precision), above_guesses)
+
+    def require_promises(self) -> None:
+        if self.refusal:
+            raise InputError(" ".join(self.refusal))
 
     def chosen(self, ranking: Ranking, least: float | None = None) -> np.ndarray:
         """Returns which ranked classes are given as labels. With `least`, a row may get none."""

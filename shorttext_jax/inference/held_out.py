@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.data.repeats import Keys, id_keys, text_keys
@@ -25,6 +25,9 @@ class HeldOut:
     # The scorer before it learnt those rows, and the rows that it had learnt, if it differs.
     judged_parts: Parts = dataclasses.field(default_factory=dict)
     judged_trained: Keys | None = None
+    # The rows that judged the model, and whether it got each right without having seen it.
+    checked: Keys | None = None
+    checked_right: Bool[np.ndarray, " _checked"] | None = None
 
     @classmethod
     def of(cls, rows: Query, parts: Int[np.ndarray, " rows"]) -> Self:

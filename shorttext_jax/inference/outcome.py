@@ -7,13 +7,17 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from jaxtyping import Bool
 from scipy import sparse
 
-from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.dataset import Query, Split
+from shorttext_jax.data.label_sources import FirstLabels
+from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.data.tree import Level, taxonomy
 from shorttext_jax.evaluation.metrics import Metrics
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.inference.precision import assured_threshold
 from shorttext_jax.training.scorer import Fitted
 
 
@@ -34,17 +38,17 @@ class Outcome:
         return cls(name, model, query.take(rows), model.rank(query)[rows], truth, names)
 
     @classmethod
-    def of_part(cls, model: Classifier, data: Dataset, part: Split, fitted: Fitted) -> Self:
-        """Predicts one part of the split. Rows that have out-of-fold logits are scored by those."""
-        rows = data.rows(part)
+    def of_part(cls, model: Classifier, labels: FirstLabels, part: Split, fitted: Fitted) -> Self:
+        """Scores the rows of one part that may judge, by out-of-fold logits if they have any."""
+        data = labels.data
+        rows = np.flatnonzero((data.split == part) & labels.judges)
         scored = rows[:0] if fitted.rows is None else fitted.rows
         others, known = np.setdiff1d(rows, scored), np.flatnonzero(np.isin(scored, rows))
         ranking = model.rank(data.query(others))
         if fitted.logits is not None and len(known):
             logits = model.logits(data.query(scored[known]), scores=[fitted.logits[known]])
             more = Ranking.of(logits, model.multi_label)
-            both = (np.concatenate([getattr(ranking, k), v]) for k, v in vars(more).items())
-            ranking = Ranking(*both)[np.argsort(np.concatenate([others, scored[known]]))]
+            ranking = ranking.followed_by(more)[np.argsort(np.concatenate([others, scored[known]]))]
         names = data.classes + data.unseen_classes
         return cls(part.name.lower(), model, data.query(rows), ranking, data.labels[rows], names)
 
@@ -54,6 +58,18 @@ class Outcome:
 
     def __len__(self) -> int:
         return len(self.query.texts)
+
+    def followed_by(self, other: "Outcome") -> Self:
+        ranking = self.ranking.followed_by(other.ranking)
+        truth = sparse.vstack([self.truth, other.truth], format="csr")
+        query = self.query.followed_by(other.query)
+        return dataclasses.replace(self, query=query, ranking=ranking, truth=truth)
+
+    @functools.cached_property
+    def right(self) -> Bool[np.ndarray, " rows"]:
+        """Whether each row gets exactly its labels."""
+        given = self.ranking.indicator(self.model.threshold, self.truth.shape[1])
+        return (given != self.truth).sum(axis=1) == 0
 
     @functools.cached_property
     def metrics(self) -> Metrics:
@@ -79,6 +95,13 @@ class Outcome:
         if chosen.any():
             metrics["precision"] = float(self.ranking.correct(self.truth)[chosen].mean())
         return metrics
+
+    def allowed(self, precision: float) -> Metrics | None:
+        """Returns `above` for the lowest threshold at which these rows assure `precision`."""
+        rows = self.take(np.unique(copy_groups(self.query.texts), return_index=True)[1])
+        record = self.model.calibration.recording(rows.ranking, rows.truth, self.model.multi_label)
+        least = assured_threshold(record.confidences, record.correct, record.ranks, precision)
+        return None if least is None else self.above(least)
 
     def table(self) -> pa.Table:
         names = pa.array(self.label_names, pa.string()).take(self.truth.indices)

@@ -71,7 +71,7 @@ def lowest_passing(
     The labels that reach a threshold count as `sizes` independent trials. `shares` of them are
     right, and their mean probability is `claimed`.
     """
-    risks = _starting_risks(sizes, _p_values(sizes, claimed, precision), fewest_rows(precision))
+    risks = _starting_risks(sizes, claimed, precision)
     p_values = _p_values(sizes, shares, precision)
     found, risk = None, 0.0
     for threshold, p_value, starting_risk in zip(thresholds, p_values, risks, strict=True):
@@ -87,8 +87,8 @@ def required_threshold(test: Callable[[float], float | None], precision: float, 
     """Returns the threshold that `test` finds, or raises an error that says what can be assured."""
     if not rows:
         raise InputError(
-            "--target_precision needs validation rows, and this model was trained without. "
-            "Use --threshold, or train on more labelled rows."
+            "--target_precision needs validation rows or audit rows, and this model has none. Use "
+            "--threshold, or label the random rows that `review --reason=audit` draws."
         )
     if (threshold := test(precision)) is not None:
         return threshold
@@ -98,8 +98,8 @@ def required_threshold(test: Callable[[float], float | None], precision: float, 
     raise InputError(
         f"No threshold assures a precision of {precision:.1%} on the {rows:,} held-out rows; the "
         f"most is {most:.0%}. It takes at least {needed} rows that the model is sure of and gets "
-        "right, and more for each mistake among them. Ask for less, set --threshold, label more "
-        "rows, or correct wrong labels, which review finds."
+        "right, and more for each mistake among them. Ask for less, set --threshold, or label the "
+        "random rows that `review --reason=audit` draws."
     )
 
 
@@ -109,14 +109,19 @@ def _p_values(sizes: np.ndarray, shares: np.ndarray, precision: float) -> np.nda
     return special.betainc(right, sizes - right + 1, precision)
 
 
-def _starting_risks(sizes: np.ndarray, expected: np.ndarray, fewest: float) -> np.ndarray:
+def _starting_risks(sizes: np.ndarray, claimed: np.ndarray, precision: float) -> np.ndarray:
     """Shares `RISK` among the candidates at which testing starts, without looking at labels.
 
-    Most of it goes to the candidate whose probabilities promise the clearest pass. In case those
+    Most of it goes to the candidate that is likeliest to pass, by its probabilities. In case those
     are overconfident, the rest goes to candidates with a half, a quarter and an eighth as many
     labels.
     """
-    best = int(expected.argmin())
+    # Errors are whole numbers, so the best size is one that just allows another error.
+    whole, fewest = sizes.astype(int), fewest_rows(precision)
+    allowed = np.floor(special.bdtrik(RISK, whole, 1 - precision)).astype(int)
+    chances = special.bdtr(allowed, whole, 1 - claimed.clip(max=1))
+    is_likeliest = chances >= chances.max() - 0.01
+    best = int(np.where(is_likeliest, _p_values(sizes, claimed, precision), np.inf).argmin())
     halves = sizes[best] / 2.0 ** np.arange(1, _EARLIER_STARTS + 1)
     earlier = [int(np.argmax(sizes >= size)) for size in halves if size >= 2 * fewest]
     risks = np.zeros(len(sizes))

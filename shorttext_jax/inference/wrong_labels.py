@@ -1,11 +1,11 @@
 """Finds labels that are likely wrong, by asking models that have not seen their rows."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from shorttext_jax.data.carry_over import with_graph
 from shorttext_jax.data.dataset import Dataset, Query, Split
@@ -13,18 +13,8 @@ from shorttext_jax.evaluation.ranking import probabilities
 from shorttext_jax.experts.fitting import fold_stacks
 from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.inference.doubts import Block, Suggestion, doubted
 from shorttext_jax.training.workspace import Workspace
-
-_LEAST_ODDS = 4.0  # of the suggestion against the given label
-
-
-class Suggestion(NamedTuple):
-    """Holds the labels that the model proposes for one row, and how sure it is."""
-
-    row: int
-    labels: list[str]
-    probability: float
-
 
 Scored = tuple[Int[np.ndarray, " rows"], Float[np.ndarray, "rows classes"], list[str]]
 
@@ -38,44 +28,19 @@ def likely_wrong(
     """
     rows = data.rows(Split.TRAIN)
     seen = model.may_have_trained_on(data.query(rows))
-    found = []
-    scored = (
+    sizes = data.labels[rows[seen]].sum(axis=0)
+    scored = itertools.chain(
         _by_model(model, query, rows[~seen]),
         _out_of_fold(model, data, query, rows[seen], workspace),
     )
-    for block_rows, chances, classes in (block for blocks in scored for block in blocks):
-        truth = data.labels[block_rows][:, data.columns_of(classes)].toarray()
-        known = truth.sum(axis=1) == data.labels[block_rows].sum(axis=1)
-        judge = _against_each if data.multi_label else _against_best
-        for row, against, suggested, chance in zip(
-            block_rows[known], *judge(chances[known], truth[known]), strict=True
-        ):
-            if against > 0:
-                labels = [classes[label] for label in np.flatnonzero(suggested)]
-                found.append((-against, Suggestion(int(row), labels, float(chance))))
-    return [suggestion for _, suggestion in sorted(found)]
 
+    def block(rows: np.ndarray, chances: np.ndarray, classes: list[str]) -> Block:
+        columns = data.columns_of(classes)
+        truth = data.labels[rows][:, columns].toarray()
+        known = truth.sum(axis=1) == data.labels[rows].sum(axis=1)
+        return Block(rows[known], chances[known], truth[known], classes, sizes[columns])
 
-def _against_best(
-    chances: Float[np.ndarray, "rows classes"], truth: Bool[np.ndarray, "rows classes"]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns each row's doubt (0 for none), its suggested class, and that class's probability.
-
-    A label is in doubt if it is far behind the best class, and less likely than a guess.
-    """
-    given, best = (chances * truth).sum(axis=1).clip(1e-300), chances.max(axis=1)
-    doubted = (best >= _LEAST_ODDS * given) & (given < 1 / chances.shape[1])
-    suggested = np.arange(chances.shape[1]) == chances.argmax(axis=1)[:, None]
-    return doubted * -np.log(given), suggested, best
-
-
-def _against_each(
-    chances: Float[np.ndarray, "rows classes"], truth: Bool[np.ndarray, "rows classes"]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns the same as `_against_best` for several labels a row, judging each class alone."""
-    wrong = np.abs(chances - truth)
-    doubted = wrong >= _LEAST_ODDS / (1 + _LEAST_ODDS)
-    return (doubted * wrong).max(axis=1), truth ^ doubted, wrong.max(axis=1)
+    return doubted(itertools.starmap(block, scored), data.multi_label)
 
 
 def _by_model(model: Classifier, query: Query, rows: np.ndarray) -> Iterator[Scored]:

@@ -140,13 +140,14 @@ def build_run(
     if inputs.classes is not None:
         config.require_class_names()
     options, flags = origin.reading(options) if origin else options, inputs.flags()
+    has_links = flags.keys() & {"edges", "interactions"} or options.format == "amazon_meta"
+    if flags and "graph" in config.uses and not (origin or has_links):
+        raise InputError(f"{config.name} needs a graph. Pass --edges or --interactions.")
     record = None if overwrite else Record.open(folder)
     reading = inputs.reading(record.options_as_begun(options) if record else options)
     earlier = earlier_corrections(flags.get("data", ""), folder, origin.folder if origin else None)
     known = tuple(origin.model.classes if origin else ())
     data, links, kept = read(inputs, reading, known, bool(origin and origin.labels_rows), earlier)
-    if flags and "graph" in config.uses and not origin and data.links is None:
-        raise InputError(f"{config.name} needs a graph. Pass --edges or --interactions.")
     if subset and subset.flags():
         data = take_subset(data, subset, reading)
         _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))

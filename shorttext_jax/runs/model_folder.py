@@ -28,7 +28,7 @@ from shorttext_jax.util.storage import (
 )
 
 _MANIFEST_FIELDS = "classes", "label_type", "threshold", "indicator_columns"
-_ARRAY_FIELDS = "classes paths calibration node_record trained later_links held_out"
+_ARRAY_FIELDS = "classes paths calibration node_record refusal trained later_links held_out"
 
 
 def save_model(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Bool
 
 from shorttext_jax.data.carry_over import with_classes, with_graph, with_old_rows, without_scoring
 from shorttext_jax.data.columns import counted, listing
@@ -105,6 +106,14 @@ class Origin:
             return None
         return Earlier(weights.scorer, data.columns_of(weights.classes), weights.trained)
 
+    def vetoed(self, data: Dataset) -> Bool[np.ndarray, " rows"]:
+        """Returns the rows that count as the new model's errors, whatever it answers."""
+        return np.zeros(len(data.texts), bool)
+
+    def unseen(self, data: Dataset) -> np.ndarray:
+        """Returns unlabelled rows that are kept from the new model, to compare the two on."""
+        return np.zeros(0, int)
+
     def comparison(
         self, data: Dataset, model: Classifier, outcomes: list[Outcome]
     ) -> dict[str, Any]:
@@ -171,7 +180,7 @@ class Origin:
         rows = data.rows(Split.VALIDATION, Split.TEST)
         model = dataclasses.replace(self.model, trained=self.unscorable)
         rows = rows[model.trained_on(data.query(rows))]
-        if not (len(rows) and options.groups_texts):
+        if not len(rows) or options.keeps_together == "nothing":
             return data
         warn(
             f"Left {counted(len(rows), 'row')} out of the validation and test rows: the model in "

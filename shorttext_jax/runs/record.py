@@ -27,7 +27,12 @@ _RESUMABLE_FROM = {"pacs_plus": 4, "gr_gcn_plus": 4, "student": 3}
 
 @dataclasses.dataclass(frozen=True)
 class _UngroupedOptions(DataOptions):
-    groups_texts: ClassVar[bool] = False
+    keeps_together: ClassVar = "nothing"
+
+
+@dataclasses.dataclass(frozen=True)
+class _OptionsOfFormat3(DataOptions):
+    keeps_together: ClassVar = "equal texts"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Record:
     # These settings keep their recorded values, because their defaults have changed since.
     kept_settings: list[str] = dataclasses.field(default_factory=list)
     ungrouped: bool = False  # Whether its split parted equal texts, and took labels as spelt.
+    parts_near_copies: bool = False  # Whether its split kept only equal texts together.
     resumable: bool = True
     keeps_rows: bool = True  # Whether a text model's run was to store its training rows.
 
@@ -59,6 +65,7 @@ class Record:
             settings=migration.later_settings(model) | settings | record.settings,
             kept_settings=[*kept, *settings],
             ungrouped=record.ungrouped or (version == 1 and has_begun),
+            parts_near_copies=record.parts_near_copies or (version < 4 and has_begun),
             resumable=version >= _RESUMABLE_FROM.get(model, 0),
             keeps_rows=version > 3,
         )
@@ -77,10 +84,10 @@ class Record:
 
     def options_as_begun(self, options: DataOptions) -> DataOptions:
         """Returns the options that give the run the classes and the split that it began with."""
-        if not self.ungrouped:
-            return options
-        ungrouped = _UngroupedOptions(**dataclasses.asdict(options))
-        return dataclasses.replace(ungrouped, exact_labels=True)
+        given = dataclasses.asdict(options)
+        if self.ungrouped:
+            return dataclasses.replace(_UngroupedOptions(**given), exact_labels=True)
+        return _OptionsOfFormat3(**given) if self.parts_near_copies else options
 
     def differences(self, new: "Record") -> list[str]:
         """Returns, in words, how a `new` run differs. What was not recorded cannot differ."""

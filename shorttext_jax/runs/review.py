@@ -1,6 +1,7 @@
 """Builds a review: a table of the rows that are most worth a person's time."""
 
 import dataclasses
+import math
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +11,15 @@ from shorttext_jax.data.assemble import assemble
 from shorttext_jax.data.class_list import ClassList
 from shorttext_jax.data.columns import Column, Kind, counted, folded
 from shorttext_jax.data.corrections import Corrected, corrected, untaken_answers
-from shorttext_jax.data.dataset import LinkTables, Query
+from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.formats import MARK, NEW_ROWS
 from shorttext_jax.data.kept_corrections import last_round
 from shorttext_jax.data.load import read_data
 from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.data.review_format import (
     ADDED_COLUMNS,
+    AUDIT,
     INFORMATIVE,
     LIKELY_WRONG,
     REASONS,
@@ -31,10 +34,14 @@ from shorttext_jax.data.stream import KEPT
 from shorttext_jax.data.tables import Table, read_table
 from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.inference.doubts import Suggestion
 from shorttext_jax.inference.informative import informative
 from shorttext_jax.inference.wrong_labels import likely_wrong
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.errors import InputError
+
+# Random rows take a larger share of a review until this many rows can judge the model.
+_ENOUGH_TO_JUDGE, _EARLY_AUDIT_SHARE, _LATER_AUDIT_SHARE = 120, 0.45, 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,26 +91,17 @@ class Review:
         rows = merge_rows(table, options, [], model.classes)
         query = model.scorer.placed(Query(data.texts, data.ids, links, data.columns))
 
-        wrong, new = [], []
-        if folded(self.reason) != INFORMATIVE:
-            confirmed = set(rows.row_of_line[list(corrections.checked)].tolist())
-            wrong = [
-                s for s in likely_wrong(model, data, query, workspace) if s.row not in confirmed
-            ]
-        if folded(self.reason) != LIKELY_WRONG:
-            new = informative(
-                model, data, query, workspace, self.rows - min(len(wrong), self.rows // 2)
-            )
-        wrong = wrong[: self.rows - len(new)]
-
-        found, reasons = wrong + new, [LIKELY_WRONG] * len(wrong) + [INFORMATIVE] * len(new)
+        confirmed = set(rows.row_of_line[list(corrections.checked)].tolist())
+        by_reason = self._choose(data, query, workspace, confirmed)
+        found = [suggestion for kind in by_reason.values() for suggestion in kind]
+        reasons = [reason for reason, kind in by_reason.items() for _ in kind]
         chosen = np.array([suggestion.row for suggestion in found], int)
         labels, written_after = rows.label_lists(multi_label), last_round(corrections.kept)
         keys = [
             ReviewKey(
                 written_after,
                 reason,
-                suggestion_shown=True,
+                suggestion_shown=reason != AUDIT,
                 text_digest=text_digest(rows.texts[row]),
                 shown_digest=labels_digest(labels[row]),
                 data_digest=corrections.reader.data_digest(rows.first_line[row]),
@@ -112,14 +110,58 @@ class Review:
         ]
         added = (
             pa.array(reasons, pa.string()),
-            _label_cells([suggestion.labels for suggestion in found], multi_label),
-            pa.array([round(suggestion.probability, 3) for suggestion in found], pa.float64()),
+            _label_cells(
+                [
+                    each.labels if reason != AUDIT else None
+                    for each, reason in zip(found, reasons, strict=True)
+                ],
+                multi_label,
+            ),
+            pa.array(np.round([each.probability for each in found], 3), from_pandas=True),
             pa.array([""] * len(found), pa.string()),
             pa.array(map(str, keys), pa.string()),
         )
         columns = _input_columns(table, options, rows, chosen, data.classes)
         columns |= dict(zip(ADDED_COLUMNS, added, strict=True))
         return pa.table(columns), rows.first_line[chosen], data.classes
+
+    def _choose(
+        self, data: Dataset, query: Query, workspace: Workspace, confirmed: set[int]
+    ) -> dict[str, list[Suggestion]]:
+        """Returns the rows for each reason. Where one kind is scarce, the others fill its place."""
+        wanted = [reason for reason in REASONS if folded(self.reason) in ("", reason)]
+        wrong, new, audit = [], [], []
+        if AUDIT in wanted:
+            has_enough = np.sum(self.model.calibration.ranks == 0) >= _ENOUGH_TO_JUDGE
+            share = _LATER_AUDIT_SHARE if has_enough else _EARLY_AUDIT_SHARE
+            audit = _random_unlabelled(data, self.rows, self.model.config.seed)
+            audit = audit if self.reason else audit[: int(share * len(audit))]
+        left = self.rows - len(audit)
+        if LIKELY_WRONG in wanted:
+            wrong = likely_wrong(self.model, data, query, workspace)
+            wrong = [suggestion for suggestion in wrong if suggestion.row not in confirmed]
+        if INFORMATIVE in wanted:
+            count = left - min(len(wrong), left // 2)
+            new = informative(self.model, data, query, workspace, count, audit)
+        return {
+            LIKELY_WRONG: wrong[: left - len(new)],
+            INFORMATIVE: new,
+            AUDIT: [Suggestion(row, [], math.nan) for row in audit],
+        }
+
+
+def _random_unlabelled(data: Dataset, count: int, seed: int) -> list[int]:
+    """Draws unlabelled rows whose texts are new, whatever the model thinks of them.
+
+    Every round goes down one shuffled list. A row that was skipped therefore comes back, since
+    leaving out the hard rows would flatter the model.
+    """
+    rows = np.random.default_rng([seed, 1]).permutation(len(data.texts))
+    rows = rows[data.split[rows] == Split.UNLABELLED]
+    keys = text_keys(data.query(rows).texts)
+    first = np.sort(np.unique(keys, return_index=True)[1])
+    is_new = ~np.isin(keys[first], data.text_keys(*data.labelled_parts)) & (keys[first] != 0)
+    return rows[first[is_new]][:count].tolist()
 
 
 def require_no_new_answers(output: Path, current: Corrected) -> None:

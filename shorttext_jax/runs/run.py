@@ -5,22 +5,24 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from shorttext_jax.data.carry_over import with_classes
 from shorttext_jax.data.columns import listing
-from shorttext_jax.data.dataset import Dataset, LinkTables, Split
+from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.kept_corrections import KEPT_FILE, Correction, write_kept
+from shorttext_jax.data.label_sources import first_labels
 from shorttext_jax.data.options import DataOptions
+from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.held_out import HeldOut
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.models import MODELS
 from shorttext_jax.runs import run_files, run_folder
+from shorttext_jax.runs.judging import Judgement
 from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.runs.origin import Origin
 from shorttext_jax.runs.record import Record, fingerprints, source_hash
-from shorttext_jax.runs.results import save_with_results
+from shorttext_jax.runs.results import Results
+from shorttext_jax.runs.rounds import Round, followed_by, read_rounds
 from shorttext_jax.runs.run_encoder import chosen_encoder, pinned_encoder
 from shorttext_jax.training import cluster
 from shorttext_jax.training.config import ModelConfig
@@ -71,8 +73,8 @@ class Run:
             workspace.take_vectors(run_files.run_of(origin.folder))
         if folder is None or not cluster.is_first():
             cluster.wait_for_all()  # The first process must claim the folder before others use it.
-            model, outcomes = self._train(pinned, workspace)
-            return model, self._metrics(model, outcomes, workspace)
+            results = self._train(pinned, workspace)
+            return results.model, self._metrics(results)
 
         with run_folder.locked(folder):
             workspace.take_vectors(folder)  # Claiming the folder may delete its stages.
@@ -87,12 +89,12 @@ class Run:
             if start == "finished":
                 metrics = json.loads((folder / "metrics.json").read_bytes())
                 return load_model(folder, with_held_out=True), metrics
-            model, outcomes = self._train(pinned, workspace)
-            metrics = self._metrics(model, outcomes, workspace)
+            results = self._train(pinned, workspace)
+            model, metrics = results.model, self._metrics(results)
             # A graph model holds its rows, and a study's models are not continued.
             keeps_rows = not (model.graph or config.instead_of_continuing or self.plain_hold_out)
             rows = self.data if keeps_rows else None
-            save_with_results(model, outcomes, metrics, workspace.history, rows, folder)
+            results.save(metrics, self._rounds(results, folder), rows, self.sources, folder)
             self._write_flags(folder)  # --epochs may have grown.
         return model, metrics
 
@@ -115,8 +117,8 @@ class Run:
             flags["corrections"] = str(folder.absolute() / KEPT_FILE)
         write_text(folder / run_files.FLAGS, format_flags(flags | self._settings()))
 
-    def _train(self, pinned: ModelConfig, workspace: Workspace) -> tuple[Classifier, list[Outcome]]:
-        """Returns the final model, and predictions for held-out rows by a model without them."""
+    def _train(self, pinned: ModelConfig, workspace: Workspace) -> Results:
+        """Returns the final model, with all that is known of how good it is."""
         origin, data = self.origin, self.data
         learns_held_out = not self.plain_hold_out and (
             self.config.learns_from_held_out or bool(origin and origin.knows_held_out)
@@ -129,19 +131,24 @@ class Run:
             fitted = Fitted.of(
                 fit(pinned, seen, workspace, origin.earlier(data) if origin else None)
             )
-        judged = self._judged(fitted, seen)
-        final = self._final(judged, fitted, seen)
-        return final, [
-            Outcome.of_part(judged if part in seen.learnt_parts else final, data, part, fitted)
+        labels = first_labels(data, self.corrections or ())
+        judgement = Judgement.of(self._uncalibrated(fitted, seen), labels, seen, fitted, origin)
+        if not judgement.model.calibration.is_fitted and (seen.descriptions or not seen.labels.nnz):
+            warn(_UNCALIBRATED)
+        judged = judgement.model.having_learnt(seen, Split.TRAIN)
+        final = self._final(judged, fitted, seen, judgement.outcome(judgement.scored))
+        outcomes = [
+            Outcome.of_part(judged if part in seen.learnt_parts else final, labels, part, fitted)
             for part in (Split.VALIDATION, Split.TEST)
         ]
+        return Results.of(final, outcomes, judgement, fitted, self._unlabelled(seen), workspace)
 
-    def _judged(self, fitted: Fitted, seen: Dataset) -> Classifier:
-        """Returns the calibrated model that has learnt only the training rows."""
+    def _uncalibrated(self, fitted: Fitted, seen: Dataset) -> Classifier:
+        """Returns the model that has learnt only the training rows."""
         options = self.options
         if "columns" not in self.config.uses:
             options = dataclasses.replace(options, feature_columns="")
-        model = Classifier(
+        return Classifier(
             self.config,
             fitted.judged,
             seen.classes,
@@ -152,12 +159,11 @@ class Run:
             indicator_columns=self.indicator_columns,
             later_links=self.later_links,
             paths=self._paths(seen),
-        ).calibrated(seen, fitted)
-        if not len(model.calibration.correct) and (seen.descriptions or not seen.labels.nnz):
-            warn(_UNCALIBRATED)
-        return model.having_learnt(seen, Split.TRAIN)
+        )
 
-    def _final(self, judged: Classifier, fitted: Fitted, seen: Dataset) -> Classifier:
+    def _final(
+        self, judged: Classifier, fitted: Fitted, seen: Dataset, checked: Outcome
+    ) -> Classifier:
         """Returns the model to save, which takes the judged one's calibration."""
         held_out = HeldOut.of_data(seen)
         inherited = self.origin.inherited if self.origin else None
@@ -165,9 +171,17 @@ class Run:
         final = final.having_learnt(seen, *seen.learnt_parts)
         if self.config.learns_from_held_out:
             final = final.having_seen(seen.query(seen.partly_labelled()))
+            keys = text_keys(checked.query.texts)
+            held_out = dataclasses.replace(held_out, checked=keys, checked_right=checked.right)
             if len(seen.rows(*seen.learnt_parts)) > len(seen.rows(Split.TRAIN)):
                 held_out = held_out.with_judged(fitted.judged, fitted.final, judged.trained)
         return dataclasses.replace(final, held_out=held_out)
+
+    def _unlabelled(self, seen: Dataset) -> Query:
+        """Returns unlabelled rows that the model has not learnt from."""
+        if self.origin and self.origin.labels_rows:
+            return seen.query(self.origin.unseen(seen))
+        return seen.query(seen.set_aside())
 
     def _paths(self, data: Dataset) -> list[str] | None:
         """Returns each class's path. One that these rows do not give is the earlier model's."""
@@ -177,20 +191,18 @@ class Run:
         paths = [">".join(path) or known.get(name, "") for name, path in given]
         return paths if any(paths) else None
 
-    def _metrics(
-        self, model: Classifier, outcomes: list[Outcome], workspace: Workspace
-    ) -> dict[str, Any]:
-        devices = workspace.history[-1]["devices"] if workspace.history else 1
-        metrics = {"model": self.config.name, "devices": devices}
-        for outcome in filter(len, outcomes):
-            metrics[outcome.name] = outcome.metrics
-            # A split that the user named is scored as it is, so this is the figure for new texts.
-            (new,) = np.nonzero(~outcome.model.trained_on(outcome.query))
-            if len(new) < len(outcome):
-                repeats = {"repeats_left_out": len(outcome) - len(new)}
-                figures = outcome.take(new).metrics if len(new) else {"rows": 0}
-                metrics[f"{outcome.name}_new_texts"] = figures | repeats
-        return metrics | (self.origin.comparison(self.data, model, outcomes) if self.origin else {})
+    def _metrics(self, results: Results) -> dict[str, Any]:
+        metrics, origin = results.metrics(), self.origin
+        return metrics | (origin.comparison(self.data, *results[:2]) if origin else {})
+
+    def _rounds(self, results: Results, folder: Path) -> list[Round]:
+        """Returns this round after the folder's earlier ones, or those of the run it continues."""
+        earlier = read_rounds(folder)
+        continues = bool(self.corrections)
+        if self.origin and not self.origin.labels_rows:
+            earlier, continues = earlier or read_rounds(run_files.run_of(self.origin.folder)), True
+        latest = Round.of(self.data, results.verdict.estimate)
+        return followed_by(earlier, latest, continues=continues)
 
     def _warn_of_unused(self) -> None:
         data, options = self.data, self.options

@@ -14,8 +14,9 @@ from shorttext_jax.util.flagfile import read_flags
 RECORD, FLAGS, MANIFEST, ARRAYS = "run.json", "config.flags", "model.json", "arrays.npz"
 
 HELD_OUT, TRAINING_ROWS = "held_out.npz", "training_rows.npz"
+ROUNDS = "rounds.jsonl"
 # These files belong to the model in `model/`, and go when it is replaced.
-RESULTS = ("metrics.json", "predictions.parquet", "report.html", HELD_OUT, TRAINING_ROWS)
+RESULTS = ("metrics.json", "predictions.parquet", "report.html", ROUNDS, HELD_OUT, TRAINING_ROWS)
 _OUTPUTS = (*RESULTS, "history.jsonl", FLAGS)
 _SCRATCH = r"\.partial-[0-9a-f]{8}-"
 # What a run writes in each of its folders: a glob to list it, and a pattern for its name.

@@ -26,7 +26,7 @@ _AS_TUPLES = "paths", "partial_labels"
 def rows_as_parts(data: Dataset) -> Parts:
     """Returns what is stored of `data`. Contexts that training may not read are left out."""
     data = dataclasses.replace(data, contexts=data.for_training(learn_held_out=True).contexts)
-    names = *_AS_JSON.split(), *_AS_TUPLES, "named_parts"
+    names = *_AS_JSON.split(), *_AS_TUPLES, "named_parts", "place_columns"
     arrays = {"labels": data.labels, "split": data.split, "weights": data.weights}
     return to_parts(arrays) | {"cells": [{name: getattr(data, name) for name in names}]}
 
@@ -39,8 +39,24 @@ def training_rows(folder: Path, options: DataOptions) -> Dataset | None:
     for name in _AS_TUPLES:
         cells[name] = cells[name] and list(map(tuple, cells[name]))
     cells["named_parts"] = tuple(map(Split, cells["named_parts"]))
+    cells["place_columns"] = tuple(cells["place_columns"])
     labels = from_parts(sparse.csr_array, ungroup("labels", parts))
     return Dataset(labels=labels, split=parts["split"], weights=parts.get("weights"), **cells)
+
+
+def learnt_texts(model: Classifier, folder: Path) -> list[str]:
+    """Returns the labelled texts that the model learnt, or none if they cannot be found."""
+    if model.graph:
+        rows: Dataset | None = model.graph.training_rows(model.classes, model.multi_label)
+    else:
+        teacher = run_files.recorded_flags(run_files.run_of(folder)).get("teacher")
+        # A student's run keeps no rows, but its labelled ones are its teacher's.
+        source = Path(teacher) if teacher and Path(teacher).is_dir() else folder
+        rows = training_rows(source, model.options)
+    if not rows:
+        return []
+    query = rows.query(rows.rows(Split.TRAIN, Split.VALIDATION, Split.TEST))
+    return query.take(np.flatnonzero(model.trained_on(query))).texts
 
 
 def with_trained_rows(model: Classifier, folder: Path) -> Classifier:

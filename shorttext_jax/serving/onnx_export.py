@@ -101,8 +101,8 @@ def run_export(folder: Path, texts: list[str]) -> Float[np.ndarray, "texts class
     for rows in blocks(order, _BATCH_ROWS):
         batch = tokenizer.encode_batch([texts[row] for row in rows])
         inputs = {
-            "input_ids": np.array([own.ids for own in batch], np.int64),
-            "attention_mask": np.array([own.attention_mask for own in batch], np.int64),
+            "input_ids": np.array([encoding.ids for encoding in batch], np.int64),
+            "attention_mask": np.array([encoding.attention_mask for encoding in batch], np.int64),
         }
         found += session.run(None, inputs)
     return np.concatenate(found)[np.argsort(order)]
@@ -110,7 +110,7 @@ def run_export(folder: Path, texts: list[str]) -> Float[np.ndarray, "texts class
 
 def _write(model: Classifier, student: StudentScorer, folder: Path, *, int8: bool) -> None:
     weights = student.encoder.arrays().values() if student.encoder else ()
-    if student.table.nbytes + sum(own.nbytes for own in weights) > _MAX_BYTES:
+    if student.table.nbytes + sum(array.nbytes for array in weights) > _MAX_BYTES:
         raise InputError("An ONNX file holds at most 2 GB. Distil with a smaller --encoder.")
     tokenizer = json.loads(student.tokenizer.library.to_str())
     if student.encoder:  # `predict` applies these rules before its tokenizer sees a text
@@ -151,7 +151,8 @@ def _kept_in_8_bits(
         order = np.argsort(-chances, axis=1, kind="stable")
         chosen = model.chosen(Ranking(order, np.take_along_axis(chances, order, axis=1)))
         return [
-            {model.classes[c] for c in own[kept]} for own, kept in zip(order, chosen, strict=True)
+            {model.classes[c] for c in ranked[kept]}
+            for ranked, kept in zip(order, chosen, strict=True)
         ]
 
     def same(one: list[set[str]], other: list[set[str]]) -> float:
@@ -164,7 +165,7 @@ def _kept_in_8_bits(
         return report
     if report["agreement"] < _LEAST_AGREEMENT:
         warn("In 8 bits, this student changes many labels. Consider exporting without --int8.")
-    truth = [set(own or ()) for own in labels]
+    truth = [set(row or ()) for row in labels]
     report["trained_rows"] = int(model.trained_on(Query(texts)).sum())
     return report | {"accuracy": same(exact, truth), "int8_accuracy": same(rounded, truth)}
 
@@ -172,7 +173,7 @@ def _kept_in_8_bits(
 def _labelled(model: Classifier, data: str, options: DataOptions) -> tuple[list[str], Labels]:
     query, labels, warnings = load_labelled(data, options, model.classes)
     warn(*warnings)
-    rows = _sample([row for row, own in enumerate(labels) if own is not None])
+    rows = _sample([row for row, given in enumerate(labels) if given is not None])
     return [query.texts[row] for row in rows], [labels[row] for row in rows]
 
 
@@ -183,7 +184,7 @@ def _held_out(model: Classifier, folder: Path) -> tuple[list[str], Labels]:
     ):
         table = pq.read_table(file)
         table = table.take(np.array(_sample(list(range(len(table)))), int))
-        labels = [own if model.multi_label else [own] for own in table["true_label"].to_pylist()]
+        labels = [cell if model.multi_label else [cell] for cell in table["true_label"].to_pylist()]
         return table["text"].to_pylist(), labels
     return [], []
 

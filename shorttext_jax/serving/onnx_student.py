@@ -17,8 +17,8 @@ def student_model(model: Classifier, student: StudentScorer, *, int8: bool) -> o
     graph = Graph()
     tokens, mask = graph.tokens("input_ids"), graph.tokens("attention_mask")
     # One more column of padding, so that a batch of empty texts has a shape.
-    own = (values.op("Pad", [0, 0, 0, 1]) for values in (tokens * mask, mask))
-    vectors, readable = _summed(student, *own, int8=int8)
+    padded = (values.op("Pad", [0, 0, 0, 1]) for values in (tokens * mask, mask))
+    vectors, readable = _summed(student, *padded, int8=int8)
     if student.encoder:
         config = dataclasses.replace(student.encoder.config, int8=int8)
         pooled = pooled_graph(config, student.encoder.arrays(), tokens, mask)

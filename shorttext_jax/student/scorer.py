@@ -54,6 +54,7 @@ class StudentScorer(Scorer):
         earlier: Earlier | None = None,
     ) -> Fitted:
         """Trains a student of the teacher `earlier` or, without one, on the labels alone."""
+        from shorttext_jax.data.near_copies import copies_among
         from shorttext_jax.student.training import train_student
 
         split, unseen = data.split.copy(), unseen_rows(data)
@@ -64,11 +65,18 @@ class StudentScorer(Scorer):
         # The teacher has learnt the held-out rows, so they cannot score its student. They score a
         # first student, who is taught by the teacher as it was before that.
         blind = earlier._replace(scorer=earlier.judged)
-        judged = cls(*train_student("student", config, data.for_training(), workspace, blind))
+        checks = unseen[:0] if earlier.checks is None else earlier.checks
+        training = data.rows(Split.TRAIN)
+        is_hidden = copies_among(data.query(training).texts, data.query(checks).texts)
+        first = data.with_training(training[~is_hidden], data.rows(Split.VALIDATION))
+        judged = cls(*train_student("student", config, first, workspace, blind))
         config = dataclasses.replace(config, epochs=max(r["epoch"] for r in workspace.history))
         whole = data.with_training(np.setdiff1d(data.rows(*data.learnt_parts), unseen))
         final = cls(*train_student("student_on_all_rows", config, whole, workspace, earlier))
-        return Fitted(final, judged)
+        if not len(checks):
+            return Fitted(final, judged)
+        rows = np.union1d(checks, data.rows(Split.VALIDATION))
+        return Fitted(final, judged, rows, np.vstack(list(judged.scores(data.query(rows)))))
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Scorer:
@@ -113,7 +121,10 @@ class StudentScorer(Scorer):
 
 
 def unseen_rows(data: Dataset) -> np.ndarray:
-    """Returns unlabelled rows to compare student and teacher on, if no labelled row is held out."""
-    rows = data.rows(Split.UNLABELLED)
-    wanted = 0 if len(data.rows(Split.VALIDATION, Split.TEST)) else len(rows) // _ROWS_PER_UNSEEN
-    return np.sort(np.random.default_rng(0).permutation(rows)[: min(wanted, _UNSEEN_ROWS)])
+    """Returns unlabelled rows to compare student and teacher on, unless many rows are held out."""
+    rows, held_out = data.rows(Split.UNLABELLED), data.rows(Split.VALIDATION, Split.TEST)
+    wanted = 0 if len(held_out) >= _UNSEEN_ROWS else len(rows) // _ROWS_PER_UNSEEN
+    rows = np.random.default_rng(0).permutation(rows)
+    # Those that the teacher has not learnt from come first, since it is too sure of the others.
+    rows = rows[np.argsort(~np.isin(rows, data.set_aside()), kind="stable")]
+    return np.sort(rows[: min(wanted, _UNSEEN_ROWS)])

@@ -5,11 +5,12 @@ import functools
 from typing import Any, ClassVar
 
 import numpy as np
+from jaxtyping import Bool
 
 from shorttext_jax.data.carry_over import with_classes
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.repeats import Keys
+from shorttext_jax.data.repeats import Keys, among, text_keys
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.outcome import Outcome
@@ -19,6 +20,8 @@ from shorttext_jax.student.scorer import unseen_rows
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.util.errors import InputError
+
+_ENOUGH_CHECKS, _SPARE_SHARE = 1000, 0.15
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +55,32 @@ class Teacher(Origin):
 
     def earlier(self, data: Dataset) -> Earlier:
         judged = self._judged.scorer if self.knows_held_out else None
-        return Earlier(self.model.scorer, data.columns_of(self.model.classes), judged=judged)
+        columns = data.columns_of(self.model.classes)
+        return Earlier(self.model.scorer, columns, judged=judged, checks=self._checks(data))
+
+    def vetoed(self, data: Dataset) -> Bool[np.ndarray, " rows"]:
+        """Returns the training rows that the teacher got wrong before it had learnt them.
+
+        A student may have picked up their labels from the teacher, so it gets no credit for them.
+        """
+        held_out = self.model.held_out
+        if not held_out or held_out.checked is None or held_out.checked_right is None:
+            return super().vetoed(data)
+        missed = held_out.checked[~held_out.checked_right]
+        return among(text_keys(data.texts), missed) & (data.split == Split.TRAIN)
+
+    def unseen(self, data: Dataset) -> np.ndarray:
+        return unseen_rows(data)
+
+    def _checks(self, data: Dataset) -> np.ndarray:
+        """Returns training rows that judged the teacher, as many as a first student can spare."""
+        held_out, rows = self.model.held_out, data.rows(Split.TRAIN)
+        wanted = _ENOUGH_CHECKS - len(data.rows(Split.VALIDATION))
+        if not held_out or held_out.checked is None or data.multi_label or wanted <= 0:
+            return rows[:0]
+        rows = np.random.default_rng(0).permutation(rows)
+        rows = rows[among(text_keys(data.query(rows).texts), held_out.checked)]
+        return np.sort(rows[: min(wanted, int(_SPARE_SHARE * len(data.texts)))])
 
     def extend(
         self, config: ModelConfig, data: Dataset, links: LinkTables | None, options: DataOptions

@@ -84,6 +84,7 @@ class Earlier(NamedTuple):
     columns: Int[np.ndarray, " earlier_classes"]  # Where its classes are among the new ones.
     trained: Keys | None = None  # The rows that it learnt, if it recorded them.
     judged: Any = None  # A teacher's scorer from before it learnt its held-out rows.
+    checks: Int[np.ndarray, " _checks"] | None = None  # Training rows that are to judge a student.
 
 
 class Fitted(NamedTuple):
@@ -95,6 +96,11 @@ class Fitted(NamedTuple):
     # `judged` scores the validation rows.
     rows: Int[np.ndarray, " rows"] | None = None
     logits: Float[np.ndarray, "rows classes"] | None = None
+    # Rows that stand in for those of the classes that have none, with logits from a model that
+    # knew only the name of the row's class.
+    stand_ins: tuple[Int[np.ndarray, " _rows"], Float[np.ndarray, "_rows classes"]] | None = None
+    by_folds: bool = False  # Whether the logits are from folds, which keep near-copies together.
+    learnt_share: float = 1.0  # The share of the final model's rows that those models had.
 
     @classmethod
     def of(cls, result: "Fitted | Scorer") -> "Fitted":

@@ -127,11 +127,11 @@ def test_it_ends_with_both_scores_on_the_same_rows(launch, trained, files, tmp_p
         pd.read_parquet(run / "predictions.parquet")[-30:] for run in (tmp_path, teacher)
     )
     scores = [np.mean(table.label == table.true_label) for table in (own, theirs)]
-    assert output.splitlines()[-2] == (
+    assert output.splitlines()[-4] == (
         f"On 30 test rows: accuracy of the student {scores[0]:.1%}, teacher {scores[1]:.1%}; "
         f"they agree on {np.mean(own.label == theirs.label):.1%}"
     )
-    assert "well behind" in output.splitlines()[-1]
+    assert "well behind" in output.splitlines()[-3]
 
 
 def test_with_no_labels_it_is_compared_on_rows_that_it_was_not_taught(trained, rows, small):

@@ -30,7 +30,14 @@ def test_evaluate_repeats_the_runs_test_figures(model, launch, trained, rows, tm
         "evaluate", f"--workdir={trained(model)}", f"--data={tmp_path}/test.jsonl"
     )
     assert status == 0
-    assert json.loads(output) == json.loads((trained(model) / "metrics.json").read_text())["test"]
+    found, test = (
+        json.loads(output),
+        json.loads((trained(model) / "metrics.json").read_text())["test"],
+    )
+    parts = found, found["near_copies"]
+    assert sum(part["rows"] for part in parts) == test["rows"]
+    right = sum(part["rows"] * part["accuracy"] for part in parts)
+    assert right == pytest.approx(test["rows"] * test["accuracy"])
 
 
 def test_evaluate_counts_an_unseen_label_as_missed_and_skips_unlabelled_rows(

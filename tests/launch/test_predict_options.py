@@ -97,7 +97,8 @@ def test_a_target_precision_reports_the_share_covered(predict, launch, trained, 
     assert labels[20:].isna().all()
     assert f"{labels.count()} rows ({labels.count() / 30:.1%}) reach" in messages
     metrics = json.loads(launch("evaluate", f"--workdir={trained('pacs_plus')}", *flags)[1])
-    assert (metrics["coverage"], metrics["precision"]) == (labels.count() / 30, 1)
+    # One of the labelled rows is a near-copy of a training row, and is scored apart.
+    assert (metrics["coverage"], metrics["precision"]) == ((labels.count() - 1) / 29, 1)
     assert labels.count() > 15
 
 

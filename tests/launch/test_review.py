@@ -52,7 +52,7 @@ def test_a_review_goes_to_a_spreadsheet_and_back(graph, run, rows, noisy, tmp_pa
     )
     added = ["reason", "suggested_label", "probability", "checked", "review_key"]
     assert list(found) == ["id", "text", "label", "note", "input_reason", *added]
-    assert found.reason.tolist() == ["likely wrong"] * 3 + ["informative"] * 7
+    assert found.reason.tolist() == ["likely wrong"] * 3 + ["informative"] * 3 + ["audit"] * 4
     assert sorted(found.id[:3]) == WRONG
     assert found.suggested_label[:3].tolist() == truth[found.id[:3]].tolist()
     assert set(found.id[3:]) <= set(noisy.id[noisy.label.isna()])
@@ -72,7 +72,7 @@ def test_a_review_goes_to_a_spreadsheet_and_back(graph, run, rows, noisy, tmp_pa
     assert "input of the run" in run("review", "--output=review.xlsx", "--overwrite", status=2)
     run("review", "--output=review2.csv")
     again = pd.read_csv("review2.csv", dtype=str)
-    assert set(again.reason) == {"informative"}
+    assert set(again.reason) == {"informative", "audit"}
     assert not set(again.id) & set(found.id[:7])
     again.assign(label=truth[again.id].to_numpy()).to_csv("review2.csv", index=False)
     assert "has not taken" in run("review", "--output=review2.csv", "--overwrite", status=2)
@@ -180,9 +180,9 @@ def test_in_python(name, several, noisy, edges, rows):
     side = {"edges": edges} if "gcn" in name else {}
     labels = [[own] if several and own else own for own in noisy.label.fillna("")]
     model = shorttext_jax.create(name, encoder="none", embedding_size=12).fit(noisy, labels, **side)
-    found = model.review(noisy, labels, rows=8).to_pandas()
+    found = model.review(noisy, labels, rows=12).to_pandas()
     assert sorted(found.id[found.reason == "likely wrong"]) == WRONG
-    assert (len(found), noisy.id[found.row].tolist()) == (8, found.id.tolist())
+    assert (len(found), noisy.id[found.row].tolist()) == (12, found.id.tolist())
     found = found.assign(label=rows.label[found.row].to_numpy())
     assert not len(model.fit(noisy, labels, corrections=found, **side).review(rows, rows.label))
 

@@ -1,19 +1,27 @@
 """Works out the report's tables from a model's predictions on held-out rows."""
 
+import contextlib
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from shorttext_jax.inference.calibration import wilson_interval
+from shorttext_jax.inference.doubts import Suggestion
 from shorttext_jax.inference.explanation import explain
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.text.tokens import word_pieces
+from shorttext_jax.util.errors import InputError
 
 Row = dict[str, Any]
 
-_PAIRS, _ERRORS, _SAMPLES, _RESAMPLES = 15, 20, 4, 200
+FEW_ROWS = 10
+"""A class with fewer rows is shown by its counts alone, since a percentage would mislead."""
+
+_PAIRS, _DOUBTS, _SAMPLES, _WEAKEST = 10, 20, 4, 3
+_TARGETS, _STRICTEST_ADVICE, _USEFUL_COVERAGE = (0.8, 0.9, 0.95, 0.99), 0.95, 0.4
 _THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 _SAMPLE_CHARACTERS = 300
 
@@ -29,37 +37,28 @@ class Findings:
         self._given = given.astype(np.int32)
         self._hits = sparse.csr_array(self._truth.multiply(self._given))
 
-    def headline(self) -> Row:
-        """Returns the main score with its 95% interval.
-
-        The interval is Wilson's for accuracy, and a bootstrap over rows for micro F1.
-        """
-        metrics, rows = self.outcome.metrics, len(self.outcome)
-        if "micro_f1" not in metrics:
-            low, high = wilson_interval(metrics["accuracy"], rows)
-            return {"name": "accuracy", "value": metrics["accuracy"], "low": low, "high": high}
-        hits, mentions = self._hits.sum(axis=1), (self._truth + self._given).sum(axis=1)
-        rng = np.random.default_rng(0)
-        draws = (rng.integers(rows, size=rows) for _ in range(_RESAMPLES))
-        scores = [2 * hits[draw].sum() / max(mentions[draw].sum(), 1) for draw in draws]
-        low, high = np.quantile(scores, [0.025, 0.975])
-        if low == high:  # as when every row is right, where resampling shows no doubt
-            low, high = wilson_interval(low, rows)
-        return {"name": "micro F1", "value": metrics["micro_f1"], "low": low, "high": high}
-
     def classes(self) -> list[Row]:
-        """Returns each class's precision, recall and F1, with the largest class first."""
+        """Returns every class's counts, the surely weakest first and those with no row last."""
         hits, rows, given = (m.sum(axis=0) for m in (self._hits, self._truth, self._given))
+        # This end of the interval is low only if a class has many errors, and not by chance.
+        at_best = wilson_interval(hits / np.maximum(rows, 1), np.maximum(rows, 1))[1]
         return [
             {
                 "name": self._names[label],
                 "rows": int(rows[label]),
-                "precision": hits[label] / given[label] if given[label] else None,
-                "recall": hits[label] / rows[label] if rows[label] else None,
-                "f1": 2 * hits[label] / (rows[label] + given[label]),
+                "given": int(given[label]),
+                "hits": int(hits[label]),
             }
-            for label in np.argsort(-rows, kind="stable")
-            if rows[label] or given[label]
+            for label in np.lexsort((-rows, at_best.round(9), rows == 0))
+        ]
+
+    def weakest(self) -> list[Row]:
+        """Returns a few classes that have several errors, and do worse than the rest."""
+        overall = self._hits.sum() / max(self._truth.sum(), 1)
+        return [
+            row
+            for row in self.classes()[:_WEAKEST]
+            if row["rows"] - row["hits"] >= 2 and row["hits"] < overall * row["rows"]
         ]
 
     def confusions(self) -> list[Row]:
@@ -75,45 +74,64 @@ class Findings:
                     "true": self._names[true],
                     "given": self._names[given],
                     "rows": int(pairs.data[pair]),
-                    "share": pairs.data[pair] / rows[true],
+                    "of": int(rows[true]),
                     "example": self.outcome.query.texts[example],
                 }
             )
         return found
 
+    def promises(self) -> list[Row]:
+        """Returns what `--target_precision` would do, for each usual target that it can assure."""
+        found = []
+        for target in _TARGETS:
+            with contextlib.suppress(InputError):
+                least = self.outcome.model.least_probability(None, target) or 0
+                if "precision" in (above := self.outcome.above(least)):
+                    # It is rounded up, so that typing it in keeps the promise.
+                    found.append(
+                        above | {"target": target, "threshold": math.ceil(1e4 * least) / 1e4}
+                    )
+        return found
+
+    def advised(self) -> Row | None:
+        """Returns the strictest promise that still labels a good share of the rows, if any does."""
+        found = [row for row in self.promises() if row["target"] <= _STRICTEST_ADVICE]
+        useful = [row for row in found if row["coverage"] >= _USEFUL_COVERAGE]
+        return useful[-1] if useful else found[0] if found else None
+
     def thresholds(self) -> list[Row]:
         """Returns the precision and the coverage at each of a few thresholds."""
         return list(map(self.outcome.above, _THRESHOLDS))
 
-    def confident_errors(self) -> list[Row]:
-        """Returns the wrong predictions that the model was surest of."""
-        query, ranking = self.outcome.query, self.outcome.ranking
-        given = self.outcome.model.chosen(ranking)
-        wrong = np.flatnonzero((given & ~ranking.correct(self.outcome.truth))[:, 0])
+    def doubted(self, doubts: list[Suggestion]) -> list[Row]:
+        """Returns the first of the rows whose labels are likely wrong."""
+        query = self.outcome.query
         return [
             {
                 "id": query.ids[row] if query.ids else "",
                 "text": query.texts[row],
-                "true": self._true_labels(row),
-                "given": self._names[ranking.classes[row, 0]],
-                "probability": ranking.probabilities[row, 0],
+                "true": _true_labels(self.outcome, row),
+                "suggested": ", ".join(labels) or "none",
+                "probability": probability,
             }
-            for row in wrong[np.argsort(-ranking.probabilities[wrong, 0], kind="stable")[:_ERRORS]]
+            for row, labels, probability in doubts[:_DOUBTS]
         ]
 
-    def samples(self) -> list[Row]:
-        """Returns a few random rows, with the effect of each word on the predicted label."""
-        found, ranks = [], self.outcome.model.scorer.known_words().index
-        for row in np.random.default_rng(0).permutation(len(self.outcome))[:_SAMPLES]:
-            why = explain(self.outcome.model, self.outcome.query.take(np.array([row])))
-            effects = {word.casefold(): effect for word, effect in why.words}
-            scale = max([1.0, *map(abs, effects.values())])
-            pieces = [
-                (piece, effects.get(piece.casefold(), 0) / scale)
-                for piece in word_pieces(why.text[:_SAMPLE_CHARACTERS], ranks)
-            ]
-            found.append({"why": why, "pieces": pieces, "true": self._true_labels(row)})
-        return found
 
-    def _true_labels(self, row: int) -> str:
-        return ", ".join(self._names[label] for label in self._truth[[row]].indices) or "none"
+def samples(outcome: Outcome) -> list[Row]:
+    """Returns a few random rows, with the effect of each word on the predicted label."""
+    found, ranks = [], outcome.model.scorer.known_words().index
+    for row in np.random.default_rng(0).permutation(len(outcome))[:_SAMPLES]:
+        why = explain(outcome.model, outcome.query.take(np.array([row])))
+        effects = {word.casefold(): effect for word, effect in why.words}
+        scale = max([1.0, *map(abs, effects.values())])
+        pieces = [
+            (piece, effects.get(piece.casefold(), 0) / scale)
+            for piece in word_pieces(why.text[:_SAMPLE_CHARACTERS], ranks)
+        ]
+        found.append({"why": why, "pieces": pieces, "true": _true_labels(outcome, row)})
+    return found
+
+
+def _true_labels(outcome: Outcome, row: int) -> str:
+    return ", ".join(outcome.label_names[label] for label in outcome.truth[[row]].indices) or "none"

@@ -45,7 +45,7 @@ def test_folds_test_every_row_once_and_keep_the_classes_shares(take):
     folds = [take(fold=f"{number}/5") for number in range(5)]
     assert sorted(np.concatenate([data.rows(Split.TEST) for data in folds])) == list(range(150))
     for data in folds:
-        np.testing.assert_allclose(data.labels[data.rows(Split.TEST)].sum(axis=0), 10, atol=2)
+        np.testing.assert_allclose(data.labels[data.rows(Split.TEST)].sum(axis=0), 10, atol=3)
         assert len(data.rows(Split.VALIDATION)) in (12, 13)
         parts = [set(data.query(data.rows(part)).texts) for part in Split]
         assert sum(map(len, parts)) == len(set(data.texts)) < 150

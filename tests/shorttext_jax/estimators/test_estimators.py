@@ -50,7 +50,7 @@ def test_test_labels_and_held_out_contexts_and_paths_change_no_parameter(name, f
     for folder, table in {"one": rows, "two": changed}.items():
         more = {}
         if "gcn" in name:
-            parents = np.where((table is changed) & (rows.split != "train"), "B > ", "A > ")
+            parents = np.where((table is changed) & (rows.split == "test"), "B > ", "A > ")
             settings = {"label_graph": "taxonomy"} if name == "gr_gcn" else {}
             more = {"taxonomy": parents + table.label}
             more["settings"] = settings

@@ -27,7 +27,7 @@ def model(topical):
 def test_descriptions_alone_make_a_model_that_says_it_is_uncalibrated(model, rows):
     with pytest.warns(shorttext_jax.InputWarning, match="uncalibrated"):
         model.fit(classes=DESCRIBED)
-    assert set(model.metrics_) == {"model", "devices"}
+    assert set(model.metrics_) == {"model", "devices", "estimate_basis"}
     assert model.score(rows.text, rows.label) > 0.9
     with pytest.raises(InputError, match="needs validation rows"):
         model.predict(rows.text, target_precision=0.8)
@@ -72,7 +72,9 @@ def test_from_the_command_with_no_labels(launch, topical, rows, tmp_path, with_r
     flags = [f"--classes={classes}", f"--encoder={topical}", f"--workdir={run}"]
     flags += [f"--data={data}"] * with_rows
     status, output, messages = launch("train", *flags)
-    assert status == 0 and "uncalibrated" in messages and "accuracy" not in output
+    assert (
+        status == 0 and "uncalibrated" in messages and "no estimate" in output and "%" not in output
+    )
     assert "test" not in json.loads((run / "metrics.json").read_text())
     assert shorttext_jax.load(run).score(rows.text, rows.label) > 0.9
     assert launch("train", f"--flagfile={run}/config.flags", f"--workdir={run}")[0] == 0

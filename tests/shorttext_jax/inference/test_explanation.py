@@ -30,7 +30,7 @@ def test_the_generated_context_is_on_the_texts_topic(name, trained, rows):
 
 def test_words_that_every_context_has_do_not_crowd_out_the_topic(fit, rows):
     wordy = rows.assign(context=rows.context + " of a to and" * 3)
-    context = fit("pacs", wordy).explain("Rocket orbit, planet").context
+    context = fit("pacs", wordy, settings={"epochs": 8}).explain("Rocket orbit, planet").context
     assert len(set(context[:5]) - {"of", "a", "to", "and"}) >= 4
 
 

@@ -2,6 +2,7 @@ import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
@@ -20,6 +21,7 @@ def report(launch, trained, rows, tmp_path):
     """Of rows in which markup is a text, an id and a label."""
     table = rows[120:].assign(text=rows.text + MARKUP, id=rows.id + MARKUP)
     table.loc[120, "label"] = MARKUP
+    table.loc[121, "label"] = "sport"
     table.to_csv(tmp_path / "odd.csv", index=False)
     flags = f"--workdir={trained('pacs_plus')}", f"--data={tmp_path}/odd.csv"
     status, output, _ = launch("evaluate", *flags, f"--output={tmp_path}/report.html")
@@ -29,8 +31,9 @@ def report(launch, trained, rows, tmp_path):
 
 def test_every_run_writes_one_file_with_its_score(name, trained):
     page = (trained(name) / "report.html").read_text()
-    accuracy = json.loads((trained(name) / "metrics.json").read_text())["test"]["accuracy"]
-    assert f'<b id="headline">{accuracy:.1%}</b>' in page
+    accuracy = json.loads((trained(name) / "metrics.json").read_text())["estimate"]["accuracy"]
+    assert f'<b id="headline">{100 * accuracy:.0f}</b>' in page
+    assert re.search(rf"<h1><bdi>{name}</bdi>.*rows\.csv.*Date: \d{{4}}-", page, re.S)
     assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * (2 if "plus" in name else 4)
     assert ("Neighbour," in page, "Generated context" in page) == (
         "gcn" in name,
@@ -44,8 +47,9 @@ def test_in_a_browser_it_shows_its_charts_and_markup_stays_text(report, page):
     page.on("request", lambda request: requests.append(request.url))
     page.goto(path.as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-    assert page.inner_text("#headline") == f"{metrics['accuracy']:.1%}"
-    assert page.inner_text("#errors").count(MARKUP) >= 3
+    assert page.inner_text("#headline") == f"{100 * metrics['accuracy']:.0f}"
+    assert page.inner_text("#errors").count(MARKUP) == 2
+    assert MARKUP in page.inner_text("#classes")
     assert page.locator("script").count() == 0
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 2
     page.set_viewport_size({"width": 375, "height": 700})
@@ -82,10 +86,19 @@ def test_the_tables_agree_with_scikit_learn(trained):
     findings = Findings(Outcome("test", model, query, ranking, truth, model.classes))
 
     by_name = sorted(findings.classes(), key=lambda row: row["name"])
-    found = [[row[key] for row in by_name] for key in ("precision", "recall", "f1", "rows")]
-    np.testing.assert_allclose(found, precision_recall_fscore_support(true, given))
+    hits, rows, answers = pd.DataFrame(by_name)[["hits", "rows", "given"]].to_numpy().T
+    precision, recall, _, support = precision_recall_fscore_support(true, given)
+    np.testing.assert_allclose([hits / answers, hits / rows, rows], [precision, recall, support])
+    assert findings.weakest()[0]["name"] == model.classes[recall.argmin()]
     matrix, place = confusion_matrix(true, given), model.classes.index
     pairs = [(place(p["true"]), place(p["given"]), p["rows"]) for p in findings.confusions()]
     assert sorted(pairs) == [(a, b, matrix[a, b]) for a in range(3) for b in range(3) if a != b]
-    surest = np.argmax(ranking.probabilities[:, 0] * (true != given))
-    assert findings.confident_errors()[0]["text"] == str(surest)
+
+
+def test_it_advises_the_threshold_that_target_precision_chooses(trained):
+    page, model = (
+        (trained("pacs_plus") / "report.html").read_text(),
+        load_model(trained("pacs_plus")),
+    )
+    shown, target = re.search(r"threshold of ([\d.]+), .*?precision=([\d.]+)", page).groups()
+    assert 0 <= float(shown) - model.least_probability(None, float(target)) < 1e-4

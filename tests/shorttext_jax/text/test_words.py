@@ -56,10 +56,10 @@ def test_encoding_leaves_out_unknown_words_and_pads_or_cuts():
 
 
 def test_fasttext_features_are_the_mean_of_gensims_vectors(rows, monkeypatch):
-    models, train = [], word_vectors._train
-    monkeypatch.setattr(
-        word_vectors, "_train", lambda *a, **k: models.append(train(*a, **k)) or models[0]
-    )
+    from gensim.models import FastText
+
+    models, train = [], FastText.train
+    monkeypatch.setattr(FastText, "train", lambda m, **k: models.append(m.wv) or train(m, **k))
     vectors = word_vectors.FastTextVectors.fit(rows.text, width=8, seed=0)
     centre = models[0].vectors.mean(axis=0)
     scale = 0.3 / (models[0].vectors - centre).std()

@@ -1,0 +1,72 @@
+"""Keeps the estimate from each round of labelling, and says whether the last round helped."""
+
+import contextlib
+import dataclasses
+import json
+from pathlib import Path
+from typing import Self
+
+from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.inference.estimate import Estimate
+from shorttext_jax.runs.run_files import ROUNDS
+from shorttext_jax.util.digest import digest
+
+# Two rounds share most of their evidence, so their difference is about this much of an interval.
+_NOISE_SHARE = 0.25
+
+
+@dataclasses.dataclass(frozen=True)
+class Round:
+    labelled_rows: int
+    accuracy: float | None
+    low: float | None
+    high: float | None
+    texts: str  # Digests, which tell another round on the same rows from a run on other rows.
+    labels: str
+
+    @classmethod
+    def of(cls, data: Dataset, estimate: Estimate | None) -> Self:
+        accuracy, low, high = dataclasses.astuple(estimate) if estimate else (None, None, None)
+        texts, labels = digest(data.texts)[:12], digest(data.labels, data.classes)[:12]
+        return cls(data.labelled_count, accuracy, low, high, texts, labels)
+
+
+def read_rounds(folder: Path) -> list[Round]:
+    """Returns the rounds of the run in `folder`. They only inform, so a damaged file gives none."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return [Round(**json.loads(line)) for line in (folder / ROUNDS).read_bytes().splitlines()]
+    return []
+
+
+def rounds_text(rounds: list[Round]) -> str:
+    return "".join(json.dumps(vars(each)) + "\n" for each in rounds)
+
+
+def followed_by(earlier: list[Round], latest: Round, *, continues: bool) -> list[Round]:
+    """Adds the latest round. A run on other texts starts anew, unless it `continues` this one."""
+    if not (earlier and (continues or earlier[-1].texts == latest.texts)):
+        return [latest]
+    is_repeat = (earlier[-1].texts, earlier[-1].labels) == (latest.texts, latest.labels)
+    return [*earlier[: len(earlier) - is_repeat], latest]
+
+
+def progress(rounds: list[Round]) -> str:
+    """Returns sentences on what the last round did, or nothing if there is none to compare with."""
+    if len(rounds) < 2:
+        return ""
+    before, after = rounds[-2:]
+    if before.accuracy is None or after.accuracy is None or after.low is None or after.high is None:
+        return ""
+    gain, noise = after.accuracy - before.accuracy, _NOISE_SHARE * (after.high - after.low)
+    change = (
+        f"the estimate went from {before.accuracy:.1%} with {before.labelled_rows:,} labels to"
+        f" {after.accuracy:.1%} with {after.labelled_rows:,}"
+    )
+    if gain > noise:
+        return f"The last round helped: {change}. Another is likely to help too."
+    if gain < -noise:
+        return f"The last round did not help: {change}. Check its labels for mistakes."
+    return (
+        f"The last round made no clear difference: {change}, and chance alone can move it by"
+        f" {100 * noise:.1f} points. If the next round shows no gain either, you can stop."
+    )
