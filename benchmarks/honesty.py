@@ -97,7 +97,7 @@ def accepting(encoder: str, rounds: int, bench: Bench, seed: int, _: Path) -> Re
     model, labels, answers = (
         _model(encoder=encoder).fit(rows.text, rows.label),
         rows.label.copy(),
-        [],
+        list[pd.DataFrame](),
     )
     while len(answers) < rounds:
         review = model.review(rows.text, labels, rows=50).to_pandas()

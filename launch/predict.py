@@ -1,6 +1,5 @@
 """Labels the rows of a file with a trained model."""
 
-import math
 import re
 import sys
 from collections.abc import Iterator
@@ -60,18 +59,20 @@ def predict(given: Given) -> None:
         connected = counts["connected"]
         _tell(f"{connected:,} rows have neighbours in the graph. Any others go by their text.")
     if labeller.least is not None:
+        from shorttext_jax.inference.precision import rounded_up
+
         _tell(
-            f"{covered:,} rows ({covered / max(count, 1):.1%}) reach a probability of "
-            f"{math.floor(1000 * labeller.least) / 1000:.3f} and have a label. "
-            f"The other {count - covered:,} have none."
+            f"{covered:,} of {counted(count, 'row')} ({covered / max(count, 1):.1%}) reached a "
+            f"probability of {rounded_up(labeller.least)} and got a label."
         )
     if labeller.back_off:
         inner = counts["inner"]
         _tell(f"Of those labels, {covered - inner:,} are classes and {inner:,} are inner nodes.")
     if "target_precision" in given:
         _tell(
-            f"The threshold rests on {len(model.calibration.correct):,} held-out labels. For "
-            "rows like those, it falls short for at most one such set in 20."
+            f"The threshold rests on {len(model.calibration.correct):,} held-out labels, not "
+            "counting near-copies. For rows like those, the chance that it misses the target is at "
+            "most 1 in 20."
         )
 
 

@@ -40,7 +40,9 @@ def _beside_teacher(metrics: dict[str, Any]) -> list[str]:
             name = "micro_f1" if "micro_f1" in theirs else "accuracy"
             both = f"student {metrics[part][name]:.1%}, teacher {theirs[name]:.1%}"
             scores = f"{METRIC_NAMES[name]} of the {both}; "
-        agreement = f"they agree on {theirs['agreement']:.1%}"
+        agreement = (
+            f"{'they' if scores else 'student and teacher'} agree on {theirs['agreement']:.1%}"
+        )
         lines.append(f"On {theirs['rows']:,} {part} rows: {scores}{agreement}")
     return lines
 

@@ -13,6 +13,7 @@ _NEXT_STEP = (
     "Change the labels that are wrong or missing, and put an x in `checked` beside those that are"
     " right. Then give the file to train as --corrections."
 )
+_NOTHING_FOUND = "Informative and audit rows are drawn from the rows of --data that have no label."
 
 
 def review(given: Given) -> None:
@@ -58,8 +59,7 @@ def review(given: Given) -> None:
     counts = collections.Counter(found["reason"].to_pylist())
     kinds = ", ".join(f"{counts[reason]:,} {reason}" for reason in REASONS)
     print(f"Wrote {counted(len(found), 'row')} to {output}: {kinds}.", file=sys.stderr)
-    if len(found):
-        print(_NEXT_STEP, file=sys.stderr)
+    print(_NEXT_STEP if len(found) else _NOTHING_FOUND, file=sys.stderr)
 
 
 COMMAND = Command(

@@ -55,10 +55,12 @@ class Corrected(NamedTuple):
     unmatched: int  # how many of those match no row
     reader: ReviewReader
 
-    def summary(self) -> str:
+    def summary(self, *, mention_absent: bool = True) -> str:
+        """Counts the corrections of all rounds. An earlier run's rows are rightly absent."""
         changed, confirmed = len(self.changed), len(self.checked.keys() - self.changed)
-        absent = f"; {self.unmatched:,} more are for rows that are not here" * bool(self.unmatched)
-        return f"Corrections: {changed} labels changed or added, {confirmed} confirmed{absent}"
+        absent = f"; {self.unmatched:,} more are for rows that are not here"
+        counts = f"Corrections: {changed} labels changed or added, {confirmed} confirmed so far"
+        return counts + absent * bool(self.unmatched and mention_absent)
 
 
 def corrected(

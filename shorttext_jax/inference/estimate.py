@@ -45,8 +45,10 @@ class Estimate:
     def of_share(cls, share: float, variance: float) -> Self:
         """Returns Wilson's interval for as many rows as would give this variance."""
         share = float(np.clip(share, 0, 1))
-        low, high = np.clip(wilson_interval(share, _spread(share) / variance), 0, 1).tolist()
-        return cls(share, low, high).reaching(share)
+        rows = _spread(share) / variance
+        low, high = np.clip(wilson_interval(share, rows), 0, 1).tolist()
+        # No run of right answers shows that a model is perfect, so one more row is taken to fail.
+        return cls(min(share, max(rows / (rows + 1), low)), low, high).reaching(share)
 
     @classmethod
     def counted(cls, checks: Checks, doublings: float = 0, variance: float = 0) -> Self:
@@ -77,9 +79,8 @@ class Estimate:
         variance += spread / checks.size + claims.var() / len(claims) + _FINAL_MODEL_DEVIATION**2
         corrected = cls.of_share(claim + gaps.mean(), variance)
         figure = claim + _trust(gaps.mean(), 0, variance) * gaps.mean()
-        return dataclasses.replace(corrected, accuracy=float(np.clip(figure, 0, 1))).reaching(
-            figure
-        )
+        figure = float(np.clip(figure, 0, 1 - 1 / (checks.size + 1)))
+        return dataclasses.replace(corrected, accuracy=figure).reaching(figure)
 
     def updated(self, test: Checks) -> Self:
         """Returns the estimate moved towards the score of the model itself on test rows."""

@@ -17,7 +17,7 @@ from shorttext_jax.data.tree import Level, taxonomy
 from shorttext_jax.evaluation.metrics import Metrics
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.inference.classifier import Classifier
-from shorttext_jax.inference.precision import assured_threshold
+from shorttext_jax.inference.precision import assured_threshold, rounded_up
 from shorttext_jax.training.scorer import Fitted
 
 
@@ -101,7 +101,7 @@ class Outcome:
         rows = self.take(np.unique(copy_groups(self.query.texts), return_index=True)[1])
         record = self.model.calibration.recording(rows.ranking, rows.truth, self.model.multi_label)
         least = assured_threshold(record.confidences, record.correct, record.ranks, precision)
-        return None if least is None else self.above(least)
+        return None if least is None else self.above(rounded_up(least))
 
     def table(self) -> pa.Table:
         names = pa.array(self.label_names, pa.string()).take(self.truth.indices)

@@ -18,6 +18,10 @@ Confidences = Float[np.ndarray, " labels"]
 Correct = Bool[np.ndarray, " labels"]
 
 RISK = 0.05
+MORE_ROWS = (
+    "To get more rows to judge by, label those that `review --reason=audit` draws from unlabelled"
+    " data, and train again. For a student, do that with its teacher."
+)
 
 _GROWTH = 1.02  # each candidate threshold gives this many times the labels of the last
 _EARLIER_STARTS, _EARLIER_SHARE = 3, 0.4
@@ -30,6 +34,15 @@ def precision_curve(
     order = np.argsort(-confidences, kind="stable")
     last = np.flatnonzero(np.diff(confidences[order], append=-1))
     return confidences[order][last], last + 1, np.cumsum(correct[order])[last] / (last + 1)
+
+
+def rounded_up(threshold: float) -> float:
+    """Returns a threshold that is short to type, and that keeps its promise.
+
+    It has four decimal places, or more if it is very near to 1.
+    """
+    places = max(4, 2 + math.ceil(-math.log10(max(1 - threshold, 1e-13))))
+    return math.ceil(10**places * threshold) / 10**places
 
 
 def fewest_rows(precision: float) -> float:
@@ -88,7 +101,7 @@ def required_threshold(test: Callable[[float], float | None], precision: float, 
     if not rows:
         raise InputError(
             "--target_precision needs validation rows or audit rows, and this model has none. Use "
-            "--threshold, or label the random rows that `review --reason=audit` draws."
+            f"--threshold. {MORE_ROWS}"
         )
     if (threshold := test(precision)) is not None:
         return threshold
@@ -98,8 +111,8 @@ def required_threshold(test: Callable[[float], float | None], precision: float, 
     raise InputError(
         f"No threshold assures a precision of {precision:.1%} on the {rows:,} held-out rows; the "
         f"most is {most:.0%}. It takes at least {needed} rows that the model is sure of and gets "
-        "right, and more for each mistake among them. Ask for less, set --threshold, or label the "
-        "random rows that `review --reason=audit` draws."
+        "right, and more for each mistake among them. Ask for less, or set --threshold. "
+        + MORE_ROWS
     )
 
 

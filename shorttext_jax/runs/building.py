@@ -118,7 +118,8 @@ def read_inputs(
         classes = [*known, *(listed.descriptions if listed else ())]
         result = corrected(table, inputs.corrections, options, classes, earlier)
         table, kept = result.table, result.kept
-        _log.info(result.summary())
+        if result.checked or not known:
+            _log.info(result.summary(mention_absent=not known))
     listed = ClassList(dict.fromkeys(known, ""), {}) if has_teacher else listed
     data, summary = assemble(table, options, None if known else links, known, listed)
     inputs.report(summary)

@@ -60,7 +60,7 @@ class Evaluation:
         if self._has_only_copies:
             copies = "Every scored row is a near-copy of a training row, so the scores flatter."
         else:
-            copies = f"Scored apart {counted(len(self.copies), 'row')} much like a training row."
+            copies = f"Near-copies of training rows, which are scored apart: {len(self.copies):,}."
         return notes * bool(self.trained_rows) + [copies] * bool(self.copies)
 
     def metrics(self, choice: Choice) -> dict[str, Any]:

@@ -91,8 +91,9 @@ class Origin:
         data = dataclasses.replace(data, multi_label=data.multi_label or model.multi_label)
         if self._rows and not model.graph:
             old = self._rows
-            _log.info("Training on these rows and the earlier %s", counted(len(old.texts), "row"))
             data = with_old_rows(data, old, one_test_set=not options.learn_from_test)
+            sizes = counted(len(data.texts), "row"), counted(len(data.classes), "class")
+            _log.info("With the earlier run's rows: %s in %s", *sizes)
         data = with_classes(self._without_trained(data, options), model.classes)
         if self._rows and model.graph:
             return with_graph(data, self._rows, links)

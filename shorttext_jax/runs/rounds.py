@@ -55,9 +55,10 @@ def progress(rounds: list[Round]) -> str:
     if len(rounds) < 2:
         return ""
     before, after = rounds[-2:]
-    if before.accuracy is None or after.accuracy is None or after.low is None or after.high is None:
+    if before.accuracy is None or after.accuracy is None:
         return ""
-    gain, noise = after.accuracy - before.accuracy, _NOISE_SHARE * (after.high - after.low)
+    widest = max((each.high or 0) - (each.low or 0) for each in (before, after))
+    gain, noise = after.accuracy - before.accuracy, _NOISE_SHARE * widest
     change = (
         f"the estimate went from {before.accuracy:.1%} with {before.labelled_rows:,} labels to"
         f" {after.accuracy:.1%} with {after.labelled_rows:,}"
@@ -67,6 +68,6 @@ def progress(rounds: list[Round]) -> str:
     if gain < -noise:
         return f"The last round did not help: {change}. Check its labels for mistakes."
     return (
-        f"The last round made no clear difference: {change}, and chance alone can move it by"
-        f" {100 * noise:.1f} points. If the next round shows no gain either, you can stop."
+        f"The last round made no clear difference: {change}, which may be chance. If the next"
+        " round shows no gain either, you can stop."
     )

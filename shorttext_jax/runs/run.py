@@ -34,8 +34,7 @@ from shorttext_jax.util.files import write_text
 from shorttext_jax.util.flagfile import format_flags
 
 _UNCALIBRATED = (
-    "This model has no labelled rows to calibrate on, so its probabilities are uncalibrated. Label"
-    " a few training rows of each class."
+    "This model has no labelled rows to calibrate on, so its probabilities are uncalibrated."
 )
 
 
@@ -196,13 +195,9 @@ class Run:
         return metrics | (origin.comparison(self.data, *results[:2]) if origin else {})
 
     def _rounds(self, results: Results, folder: Path) -> list[Round]:
-        """Returns this round after the folder's earlier ones, or those of the run it continues."""
-        earlier = read_rounds(folder)
-        continues = bool(self.corrections)
-        if self.origin and not self.origin.labels_rows:
-            earlier, continues = earlier or read_rounds(run_files.run_of(self.origin.folder)), True
+        """Returns the folder's rounds, followed by this one."""
         latest = Round.of(self.data, results.verdict.estimate)
-        return followed_by(earlier, latest, continues=continues)
+        return followed_by(read_rounds(folder), latest, continues=bool(self.corrections))
 
     def _warn_of_unused(self) -> None:
         data, options = self.data, self.options

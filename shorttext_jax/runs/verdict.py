@@ -13,10 +13,11 @@ from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.estimate import FEWEST_ROWS, Checks, Estimate, half_width
 from shorttext_jax.inference.outcome import Outcome
+from shorttext_jax.inference.precision import MORE_ROWS
 from shorttext_jax.runs.judging import Judgement
 
 _FEWEST_UNLABELLED = 100
-_MOST_GAIN_FROM_COPIES = 0.03
+_MOST_GAIN_FROM_COPIES, _NOTABLE_COPIES = 0.03, 0.25
 
 
 class Verdict(NamedTuple):
@@ -101,6 +102,10 @@ def _widened(estimate: Estimate, judgement: Judgement) -> tuple[Estimate, list[s
     groups = judgement.groups[judgement.groups >= 0]
     in_families = np.mean(np.bincount(groups)[groups] > 1) if len(groups) else 0
     high = estimate.high + min(in_families * (1 - estimate.accuracy), _MOST_GAIN_FROM_COPIES)
+    if in_families > _NOTABLE_COPIES:
+        cautions.append(
+            f"{in_families:.0%} of the rows have a near-copy, and were held out with it."
+        )
     if revised := int(labels.revised[rows].sum()):
         high += revised / len(rows)
         cautions.append(
@@ -108,7 +113,9 @@ def _widened(estimate: Estimate, judgement: Judgement) -> tuple[Estimate, list[s
             " the figure is too low if that label was wrong."
         )
     if judgement.stands_in.any():
-        cautions.append("For classes with no rows, it goes by trials that hid the rows of others.")
+        cautions.append(
+            "It allows for the classes with no rows, by how other classes did by name alone."
+        )
     if share := judgement.uncovered_share:
         estimate = estimate.reaching(estimate.low * (1 - share))
         cautions.append("Nothing shows how it does on the classes that have no rows.")
@@ -134,6 +141,6 @@ def _what_it_takes(rows: int, sources: np.ndarray) -> str:
     return (
         f"There is no estimate of the accuracy, since {reason} can judge the model."
         + " Rows that the model chose for a review cannot." * bool(chosen)
-        + f" Labelling 30 random rows would give one to within about {half_width(30)} points, and"
-        f" 100 to within {half_width(100)}. `review --reason=audit` draws such rows."
+        + f" Labelling 30 random rows would give one to within about {half_width(30)} points either"
+        f" way, and 100 to within {half_width(100)}. {MORE_ROWS}"
     )

@@ -83,6 +83,15 @@ def test_rows_that_the_model_chose_teach_but_only_audit_rows_judge(run, pile):
     assert [each.accuracy is None for each in read_rounds(Path("run"))] == [True] * 2 + [False] * 2
 
 
+def test_skipped_audit_rows_are_named_and_come_back(run, pile):
+    run("review", "--output=1.csv", "--reason=audit", "--rows=30")
+    review = pd.read_csv("1.csv", dtype=str)
+    review.assign(label=review.text[:25].map(pile.set_index("text").label)).to_csv("1.csv")
+    assert "5 of its 30 audit rows" in run("train", "--classes=c.csv", "--corrections=1.csv")
+    run("review", "--output=2.csv", "--reason=audit", "--rows=5")
+    assert pd.read_csv("2.csv").text.tolist() == review.text[25:].tolist()
+
+
 def test_a_student_is_judged_by_all_of_its_teachers_audit_rows(run, pile, launch):
     answer(run, pile, "1.csv", "--reason=audit", "--rows=80")
     assert launch("distill", "--teacher=run", "--data=rows.csv", "--workdir=small")[0] == 0
@@ -134,6 +143,7 @@ def test_a_class_with_only_a_name_is_found_and_is_covered_by_the_scores(run):
     sport = drawn(100, 1, topics=("sport",))
     assert shorttext_jax.load("run").score(sport.text, sport.label) > 0.85
     assert "classes with no rows" in metrics()["estimate_basis"]
+    assert "how it does on <b><bdi>sport" in Path("run/report.html").read_text()
     # One stand-in for every two rows, since one class in three has no row.
     assert 215 < len(load_model(Path("run")).calibration.correct) <= 240
 

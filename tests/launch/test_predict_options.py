@@ -95,7 +95,7 @@ def test_a_target_precision_reports_the_share_covered(predict, launch, trained, 
     _, output, messages = predict(*flags, "--output=-")
     labels = pd.read_csv(io.StringIO(output)).label
     assert labels[20:].isna().all()
-    assert f"{labels.count()} rows ({labels.count() / 30:.1%}) reach" in messages
+    assert f"{labels.count()} of 30 rows ({labels.count() / 30:.1%}) reached" in messages
     metrics = json.loads(launch("evaluate", f"--workdir={trained('pacs_plus')}", *flags)[1])
     # One of the labelled rows is a near-copy of a training row, and is scored apart.
     assert (metrics["coverage"], metrics["precision"]) == ((labels.count() - 1) / 29, 1)

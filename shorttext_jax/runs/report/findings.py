@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from shorttext_jax.inference.calibration import wilson_interval
 from shorttext_jax.inference.doubts import Suggestion
 from shorttext_jax.inference.explanation import explain
 from shorttext_jax.inference.outcome import Outcome
+from shorttext_jax.inference.precision import rounded_up
 from shorttext_jax.text.tokens import word_pieces
 from shorttext_jax.util.errors import InputError
 
@@ -61,6 +61,10 @@ class Findings:
             if row["rows"] - row["hits"] >= 2 and row["hits"] < overall * row["rows"]
         ]
 
+    def unmeasured(self) -> list[str]:
+        """Returns the classes of which no row is here."""
+        return [row["name"] for row in self.classes() if not row["rows"]]
+
     def confusions(self) -> list[Row]:
         """Returns the most confused pairs of classes, since a full matrix may be unreadable."""
         missed, wrong = self._truth - self._hits, self._given - self._hits
@@ -87,15 +91,15 @@ class Findings:
             with contextlib.suppress(InputError):
                 least = self.outcome.model.least_probability(None, target) or 0
                 if "precision" in (above := self.outcome.above(least)):
-                    # It is rounded up, so that typing it in keeps the promise.
-                    found.append(
-                        above | {"target": target, "threshold": math.ceil(1e4 * least) / 1e4}
-                    )
-        return found
+                    found.append(above | {"target": target, "threshold": rounded_up(least)})
+        # Where several targets get one threshold, the highest says the most.
+        return list({row["threshold"]: row for row in found}.values())
 
     def advised(self) -> Row | None:
         """Returns the strictest promise that still labels a good share of the rows, if any does."""
-        found = [row for row in self.promises() if row["target"] <= _STRICTEST_ADVICE]
+        found = [
+            row for row in self.promises() if row["target"] <= _STRICTEST_ADVICE
+        ] or self.promises()
         useful = [row for row in found if row["coverage"] >= _USEFUL_COVERAGE]
         return useful[-1] if useful else found[0] if found else None
 

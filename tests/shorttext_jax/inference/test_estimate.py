@@ -19,6 +19,7 @@ def test_a_count_has_wilsons_interval_however_often_its_rows_are_copied(right, w
         found = Estimate.counted(checks(right, wrong, copies))
         assert (found.low, found.high) == pytest.approx(wanted, abs=1e-3)
         assert found.low <= found.accuracy <= found.high
+        assert found.accuracy < 0.97
 
 
 @pytest.mark.parametrize(("boast", "most_error"), [(0, 0.02), (0.2, 0.045)])

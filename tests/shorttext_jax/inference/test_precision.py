@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from shorttext_jax.inference.precision import RISK, assured_threshold
+from shorttext_jax.inference.precision import RISK, assured_threshold, rounded_up
 
 TARGET, DRAWS = 0.9, 1000
 # The beta distribution of a model's probabilities, and the true chance of being right at each.
@@ -57,3 +57,10 @@ def test_one_threshold_is_the_binomial_test(wrong):
     found = assured_threshold(np.full(100, 0.97), correct, np.zeros(100, int), TARGET)
     passes = stats.binomtest(100 - wrong, 100, TARGET, alternative="greater").pvalue <= RISK
     assert found == (0.97 if passes else None)
+
+
+@pytest.mark.parametrize(
+    ("exact", "shown"), [(0.5, 0.5), (0.88821, 0.8883), (0.99999912345, 0.999999124), (1.0, 1.0)]
+)
+def test_a_threshold_is_shown_rounded_up_but_below_one(exact, shown):
+    assert rounded_up(exact) == shown

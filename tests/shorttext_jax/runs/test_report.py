@@ -32,7 +32,7 @@ def report(launch, trained, rows, tmp_path):
 def test_every_run_writes_one_file_with_its_score(name, trained):
     page = (trained(name) / "report.html").read_text()
     accuracy = json.loads((trained(name) / "metrics.json").read_text())["estimate"]["accuracy"]
-    assert f'<b id="headline">{100 * accuracy:.0f}</b>' in page
+    assert f'<b id="headline">{min(100 * accuracy, 99):.0f}</b>' in page
     assert re.search(rf"<h1><bdi>{name}</bdi>.*rows\.csv.*Date: \d{{4}}-", page, re.S)
     assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * (2 if "plus" in name else 4)
     assert ("Neighbour," in page, "Generated context" in page) == (
@@ -47,7 +47,7 @@ def test_in_a_browser_it_shows_its_charts_and_markup_stays_text(report, page):
     page.on("request", lambda request: requests.append(request.url))
     page.goto(path.as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-    assert page.inner_text("#headline") == f"{100 * metrics['accuracy']:.0f}"
+    assert page.inner_text("#headline") == f"{100 * metrics['estimate']['accuracy']:.0f}"
     assert page.inner_text("#errors").count(MARKUP) == 2
     assert MARKUP in page.inner_text("#classes")
     assert page.locator("script").count() == 0
