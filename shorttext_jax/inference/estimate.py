@@ -15,7 +15,7 @@ FEWEST_ROWS = 20
 
 # Two honest figures for one model differ by about this much, apart from sampling error.
 _USUAL_GAP = 0.025
-# Twice the labels add about this times the squared accuracy to its logit, give or take a half.
+# Twice the labels add about this times the squared accuracy to its logit, give or take as much.
 _GAIN_PER_DOUBLING = 0.4
 _FOLD_INFLATION = 1.3  # of the variance, since rows that teach each other's folds err together
 _FINAL_MODEL_DEVIATION = 0.01  # of the saved model's calibration from that of the folds
@@ -60,7 +60,7 @@ class Estimate:
         share = float(checks.right.mean())
         gained = special.expit(special.logit(share) + _GAIN_PER_DOUBLING * share**2 * doublings)
         sampling = _spread(gained) / checks.size * (_FOLD_INFLATION if doublings else 1)
-        variance += sampling + ((gained - share) / 2) ** 2
+        variance += sampling + (gained - share) ** 2
         return cls.of_share(gained, variance)
 
     @classmethod

@@ -25,10 +25,11 @@ from shorttext_jax.training.scorer import Fitted
 _log = logging.getLogger(__name__)
 
 _MOST_TEST_ROWS, _MOST_TEST_SCORES = 3000, 6_000_000  # of those that join the other evidence
-_NOTABLE_SHARE = 0.02  # From this share of new rows on, classes with no rows must be covered.
+_NOTABLE_SHARE = 0.02  # From this share of new rows on, classes with no rows forbid a promise.
 _NO_PROMISE = (
     "--target_precision cannot be assured, because some of this model's classes have no labelled"
-    " row and nothing shows how it does on them. Label a few rows of each, or use --threshold."
+    " row and nothing shows how it does on them. Label a few rows of each, or let `evaluate"
+    " --target_precision` find a --threshold on a random sample of labelled rows."
 )
 
 
@@ -142,7 +143,9 @@ class Judgement:
         nodes = None
         if model.levels and len(mix.rows) and not model.multi_label:
             nodes = NodeRecord.of(model.levels, logits, truth[:, : len(model.classes)])
-        refusal = [_NO_PROMISE] if self.uncovered_share >= _NOTABLE_SHARE else None
+        # Stand-ins show how such classes do on average, but one name may be far worse than that.
+        empty_share = self.uncovered_share + self.stands_in.sum() / max(len(self.stands_in), 1)
+        refusal = [_NO_PROMISE] if empty_share >= _NOTABLE_SHARE else None
         return dataclasses.replace(
             model, calibration=calibration, node_record=nodes, refusal=refusal
         )

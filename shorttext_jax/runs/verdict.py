@@ -17,6 +17,7 @@ from shorttext_jax.inference.precision import MORE_ROWS
 from shorttext_jax.runs.judging import Judgement
 
 _FEWEST_UNLABELLED = 100
+_LEAK_PER_REVISION = 0.25
 _MOST_GAIN_FROM_COPIES, _NOTABLE_COPIES = 0.03, 0.25
 
 
@@ -108,6 +109,8 @@ def _widened(estimate: Estimate, judgement: Judgement) -> tuple[Estimate, list[s
         )
     if revised := int(labels.revised[rows].sum()):
         high += revised / len(rows)
+        # A suggestion came from the other rows' labels, and so hands those to the other folds.
+        estimate = estimate.reaching(estimate.low - _LEAK_PER_REVISION * revised / len(rows))
         cautions.append(
             f"{counted(revised, 'row')} that a review changed counted with the earlier label, so"
             " the figure is too low if that label was wrong."

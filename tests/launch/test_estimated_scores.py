@@ -147,9 +147,9 @@ def test_a_class_with_only_a_name_is_found_and_is_covered_by_the_scores(run):
     # One stand-in for every two rows, since one class in three has no row.
     assert 215 < len(load_model(Path("run")).calibration.correct) <= 240
 
-    run("train", "--classes=c.csv", "--overwrite", "--fine_tune_layers=1", "--fine_tune_epochs=1")
     refusal = run("predict", "--output=-", "--target_precision=0.5", status=2)
     assert "classes have no labelled row" in refusal
+    run("train", "--classes=c.csv", "--overwrite", "--fine_tune_layers=1", "--fine_tune_epochs=1")
     assert metrics()["estimate"]["low"] < 0.7
 
 
