@@ -100,17 +100,20 @@ class EarlierModel(Expert):
         logits[:, self.columns] = earlier
         return {"logit": logits.astype(np.float32)}
 
-    def bounded(self, logits: Scores, evidence: Evidence) -> Scores:
+    def bounded(self, logits: Scores, evidence: Evidence, *, only_new: bool) -> Scores:
         """Returns `logits` for the classes that have new rows, and the earlier ones for the rest.
 
         New rows cannot tell how likely their classes are beside the absent ones. So their classes
-        together keep the probability that this expert gives them.
+        together keep the probability that this expert gives them. With `only_new`, no class of
+        the earlier model is revised.
         """
         earlier = evidence[f"{self.name}/logit"]
-        if self.revisable.any() and not self.multi_label:
+        is_new = ~np.isin(np.arange(len(self.revisable)), self.columns)
+        revisable = is_new if only_new else self.revisable
+        if revisable.any() and not self.multi_label:
             before, after = (
-                special.logsumexp(scores[:, self.revisable], axis=1, keepdims=True)
+                special.logsumexp(scores[:, revisable], axis=1, keepdims=True)
                 for scores in (earlier, logits)
             )
             logits = logits + before - after
-        return np.where(self.revisable, logits, earlier)
+        return np.where(revisable, logits, earlier)

@@ -64,6 +64,8 @@ class Stack(Scorer):
     blend: Blend
     has_context: bool
     familiarity: Familiarity | None = dataclasses.field(default=None, kw_only=True)
+    # Whether an earlier model's classes keep their logits, since new rows showed no clear gain.
+    keeps_earlier_answers: bool | None = dataclasses.field(default=None, kw_only=True)
     empty_classes: EmptyClasses | None = dataclasses.field(default=None, kw_only=True)
 
     def scores(self, query: Query) -> ScoreBlocks:
@@ -87,7 +89,9 @@ class Stack(Scorer):
     def logits(self, evidence: Evidence) -> Scores:
         logits = self.blend.logits(evidence)
         earlier = self.experts.get(EarlierModel.name)
-        return earlier.bounded(logits, evidence) if isinstance(earlier, EarlierModel) else logits
+        if not isinstance(earlier, EarlierModel):
+            return logits
+        return earlier.bounded(logits, evidence, only_new=bool(self.keeps_earlier_answers))
 
     def text_logits(self, evidence: Evidence) -> Scores:
         """Returns the logits without the evidence of edges and feature columns."""

@@ -130,6 +130,11 @@ def weigh(
         other = dataclasses.replace(stack, blend=scored.take(~half).fit(stack, data))
         logits[half] = other.logits(scored.take(half).evidence)
     blend = scored.fit(stack, data).without_zeros()
+    if EarlierModel.name in stack.experts:  # A few new rows must not spoil that model's answers.
+        cautious = dataclasses.replace(stack, keeps_earlier_answers=True)
+        unrevised = cautious.logits(scored.evidence) if len(scored.rows) else logits
+        if not (len(logits) and _is_clearly_better(logits, unrevised, scored.truth)):
+            stack, blend, logits = cautious, stack.blend.without_zeros(), unrevised
     keep += (ClassNames.name,) * fold.plan.hides_classes
     used = {*keep, EarlierModel.name, *(signal.partition("/")[0] for signal in blend.kinds)}
     stack = stack.with_experts([name for name in stack.expert_names if name in used])
@@ -148,6 +153,13 @@ def with_familiarity(stack: Stack, fold: Fold, scored: OutOfFold) -> Stack:
             return stack
         usual = next(stack.evidence(fold.data.query(fold.training)))
     return dataclasses.replace(stack, familiarity=Familiarity.fit(stack.text_logits(usual)))
+
+
+def _is_clearly_better(logits: Scores, others: Scores, truth: sparse.csr_array) -> bool:
+    """Returns whether `logits` are right more often, by two deviations of McNemar's test."""
+    rows = np.arange(len(logits))
+    right, others_right = (truth[rows, each.argmax(axis=1)] for each in (logits, others))
+    return bool(right.sum() - others_right.sum() > 2 * np.sqrt(np.sum(right != others_right)))
 
 
 def _class_sizes(fold: Fold) -> Float[np.ndarray, " classes"]:

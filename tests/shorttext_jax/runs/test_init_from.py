@@ -120,6 +120,17 @@ def test_without_its_rows_a_model_keeps_its_answers_and_can_be_continued_again(
     assert "earlier_model" not in load_model(second).scorer.experts["earlier_model"].stack.experts
 
 
+def test_without_its_rows_a_model_is_revised_only_for_a_clear_gain(fit, rows, tmp_path):
+    fit("pacs_plus").save(tmp_path)
+    before = shorttext_jax.load(tmp_path).predict(rows.text)
+    words = {"food": "alpha", "space": "beta", "sport": "gamma"}
+    new = rows.assign(text=rows.label.map(words) + " n" + rows.id, context="")
+    few = fit("pacs_plus", new[:4], init_from=tmp_path, split=None)
+    assert few._model.scorer.keeps_earlier_answers
+    np.testing.assert_array_equal(few.predict(rows.text), before)
+    assert fit("pacs_plus", new, init_from=tmp_path).score(new.text, new.label) > 0.95
+
+
 def test_rows_that_belong_to_another_model_are_not_used(train, rows, fit):
     run = train("old", rows)
     assert len(training_rows(run, DataOptions()).texts) == 150
