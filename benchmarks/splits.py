@@ -14,6 +14,7 @@ from shorttext_jax.encoders.choice import ENGLISH
 from shorttext_jax.encoders.encoder import fetch_encoder
 
 _SETS, _SPLITS = ("rotten_tomatoes", "amazon_reviews", "banking77"), 5
+# Seeds start at 1, because seed 0 leaves a part of `rotten_tomatoes` with a single class.
 
 
 def _split(bench: Bench, name: str, seed: int) -> pd.DataFrame:
@@ -46,7 +47,7 @@ def main() -> None:
         peer, ours = (
             [
                 bench.cell(f"{kind}/{name}/{s}", functools.partial(run, name, s))
-                for s in range(_SPLITS)
+                for s in range(1, _SPLITS + 1)
             ]
             for kind, run in (("peer", functools.partial(peer_run, bench)), ("ours", our_run))
         )
