@@ -75,6 +75,15 @@ class Record:
         del stored["resumable"], stored["keeps_rows"]
         write_text(folder / run_files.RECORD, json.dumps(stored, indent=2) + "\n")
 
+    def begun_as(self, earlier: "Record") -> Self:
+        """Returns the record with the settings and the rule of splitting that `earlier` keeps."""
+        return dataclasses.replace(
+            self,
+            kept_settings=earlier.kept_settings,
+            ungrouped=earlier.ungrouped,
+            parts_near_copies=earlier.parts_near_copies,
+        )
+
     def config_as_begun(self, config: ModelConfig) -> ModelConfig:
         """Returns the config with the `kept_settings`, where the user has given no other value."""
         if self.settings["model"] != config.name:

@@ -106,8 +106,8 @@ class Run:
         del settings["epochs"]  # They may grow on resume.
         if self.origin:
             settings[self.origin.flag] = f"model {self.origin.checksum[:12]}"
-        kept, ungrouped = (earlier.kept_settings, earlier.ungrouped) if earlier else ([], False)
-        return Record(settings, fingerprints(self.data), source_hash(), encoder, kept, ungrouped)
+        record = Record(settings, fingerprints(self.data), source_hash(), encoder)
+        return record.begun_as(earlier) if earlier else record
 
     def _write_flags(self, folder: Path) -> None:
         flags = dict(self.sources)
