@@ -33,7 +33,7 @@ CORRECTIONS = Flag(
 SAVED_MODEL = Flag("workdir", str, "The folder of a run or a saved model.", True, is_path=True)
 TOP_K = Flag("top_k", int, "Also give label_2, probability_2 and so on, up to this rank. [1]")
 THRESHOLDS = [
-    Flag("threshold", float, "Leave a label empty unless its probability reaches this."),
+    Flag("threshold", float, "Leave a label empty below this probability, and add best_guess."),
     Flag(
         "target_precision",
         float,

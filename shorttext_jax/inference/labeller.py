@@ -8,6 +8,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from shorttext_jax.data.dataset import Query
+from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.inference.back_off import BackOff
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.util.errors import InputError, require_share
@@ -61,16 +62,34 @@ class Labeller:
             answers = self.back_off.answers(query, top_k, on_rows)
             counts["covered"] = sum(map(bool, answers.paths))
             counts["inner"] = counts["covered"] - int(answers.is_class.sum())
-            return self.back_off.table(query, answers, top_k), counts
+            table = self.back_off.table(query, answers, top_k)
+            return self._with_best_guess(table, answers.ranking), counts
         ranking = model.rank(query, top_k, on_rows)
         counts["covered"] = int(model.chosen(ranking, self.least).any(axis=1).sum())
-        return model.table(query, ranking, top_k, self.least), counts
+        table = model.table(query, ranking, top_k, self.least)
+        return self._with_best_guess(table, ranking), counts
+
+    def _with_best_guess(self, table: pa.Table, ranking: Ranking) -> pa.Table:
+        """Adds each row's likeliest class, if the options can keep it out of `label`."""
+        model = self.model
+        if self.least is None and not (model.multi_label and self.top_k > 1):
+            return table
+        guesses = pa.array(model.classes, pa.string()).take(ranking.classes[:, 0])
+        table = table.append_column("best_guess", guesses)
+        if model.multi_label or self.back_off:  # Otherwise, `probability` is the guess's own.
+            chances = pa.array(ranking.probabilities[:, 0])
+            table = table.append_column("best_guess_probability", chances)
+        return table
 
 
 def with_kept(table: pa.Table, kept: Mapping[str, Any]) -> pa.Table:
-    """Returns the table with the `kept` columns added. A name that is taken gains `input_`."""
+    """Returns the table with the `kept` columns added. A name that is taken gains `input_`.
+
+    The best guess stays last, so that a threshold moves no other column.
+    """
+    guesses = sum(name.startswith("best_guess") for name in table.column_names)
     for name, cells in kept.items():
         while name in table.column_names:
             name = f"input_{name}"
-        table = table.append_column(name, cells)
+        table = table.add_column(table.num_columns - guesses, name, cells)
     return table

@@ -97,7 +97,7 @@ class PredictRequest(_Linked):
         {}, description="By feature column, a cell for each text."
     )
     top_k: int = Field(1, ge=1, description="Adds label_2, probability_2 and so on.")
-    threshold: Share | None = Field(None, description="Below it, label is null.")
+    threshold: Share | None = Field(None, description="Below it, label is null. See best_guess.")
     target_precision: Share | None = Field(None, description="Chooses the threshold.")
     back_off: bool = Field(False, description="A doubtful text gets a node above its class.")
 
@@ -125,6 +125,7 @@ class Prediction(BaseModel):
 
     label: str | list[str] | None
     probability: float | list[float]
+    best_guess: str | None = Field(None, description="With a threshold: the likeliest class.")
 
 
 class PredictAnswer(BaseModel):
