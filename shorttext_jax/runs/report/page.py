@@ -18,6 +18,7 @@ from shorttext_jax.runs.report import charts
 from shorttext_jax.runs.report.findings import FEW_ROWS, Findings, samples
 from shorttext_jax.runs.rounds import Round, progress
 from shorttext_jax.runs.verdict import Verdict
+from shorttext_jax.util.style import shared_style
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Report:
         """Returns a page that needs no script or network."""
         stages = itertools.groupby(self.history, lambda record: record["stage"])
         values = vars(self) | {
+            "style": shared_style(),
             "data": Path(self.data).name,
             "date": datetime.date.today().isoformat(),
             "progress": progress(list(self.rounds)),
