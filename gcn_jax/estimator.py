@@ -30,6 +30,8 @@ class GraphEstimator(Estimator):
         sample_weight: Any = None,
         *,
         classes: Any = None,
+        class_columns: Any = "",
+        synonyms: Any = None,
         corrections: Any = None,
         ids: Any = None,
         edges: Any = None,
@@ -47,6 +49,9 @@ class GraphEstimator(Estimator):
         `--classes`. With it, `y` may be left out. `corrections` is a reviewed table or a path,
         whose labels replace those of `y`.
 
+        `class_columns` names that table's columns, as in `{"label": "Code", "name": "Title"}`.
+        `synonyms` is a table or a path with `text` and `label`, or a dict of lists by label.
+
         `taxonomy` is each row's path, such as "A > B > C". `split` says train, validation or test
         for each row; without it, a tenth of the labelled rows is held out for validation.
         `init_from` is an earlier model's folder. With a `workdir`, the run is kept there and
@@ -56,6 +61,7 @@ class GraphEstimator(Estimator):
         columns = {"ids": ids, "taxonomy": taxonomy, "context": context, "split": split}
         run = {"sample_weight": sample_weight, "init_from": init_from, "workdir": workdir}
         run |= {"classes": classes, "corrections": corrections}
+        run |= {"class_columns": class_columns, "synonyms": synonyms}
         return self._fit(
             X, y, edges=edges, interactions=interactions, overwrite=overwrite, **columns, **run
         )

@@ -26,8 +26,15 @@ _DATA = [
     Flag(
         "classes",
         str,
-        "A table of label, and optionally description and label_path; or a name a line. --data "
-        "then needs no labels, or may be left out.",
+        "A table of label, and optionally name, description, parent and label_path; or a class a "
+        "line. --data then needs no labels, or may be left out.",
+        is_path=True,
+    ),
+    Flag("class_columns", str, "The columns of --classes, such as label=Code,name=Title."),
+    Flag(
+        "synonyms",
+        str,
+        "A table of text and label, such as a code book's index. They teach, and are never scored.",
         is_path=True,
     ),
     inputs.CORRECTIONS,
@@ -59,7 +66,8 @@ _CLUSTER = [
 
 
 def train(given: Given) -> None:
-    if not (given.get("data") or (given.get("classes") and not given.get("teacher"))):
+    has_classes = given.get("classes") or given.get("synonyms")
+    if not (given.get("data") or (has_classes and not given.get("teacher"))):
         raise InputError(f"--data is required, or else --classes. {inputs.SOURCES[0].help}")
     if not (given.get("distributed") or given.keys() & {"coordinator", "processes", "process_id"}):
         return _train(given)

@@ -21,7 +21,7 @@ from shorttext_jax.data.tables import Table
 from shorttext_jax.data.tree import Path, inner_nodes
 from shorttext_jax.util.errors import InputError
 
-MAX_CLASSES = 50_000
+MAX_CLASSES = 500_000
 
 
 def assemble(
@@ -86,7 +86,8 @@ def assemble(
         ),
     )
     if listed:
-        if not known and (others := sorted(dataset.classes - listed.descriptions.keys())):
+        others = sorted(dataset.classes - listed.descriptions.keys())
+        if others and listed.is_complete and not known:
             warnings.append(f"Took {listing(others)} for classes too, though they are not listed.")
         dataset = listed.added_to(dataset)
         if len(dataset.classes) == 1 and not known:
@@ -117,7 +118,8 @@ def _without_inner_nodes(
     candidates = sorted(set(rows.names) - set(settled))
     if not (inner := inner_nodes(candidates, [*(rows.names[n] for n in used), *settled])):
         return rows, None
-    is_inner, partial = np.isin(rows.names, list(inner)), [Path()] * len(rows.texts)
+    is_inner = np.array([name in inner for name in rows.names])
+    partial = [Path()] * len(rows.texts)
     found, labels = sparse.csr_array(rows.labels.multiply(is_inner) > 0).nonzero()
     teaching = stated[found] <= Split.TRAIN
     for row, label in zip(found[teaching], labels[teaching], strict=True):

@@ -150,6 +150,12 @@ def _followed_by(data: Dataset, old: Dataset, rows: np.ndarray) -> Dataset:
         paths=[paths.get(name, ()) for name in data.classes] if paths else None,
         partial_labels=both("partial_labels", ()),
         descriptions=old.descriptions | data.descriptions,
+        names=old.names | data.names,
+        synonyms={
+            label: [*dict.fromkeys(old.synonyms.get(label, []) + data.synonyms.get(label, []))]
+            for label in old.synonyms | data.synonyms
+        },
+        nodes=old.nodes | data.nodes,
         place_columns=tuple(sorted({*data.place_columns, *old.place_columns})),
         weights=weights,
     )

@@ -38,6 +38,7 @@ class Column:
     parts: tuple[str, ...] = ()
     # Makes one column of the parts or, if there are none, of all the columns that have `name`.
     join: Callable[[Sequence[Any]], Any] | None = None
+    needs_header: bool = False  # `--columns` and `--separator` do not apply to its file
 
     def part_role(self, place: int) -> str:
         """Returns the role under which a reader finds one of the columns that are to be joined."""
@@ -147,7 +148,7 @@ def require(
         + (f"Did you mean {guess}? " if guess else "")
         + f"Its columns are {listing(names.values(), 15) or 'none'}. "
         + " ".join(dict.fromkeys(column.advice for column in missing))
-        + (advice if missing == required else "")
+        + (advice if missing == required and not missing[0].needs_header else "")
     )
 
 

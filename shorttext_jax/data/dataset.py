@@ -108,8 +108,14 @@ class Dataset:
     paths: list[Path] | None = None  # each class's taxonomy path, where one was given
     # For each row, the key of the inner node that is all its label says. Its split is UNLABELLED.
     partial_labels: list[Path] | None = None
-    # Of the classes that the user listed, which need no row, by name.
+    # Of the classes that the user listed, which need no row, by label.
     descriptions: dict[str, str] = dataclasses.field(default_factory=dict)
+    # The readable name of each class whose label is a code. `paths` are made of such names.
+    names: dict[str, str] = dataclasses.field(default_factory=dict)
+    # Texts that stand for a class, by its label. They teach, but they are not rows.
+    synonyms: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    # The path of each inner node of the tree that has a code, by that code.
+    nodes: dict[str, Path] = dataclasses.field(default_factory=dict)
     links: Links | None = None
     weights: np.ndarray | None = None  # positive float32, one a row
     named_parts: tuple[Split, ...] = ()  # the held-out parts that the user chose

@@ -55,7 +55,7 @@ def _with_trained_classes(data: Dataset, subset: Subset) -> Dataset:
     order = np.argsort(names)
     trained = data.labels[data.rows(Split.TRAIN)].sum(axis=0)[order] > 0
     if not subset.top_classes:
-        trained |= np.isin(names[order], list(data.descriptions))
+        trained |= np.array([name in data.descriptions for name in names[order]], bool)
     known, unseen = order[trained], order[~trained & (data.labels.sum(axis=0)[order] > 0)]
     if len(known) < 2:
         flags = " ".join(f"--{name}={value}" for name, value in subset.flags().items())

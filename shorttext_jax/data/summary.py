@@ -45,8 +45,12 @@ def summarise(
         )
     if described := sum(map(bool, dataset.descriptions.values())):
         facts[-1] += f"; {described:,} described"
+    if dataset.names:
+        facts[-1] += f"; {len(dataset.names):,} with a code and a name"
     if without_rows := np.sum(class_sizes == 0):
         facts[-1] += f"; {without_rows:,} with no training row"
+    if synonyms := sum(map(len, dataset.synonyms.values())):
+        facts.append(f"Synonyms: {synonyms:,}, of {counted(len(dataset.synonyms), 'class')}")
     shares = [
         f"{np.mean([bool(dataset.contexts[row].strip()) for row in part]):.1%} of the {name} rows"
         for name, part in (("training", training), ("unlabelled", dataset.rows(Split.UNLABELLED)))

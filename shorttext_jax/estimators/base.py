@@ -139,6 +139,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         edges: Any = None,
         interactions: Any = None,
         classes: Any = None,
+        class_columns: Any = "",
+        synonyms: Any = None,
         corrections: Any = None,
         origin: "Origin | None" = None,
         **columns: Any,
@@ -150,20 +152,23 @@ class Estimator(ClassifierMixin, BaseEstimator):
         folder = None if workdir is None else Path(workdir)
         origin = origin if init_from is None else Origin.open(Path(init_from), folder)
         options, taught = self._options(), origin is not None and origin.labels_rows
-        listed = classes is not None
+        listed = classes is not None or synonyms is not None
         query = as_query([] if listed and X is None else X, options, columns.pop("ids", None))
         links = self._read_links(edges, interactions, origin.model.options if origin else None)
         labels = label_names([None] * len(query.texts) if (listed or taught) and y is None else y)
         settings = {f.name: getattr(self, f.name) for f in dataclasses.fields(self._config_class)}
         by_class = settings.pop("class_weight") if isinstance(self.class_weight, Mapping) else None
         table = training_table(query, labels.names, sample_weight, by_class, **columns)
-        inputs = InMemory(table, links, classes, corrections, labels.multi_label)
+        inputs = InMemory(
+            table, links, classes, corrections, labels.multi_label, class_columns, synonyms
+        )
         config = self._config_class(**settings)
         run = build_run(config, inputs, options, origin=origin, folder=folder, overwrite=overwrite)
 
         data, kind, width = run.data, labels.kind, labels.indicator_columns
         if listed and kind != "indicator":
-            kind = listed_kind(classes, kind if any(labels.names) else None, data.classes)
+            source = synonyms if classes is None else classes
+            kind = listed_kind(source, kind if any(labels.names) else None, data.classes)
         elif run.corrections is not None and kind != "indicator":
             kind = kind_of_names(kind, data.classes + data.unseen_classes)
         if origin:

@@ -17,6 +17,8 @@ class TextEstimator(Estimator):
         sample_weight: Any = None,
         *,
         classes: Any = None,
+        class_columns: Any = "",
+        synonyms: Any = None,
         corrections: Any = None,
         context: Any = None,
         split: Any = None,
@@ -30,12 +32,16 @@ class TextEstimator(Estimator):
         `--classes`. With it, `y` may be left out, and so may `X`. `corrections` is a reviewed table
         or a path, whose labels replace those of `y`.
 
+        `class_columns` names that table's columns, as in `{"label": "Code", "name": "Title"}`.
+        `synonyms` is a table or a path with `text` and `label`, or a dict of lists by label.
+
         `split` says train, validation or test for each row; without it, a tenth of the rows is
         held out for validation. `init_from` is an earlier model's folder. With a `workdir`, the
         run is kept there and resumes, unless `overwrite` replaces it.
         """
         run = {"sample_weight": sample_weight, "init_from": init_from, "workdir": workdir}
         side = {"classes": classes, "context": context, "split": split, "corrections": corrections}
+        side |= {"class_columns": class_columns, "synonyms": synonyms}
         return self._fit(X, y, overwrite=overwrite, **side, **run)
 
     def predict(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from shorttext_jax.data.assemble import assemble
 from shorttext_jax.data.class_list import ClassList, read_classes
+from shorttext_jax.data.class_table import named_columns
 from shorttext_jax.data.corrections import EarlierCorrections, corrected
 from shorttext_jax.data.dataset import Dataset, LinkTables
 from shorttext_jax.data.kept_corrections import Correction
@@ -15,6 +16,7 @@ from shorttext_jax.data.load import read_training_files
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.data.subset import take_subset
 from shorttext_jax.data.summary import Summary
+from shorttext_jax.data.synonyms import with_synonyms
 from shorttext_jax.data.tables import Table
 from shorttext_jax.runs.earlier_corrections import earlier_corrections
 from shorttext_jax.runs.origin import Origin
@@ -25,12 +27,20 @@ from shorttext_jax.util.errors import InputError, warn
 
 _log = logging.getLogger(__name__)
 
+_ROW_FILES = "data", "edges", "interactions", "validation_data", "test_data"
+
 
 class Inputs(Protocol):
     """Where a run's rows come from: `Files`, or `InMemory`."""
 
     @property
     def classes(self) -> Any: ...
+
+    @property
+    def class_columns(self) -> Any: ...
+
+    @property
+    def synonyms(self) -> Any: ...
 
     @property
     def corrections(self) -> Any: ...
@@ -56,9 +66,11 @@ class Files(Inputs):
     interactions: str = ""
     validation_data: str = ""
     test_data: str = ""
+    class_columns: str = ""
+    synonyms: str | None = None
 
     def read(self, options: DataOptions, needs_labels: bool) -> tuple[Table, LinkTables | None]:
-        files = {k: v for k, v in vars(self).items() if k not in ("classes", "corrections")}
+        files = {flag: getattr(self, flag) for flag in _ROW_FILES}
         return read_training_files(options=options, needs_labels=needs_labels, **files)
 
     def report(self, summary: Summary) -> None:
@@ -77,9 +89,11 @@ class InMemory(Inputs):
     classes: Any = None
     corrections: Any = None
     multi_label: bool = False  # Whether the labels came as lists or as a matrix.
+    class_columns: Any = ""
+    synonyms: Any = None
 
     def read(self, options: DataOptions, needs_labels: bool) -> tuple[Table, LinkTables | None]:
-        if not len(self.table) and self.classes is None:
+        if not len(self.table) and self.classes is None and self.synonyms is None:
             raise InputError("There are no texts to learn from.")
         return self.table, self.links
 
@@ -110,7 +124,14 @@ def read_inputs(
     `known` are an earlier model's classes. The links are then left out of the data, since they may
     name that model's rows.
     """
-    listed = None if inputs.classes is None else read_classes(inputs.classes, options, known)
+    listed = None
+    if inputs.classes is not None:
+        listed = read_classes(inputs.classes, options, known, inputs.class_columns)
+    elif inputs.class_columns:
+        raise InputError("--class_columns names the columns of --classes. Pass that too.")
+    if inputs.synonyms is not None:
+        label_column = named_columns(inputs.class_columns).get("label", "label")
+        listed = with_synonyms(listed, inputs.synonyms, options, known, label_column)
     is_corrected = inputs.corrections is not None or earlier is not None
     table, links = inputs.read(options, needs_labels=not (listed or has_teacher or is_corrected))
     kept = None
@@ -138,7 +159,7 @@ def build_run(
     read: Callable[..., ReadInputs] = read_inputs,
 ) -> Run:
     """Returns the run, ready to `execute`. A study passes a `read` that caches."""
-    if inputs.classes is not None:
+    if inputs.classes is not None or inputs.synonyms is not None:
         config.require_class_names()
     options, flags = origin.reading(options) if origin else options, inputs.flags()
     has_links = flags.keys() & {"edges", "interactions"} or options.format == "amazon_meta"
@@ -156,7 +177,8 @@ def build_run(
         data = origin.extend(config, data, links, reading)
         flags |= {origin.flag: str(origin.folder)} if flags else {}
     # The paths are absolute, so that config.flags repeats the run from any folder.
-    flags = {k: v if v.startswith("tfds:") else str(Path(v).absolute()) for k, v in flags.items()}
+    paths = {k: v for k, v in flags.items() if k != "class_columns" and not v.startswith("tfds:")}
+    flags |= {flag: str(Path(path).absolute()) for flag, path in paths.items()}
     flags |= subset.flags() if subset else {}
     run = Run(config, data, options, flags, origin=origin, corrections=kept)
     if not origin or data.classes != origin.model.classes:  # A new class may be of any type.

@@ -134,6 +134,8 @@ def fingerprints(data: Dataset) -> dict[str, str]:
         "contexts": digest(data.contexts),
         "taxonomy paths": digest(data.paths),
         **({"listed classes": digest(data.descriptions)} if data.descriptions else {}),
+        **({"class names": digest(data.names, data.nodes)} if data.names or data.nodes else {}),
+        **({"synonyms": digest(data.synonyms)} if data.synonyms else {}),
         **({"feature columns": digest(data.columns)} if data.columns else {}),
         **({"partial labels": digest(data.partial_labels)} if data.partial_labels else {}),
         "edges": digest(links and links.edges),

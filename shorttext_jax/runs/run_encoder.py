@@ -23,7 +23,11 @@ def chosen_encoder(
     if record and (recorded := record.settings.get("encoder")) in CHOICES:
         return recorded
     texts = data.query(data.rows(Split.TRAIN, Split.UNLABELLED)).texts
-    listed = [f"{name} {text}".replace("_", " ") for name, text in data.descriptions.items()]
+    listed = [
+        f"{data.names.get(label, label)} {text}".replace("_", " ")
+        for label, text in data.descriptions.items()
+    ]
+    listed += [text for synonyms in data.synonyms.values() for text in synonyms]
     return choose_encoder(texts or listed, large=wants_large_encoder(config, data))
 
 

@@ -31,6 +31,7 @@ NAMES = (*_OUTPUTS, *_CONTENTS, KEPT_FILE, RECORD)
 FILE_FLAGS = (
     "data",
     "classes",
+    "synonyms",
     "corrections",
     "validation_data",
     "test_data",

@@ -20,6 +20,7 @@ from shorttext_jax.util.storage import Parts, from_parts, to_parts, ungroup
 _log = logging.getLogger(__name__)
 
 _AS_JSON = "texts classes unseen_classes multi_label ids contexts columns descriptions"
+_AS_JSON += " names synonyms nodes"
 _AS_TUPLES = "paths", "partial_labels"
 
 
@@ -40,6 +41,7 @@ def training_rows(folder: Path, options: DataOptions) -> Dataset | None:
         cells[name] = cells[name] and list(map(tuple, cells[name]))
     cells["named_parts"] = tuple(map(Split, cells["named_parts"]))
     cells["place_columns"] = tuple(cells["place_columns"])
+    cells["nodes"] = {code: tuple(path) for code, path in cells.get("nodes", {}).items()}
     labels = from_parts(sparse.csr_array, ungroup("labels", parts))
     return Dataset(labels=labels, split=parts["split"], weights=parts.get("weights"), **cells)
 

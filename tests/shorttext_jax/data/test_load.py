@@ -131,8 +131,9 @@ def test_unusable_rows_are_refused(content, message, load):
         load(content)
 
 
-def test_too_many_classes_are_refused(load):
-    with pytest.raises(InputError, match="the limit is 50,000"):
+def test_too_many_classes_are_refused(load, monkeypatch):
+    monkeypatch.setattr(assemble, "MAX_CLASSES", 1000)
+    with pytest.raises(InputError, match="the limit is 1,000"):
         load("text,label\n" + "".join(f"t,{row}\n" for row in range(assemble.MAX_CLASSES + 1)))
 
 
