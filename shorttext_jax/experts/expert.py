@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.experts.class_texts import class_descriptions, class_texts
+from shorttext_jax.experts.class_texts import class_texts, further_texts
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.features import Features
 from shorttext_jax.experts.plan import Plan
@@ -68,10 +68,10 @@ class Fold:
 
     @functools.cached_property
     def names(self) -> list[str]:
-        """Each class's name, followed by the descriptions of the classes that have one."""
+        """Each class's name, followed by the descriptions and the synonyms that there are."""
         if not self.config.label_sharing:
             return []
-        return class_texts(self.data, 2) + list(class_descriptions(self.data).values())
+        return class_texts(self.data, 2) + further_texts(self.data)[0]
 
     @functools.cached_property
     def rows(self) -> Rows:
@@ -82,7 +82,7 @@ class Fold:
     def labels(self) -> sparse.csr_array:
         """The labels of `rows`, as a matrix of rows × classes."""
         count = len(self.data.classes)
-        named = [*range(count), *class_descriptions(self.data)][: len(self.names)]
+        named = [*range(count), *further_texts(self.data)[1]][: len(self.names)]
         of_names = sparse.eye_array(count, dtype=bool, format="csr")[np.array(named, int)]
         return sparse.vstack([self.data.labels[self.training], of_names], format="csr")
 

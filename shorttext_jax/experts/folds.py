@@ -11,7 +11,7 @@ from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.data.repeats import among, text_keys
 from shorttext_jax.data.splits import group_labels
 from shorttext_jax.encoders.encoder import Encoder
-from shorttext_jax.experts.class_texts import class_descriptions, class_texts
+from shorttext_jax.experts.class_texts import class_texts, further_texts
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.earlier_model import EarlierModel
 from shorttext_jax.experts.expert import Fold
@@ -149,7 +149,7 @@ def _fresh_rows(data: Dataset, rows: RowNumbers, extras: Mapping[str, Any]) -> R
 
 def _fit_ngrams(config: PlusConfig, data: Dataset) -> Ngrams:
     rows = np.concatenate([data.rows(*data.learnt_parts), data.partly_labelled()]).astype(int)
-    names = [*class_texts(data, 1), *class_texts(data, 2), *class_descriptions(data).values()]
+    names = [*class_texts(data, 1), *class_texts(data, 2), *further_texts(data)[0]]
     return Ngrams.fit(data.query(rows).texts + names * config.label_sharing)
 
 
@@ -158,8 +158,8 @@ def _fit_words(
 ) -> WordVectors:
     """Fits word vectors without the fold's unseen rows, whose contexts would give them away."""
     documents = corpus(data, with_context=True)
-    if data.descriptions:
-        documents += class_texts(data, 2) + list(class_descriptions(data).values())
+    if data.descriptions or data.synonyms:
+        documents += class_texts(data, 2) + further_texts(data)[0]
     fit = WordVectors.by_word2vec if plan.word2vec else WordVectors.by_lsa
     settings = config.embedding_size, config.seed
     inputs = documents, plan.word2vec, *settings

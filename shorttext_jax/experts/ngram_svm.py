@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool
 from scipy import sparse
 
-from shorttext_jax.experts.class_texts import class_paths
+from shorttext_jax.experts.class_texts import class_parents
 from shorttext_jax.experts.expert import Evidence, Expert, Fold
 from shorttext_jax.experts.linear import LinearModel
 from shorttext_jax.experts.rows import Rows
@@ -38,7 +38,7 @@ class NgramSVM(Expert):
             labels = sparse.vstack([labels, labels[again]], format="csr")
             weights = np.concatenate([weights, config.context_rows * weights[again]])
         svm = LinearModel.fit(features, labels, weights, config.svm_cost, config.seed)
-        parents = _parents(class_paths(data)) if fold.plan.ranker and fold.names else None
+        parents = class_parents(data) if fold.plan.ranker and fold.names else None
         return cls(svm, parents, None if seen.all() else seen)
 
     def score(self, rows: Rows) -> Evidence:
@@ -47,11 +47,3 @@ class NgramSVM(Expert):
             # A fold's rows must look like new texts, whose unknown n-grams take no share of a row.
             features = rows.features.ngrams.restricted(features, self.seen)
         return {"margin": self.svm.margins(features)}
-
-
-def _parents(paths: list[tuple[str, ...]]) -> sparse.csr_array:
-    """Returns classes × parents, in which a class with no parent has an empty row."""
-    numbers: dict[tuple[str, ...], int] = {}
-    columns = [numbers.setdefault(path[:-1], len(numbers)) for path in paths]
-    has_parent = np.array([len(path) > 1 for path in paths], np.float32)
-    return sparse.csr_array((has_parent, (np.arange(len(paths)), columns)))

@@ -109,7 +109,8 @@ def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) 
     names = [expert.name for expert in chosen]
     has_network = any(expert.is_network for expert in chosen)
     too_slow_for_folds = fine_tuning or has_network
-    exact_kernel = rows <= ROWS_FOR_A_NETWORK and rows + classes <= most_rows
+    entries = rows + sum(map(len, data.synonyms.values()))
+    exact_kernel = entries <= ROWS_FOR_A_NETWORK and entries + classes <= most_rows
     return Plan(
         experts=names,
         most_folds=0 if too_slow_for_folds else _MOST_FOLDS,
@@ -123,7 +124,9 @@ def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) 
         has_network=has_network,
         word_vectors_by_fold=any(expert.reads_word_vectors for expert in chosen),
         word2vec="word_network" in names,
-        kernel_anchors=rows + 2 * classes if exact_kernel else min(_APPROXIMATE_ANCHORS, most_rows),
+        kernel_anchors=(
+            entries + 2 * classes if exact_kernel else min(_APPROXIMATE_ANCHORS, most_rows)
+        ),
         unlabelled_rows=unlabelled,
         taught_anchors=_TAUGHT_ANCHORS,
         taught_anchors_in_a_fold=_TAUGHT_ANCHORS_IN_A_FOLD,

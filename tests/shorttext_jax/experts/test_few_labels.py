@@ -42,6 +42,16 @@ def test_names_are_read_as_words_without_an_encoder():
     ]
 
 
+@pytest.mark.parametrize("with_encoder", [False, True])
+def test_codes_are_learnt_from_their_names_and_synonyms(topical, with_encoder):
+    (first, second), codes = (TOPICS[topic].split() for topic in sorted(TOPICS)[:2]), ["A1", "B2"]
+    model = shorttext_jax.create("pacs_plus", encoder=topical if with_encoder else "none")
+    book = pd.DataFrame({"label": codes, "name": [first[0], second[0]]})
+    assert model.fit(classes=book).predict([first[0], second[0]]).tolist() == codes
+    model.fit(classes=codes, synonyms={"B2": first[:2], "A1": second[:2]})
+    assert model.predict([second[1], first[1]]).tolist() == codes
+
+
 def test_a_listed_class_without_rows_is_predicted_beside_the_others(model, rows):
     others = rows[rows.label != "sport"][:12]
     model.fit(others.text, others.label, classes=DESCRIBED)
