@@ -25,6 +25,7 @@ def serve(given: Given) -> None:
     from shorttext_jax.inference.labeller import Choice
     from shorttext_jax.serving.app import app_of
     from shorttext_jax.serving.guard import host_names
+    from shorttext_jax.util import devices
 
     choice, host = Choice.among(given), given.get("host") or "127.0.0.1"
     limits = Limits(**{flag.name: given[flag.name] for flag in _LIMITS if flag.name in given})
@@ -35,8 +36,9 @@ def serve(given: Given) -> None:
         # Otherwise any site could reach a loopback server, by pointing its own name at it.
         checked = hosts or ipaddress.ip_address(address).is_loopback
         hosts |= host_names(["localhost", "127.0.0.1", "::1", address, host], "--host")
-        model = inputs.labeller(given, choice).model
-        app = app_of(Path(given["workdir"]), model, choice, limits, hosts if checked else None)
+        app = app_of(Path(given["workdir"]), choice, limits, hosts if checked else None)
+        if "jax" in sys.modules:  # Many models predict without it.
+            devices.announce()
         # An access log would hold any text that a client put into a URL.
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
         # uvicorn raises the signal again once it has finished, which would look like a failure.
@@ -79,7 +81,8 @@ def _explaining_failure(host: str, port: int) -> Iterator[None]:
 
 COMMAND = Command(
     "serve",
-    "Serves POST /predict and /explain, GET /health, /metrics and /openapi.json, and a page at /.",
+    "Serves POST /predict and /explain, GET /health, /metrics and /openapi.json, and a page at /. "
+    "A new model in --workdir is taken up without a restart.",
     {
         "Server": [
             inputs.SAVED_MODEL,

@@ -1,6 +1,7 @@
 """Explains why a model gave a text its label, by changing the input and predicting again."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,18 @@ from scipy import special
 from shorttext_jax.data.dataset import Cells, LinkTables, Query
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.text.tokens import word_pieces
+from shorttext_jax.util.blocks import blocks
 
 _MAX_WORDS, _MAX_CHARACTERS = 64, 2000
 _CONTEXT_WORDS, _NEIGHBOURS_TRIED, _SHOWN = 10, 32, 8
+_CHARACTERS_PER_STEP = 4000  # An explanation can be stopped between two steps.
+
+LogOdds = Callable[[Query], list[float]]
+"""Gives, for each row, the log-odds of the label that is being explained."""
+
+
+class Stopped(Exception):
+    """The explanation is no longer wanted."""
 
 
 class Word(NamedTuple):
@@ -45,6 +55,7 @@ class Explanation:
     neighbours: list[Neighbour]
     given: bool = True  # False if the text has none of the classes, and `label` is only the nearest
     columns: list[Cell] = dataclasses.field(default_factory=list)
+    partial: bool = False  # True if the text is so long that `words` covers only its start
 
     def __str__(self) -> str:
         nearest = "" if self.given else "None of the classes. The nearest is "
@@ -52,6 +63,8 @@ class Explanation:
         if self.words:
             lines += ["\nWords, by their effect on the label's log-odds:"]
             lines += [f"  {effect:+6.2f}  {word}" for word, effect in self.words[:_SHOWN]]
+        if self.partial:
+            lines += ["The text is long, so only its first words were tried."]
         if self.columns:
             lines += ["\nColumns, by their effect on the label's log-odds:"]
             lines += [f"  {effect:+6.2f}  {name}: {value}" for name, value, effect in self.columns]
@@ -63,53 +76,67 @@ class Explanation:
         return "\n".join(lines)
 
 
-def explain(model: Classifier, query: Query) -> Explanation:
-    """Explains the label of the single row in `query`."""
+def explain(model: Classifier, query: Query, stopped: Callable[[], bool] = bool) -> Explanation:
+    """Explains the label of the single row in `query`.
+
+    It asks `stopped` between calls of the model, and raises `Stopped` once that is true.
+    """
     (text,) = query.texts
     # Its links are usually those of a whole batch, and so name other new rows too.
     query = model.scorer.placed(query, quiet=True)
     ranking = model.rank(query)
     label = int(ranking.classes[0, 0])
+
+    def log_odds(copies: Query) -> list[float]:
+        found = []
+        size = max(_CHARACTERS_PER_STEP // (len(copies.texts[0]) + 1), 1)
+        for rows in blocks(np.arange(len(copies.texts)), size):
+            if stopped():
+                raise Stopped
+            found += _log_odds(model, copies.take(rows), label).tolist()
+        return found
+
+    pieces = word_pieces(text[:_MAX_CHARACTERS], model.scorer.known_words().index)
+    words = list({piece.casefold(): piece for piece in pieces[1::2]}.values())
     return Explanation(
         text,
         model.classes[label],
         float(ranking.probabilities[0, 0]),
-        _words(model, text[:_MAX_CHARACTERS], query.columns, label),
+        _words(pieces, words[:_MAX_WORDS], query.columns, log_odds),
         model.scorer.generated_context(text, _CONTEXT_WORDS),
-        _neighbours(model, query, label),
+        _neighbours(model, query, log_odds),
         bool(model.chosen(ranking).any()),
-        _cells(model, query, label),
+        _cells(query, log_odds),
+        len(words) > _MAX_WORDS or len(text) > _MAX_CHARACTERS,
     )
 
 
-def _cells(model: Classifier, query: Query, label: int) -> list[Cell]:
+def _cells(query: Query, log_odds: LogOdds) -> list[Cell]:
     """Measures the effect of each feature column by emptying its cell."""
     if not (filled := [name for name, (value,) in query.columns.items() if value]):
         return []
     copies = query.take(np.zeros(1 + len(filled), int))
     for row, name in enumerate(filled, 1):
         copies.columns[name][row] = ""
-    whole, *rest = _log_odds(model, copies, label).tolist()
+    whole, *rest = log_odds(copies)
     pairs = zip(filled, rest, strict=True)
     found = (Cell(name, query.columns[name][0], whole - odds) for name, odds in pairs)
     return sorted(found, key=lambda cell: -cell.effect)
 
 
-def _words(model: Classifier, text: str, columns: Cells, label: int) -> list[Word]:
+def _words(pieces: list[str], words: list[str], columns: Cells, log_odds: LogOdds) -> list[Word]:
     """Measures the effect of each word by leaving it out. The row's edges are ignored."""
-    pieces = word_pieces(text, model.scorer.known_words().index)
-    words = list({piece.casefold(): piece for piece in pieces[1::2]}.values())[:_MAX_WORDS]
     without = [
         " ".join("".join(" " if p.casefold() == word.casefold() else p for p in pieces).split())
         for word in words
     ]
     copies = {name: cells * (1 + len(without)) for name, cells in columns.items()}
-    whole, *rest = _log_odds(model, Query([text, *without], columns=copies), label).tolist()
+    whole, *rest = log_odds(Query(["".join(pieces), *without], columns=copies))
     found = (Word(word, whole - odds) for word, odds in zip(words, rest, strict=True))
     return sorted(found, key=lambda word: -word.effect)
 
 
-def _neighbours(model: Classifier, query: Query, label: int) -> list[Neighbour]:
+def _neighbours(model: Classifier, query: Query, log_odds: LogOdds) -> list[Neighbour]:
     """Measures the effect of each neighbour by joining it, alone, to a copy of the text."""
     known = model.graph.neighbours(query, _NEIGHBOURS_TRIED) if model.graph else Query([])
     if not known.ids:
@@ -121,7 +148,7 @@ def _neighbours(model: Classifier, query: Query, label: int) -> list[Neighbour]:
     texts = query.texts * (1 + len(copies))
     columns = {name: cells * len(texts) for name, cells in query.columns.items()}
     joined = model.scorer.placed(Query(texts, ["", *copies], links, columns).followed_by(known))
-    alone, *rest = _log_odds(model, joined.take(np.arange(len(texts))), label).tolist()
+    alone, *rest = log_odds(joined.take(np.arange(len(texts))))
     found = map(Neighbour, known.ids, known.texts, (odds - alone for odds in rest))
     return sorted(found, key=lambda neighbour: -neighbour.effect)[:_SHOWN]
 

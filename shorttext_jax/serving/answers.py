@@ -1,21 +1,18 @@
-"""Computing the server's answers from a model, in this process or in a separate one."""
+"""Computing the server's answers from a model."""
 
-import contextlib
 import functools
 import itertools
-import multiprocessing.connection
-import os
-import subprocess
-import sys
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
+
+import pyarrow as pa
 
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.explanation import explain
 from shorttext_jax.inference.labeller import Choice, Labeller
-from shorttext_jax.runs.model_folder import load_model, recorded_checksum
 from shorttext_jax.serving.limits import Limits
+from shorttext_jax.serving.remarks import remarks
 from shorttext_jax.util.errors import InputError, collected_warnings
 
 Answer = dict[str, Any]
@@ -27,10 +24,13 @@ _WARM_TEXTS, _WARM_WORDS = (1, 9), (1, 12, 24, 48, 96, 192, 384, 768)
 
 
 class Answers:
-    """Turns queries into the bodies of responses. It compiles the model before the first one."""
+    """Turns queries into the bodies of responses. It compiles the model before the first one.
+
+    One thread may ask for predictions while another asks for an explanation.
+    """
 
     def __init__(self, model: Classifier, choice: Choice, limits: Limits) -> None:
-        self._model = model
+        self._model, self._default_choice = model, choice
         self._labeller = functools.lru_cache(64)(functools.partial(Labeller.of, model))
         word = next(filter(str.isalpha, model.scorer.known_words().words), "a")
         for texts, words in itertools.product(_WARM_TEXTS, _WARM_WORDS):
@@ -51,7 +51,7 @@ class Answers:
         if warnings and len(queries) > 1:
             # A warning may quote a request, so only that request's sender may see it.
             return [self.predictions(choice, [query])[0] for query in queries]
-        rows = iter(table.drop_columns({"id", "text"} & set(table.column_names)).to_pylist())
+        rows = iter(_rows(table))
         return [
             {
                 "predictions": [
@@ -63,77 +63,33 @@ class Answers:
             for query in queries
         ]
 
-    def explanation(self, query: Query) -> Answer:
+    def explanation(self, query: Query, stopped: Callable[[], bool] = bool) -> Answer:
         """Returns the likeliest classes of the query's one text, and the reasons for its label."""
-        model = self._model
+        model, labeller = self._model, self._labeller(self._default_choice)
         query = model.scorer.placed(query, quiet=True)
-        found, ranking = explain(model, query), model.rank(query, _SHOWN_CLASSES)
-        ranked = zip(ranking.classes[0, :_SHOWN_CLASSES], ranking.probabilities[0], strict=False)
+        found, ranking = explain(model, query, stopped), model.rank(query, _SHOWN_CLASSES)
+        # Every label of a text is shown, even if it has more than a few.
+        shown = max(_SHOWN_CLASSES, model.chosen(ranking, labeller.least).sum())
+        ranked = zip(ranking.classes[0, :shown], ranking.probabilities[0].tolist(), strict=False)
+        classes = [self._named(place) | {"probability": chance} for place, chance in ranked]
         lists = {name: getattr(found, name) for name in ("words", "columns", "neighbours")}
         return {
-            **{name: getattr(found, name) for name in ("label", "probability", "given", "context")},
-            "classes": [{"label": model.classes[c], "probability": p} for c, p in ranked],
+            **self._named(model.classes.index(str(found.label))),
+            **{name: getattr(found, name) for name in ("probability", "given", "context")},
+            "understood": bool(model.scorer.readable(Query(query.texts))[0]),
+            "prediction": _rows(labeller.table(query)[0])[0],
+            "threshold": model.threshold if labeller.least is None else labeller.least,
+            "classes": classes,
             **{name: [item._asdict() for item in items] for name, items in lists.items()},
+            "warnings": remarks(model, query, found),
         }
 
-
-class AnswersInNewProcess:
-    """Stands in for `Answers` in a forked worker, where the parent's JAX cannot run.
-
-    The first call starts a new Python, which loads the model again. It ends when the worker does.
-    """
-
-    def __init__(self, folder: Path, choice: Choice, limits: Limits) -> None:
-        self._arguments = folder.absolute(), recorded_checksum(folder), choice, limits
-        self._pipes: dict[int, multiprocessing.connection.Connection] = {}  # by worker's process id
-
-    def predictions(self, choice: Choice, queries: list[Query]) -> list[Answer]:
-        return self._call("predictions", choice, queries)
-
-    def explanation(self, query: Query) -> Answer:
-        return self._call("explanation", query)
-
-    def _call(self, method: str, *arguments: Any) -> Any:
-        # The pipe is put back only if it works, so that a process that has died is replaced.
-        pipe = self._pipes.pop(os.getpid(), None) or _start_process()
-        pipe.send((self._arguments, method, arguments))
-        result = pipe.recv()
-        self._pipes[os.getpid()] = pipe
-        if isinstance(result, Exception):
-            raise result
-        return result
+    def _named(self, place: int) -> dict[str, Any]:
+        """Returns a class's `label` and, if it has one, its `name`."""
+        names = getattr(self._model, "names", None)
+        name = {"name": names[place]} if names and names[place] else {}
+        return {"label": self._model.classes[place], **name}
 
 
-def _start_process() -> multiprocessing.connection.Connection:
-    pipe, far_end = multiprocessing.Pipe()
-    with far_end:
-        # A new session keeps Ctrl-C from ending it while the worker finishes its requests.
-        subprocess.Popen(
-            [sys.executable, "-m", __name__, str(far_end.fileno())],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            pass_fds=[far_end.fileno()],
-            start_new_session=True,
-        )
-    return pipe
-
-
-@functools.cache
-def _loaded(folder: Path, checksum: str, choice: Choice, limits: Limits) -> Answers:
-    if recorded_checksum(folder) != checksum:
-        raise RuntimeError("The model has changed since the server started.")
-    return Answers(load_model(folder), choice, limits)
-
-
-def _answer_calls(pipe: multiprocessing.connection.Connection) -> None:
-    with contextlib.suppress(EOFError, ConnectionError):  # the worker has ended
-        while True:
-            settings, method, arguments = pipe.recv()
-            try:
-                result = getattr(_loaded(*settings), method)(*arguments)
-            except Exception as error:
-                result = error
-            pipe.send(result)
-
-
-if __name__ == "__main__":
-    _answer_calls(multiprocessing.connection.Connection(int(sys.argv[1])))
+def _rows(table: pa.Table) -> list[dict[str, Any]]:
+    return table.drop_columns({"id", "text"} & set(table.column_names)).to_pylist()

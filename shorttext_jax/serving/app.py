@@ -1,35 +1,36 @@
 """The HTTP server's routes."""
 
-import base64
+import asyncio
+import contextlib
 import dataclasses
 import functools
-import hashlib
-import importlib.resources
 import os
-from collections.abc import Collection, Hashable
+import threading
+from collections.abc import AsyncIterator, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import fastapi
 import prometheus_client as prometheus
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.responses import JSONResponse, Response
+from starlette.requests import ClientDisconnect
 
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.estimators.messages import naming_arguments, reworded
-from shorttext_jax.inference.classifier import Classifier
+from shorttext_jax.inference.explanation import Stopped
 from shorttext_jax.inference.labeller import Choice
-from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.serving import messages
-from shorttext_jax.serving.answers import Answer, Answers, AnswersInNewProcess
-from shorttext_jax.serving.batcher import Batcher, Overloaded, Work
-from shorttext_jax.serving.guard import Figures, Guard, Refusal, host_names, overloaded
+from shorttext_jax.serving.answers import Answer
+from shorttext_jax.serving.batcher import Batcher, Overloaded
+from shorttext_jax.serving.figures import Figures
+from shorttext_jax.serving.guard import Guard, Refusal, host_names, overloaded
 from shorttext_jax.serving.limits import Limits
+from shorttext_jax.serving.pages import page_response
+from shorttext_jax.serving.watcher import LoadedModel, ModelWatcher
 from shorttext_jax.util.errors import InputError
-from shorttext_jax.util.forks import inherited_jax
 
 _BATCH_TEXTS = 256
-_TEXTS_PER_EXPLANATION = 16  # about what one costs
 _SHOWN_PROBLEMS = 3
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {"model": messages.Problem} for status in (413, 415, 422, 503)
@@ -48,23 +49,22 @@ def create_app(
     with naming_arguments():
         choice, path = Choice(**settings), Path(folder).expanduser()
         names = None if hosts is None else host_names(hosts, "hosts")
-        return app_of(path, load_model(path), choice, Limits(**limits), names)
+        return app_of(path, choice, Limits(**limits), names)
 
 
-def app_of(
-    folder: Path, model: Classifier, choice: Choice, limits: Limits, hosts: set[str] | None
-) -> fastapi.FastAPI:
-    """Returns the application of `model`, which has been loaded from `folder`."""
-    service = _Service(folder, model, choice, limits)
+def app_of(folder: Path, choice: Choice, limits: Limits, hosts: set[str] | None) -> fastapi.FastAPI:
+    """Returns the application of the model in `folder`, and of each that replaces it there."""
+    service = _Service(folder, choice, limits)
     app = fastapi.FastAPI(
         title="shorttext-jax",
+        lifespan=service.lifespan,
         # FastAPI's documentation pages would load scripts from other sites.
         docs_url=None,
         redoc_url=None,
         # It would hand requests and their errors to any OpenTelemetry exporter in the process.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.add_middleware(Guard, limits=limits, figures=service.figures, hosts=hosts)
+    app.add_middleware(Guard, limits=limits, hosts=hosts, count=service.figures.count_request)
     app.add_exception_handler(RequestValidationError, _invalid)
     app.post("/predict", response_model=messages.PredictAnswer, responses=_PROBLEMS)(
         service.predict
@@ -72,21 +72,30 @@ def app_of(
     app.post("/explain", response_model=messages.ExplainAnswer, responses=_PROBLEMS)(
         service.explain
     )
-    app.get("/health")(service.health)
+    app.get("/health", response_model=messages.Health)(service.health)
     app.get("/metrics", response_class=Response)(service.metrics)
     app.get("/", include_in_schema=False)(_page)
     return app
 
 
 class _Service:
-    """The routes' handlers, and the model and the queue that they share."""
+    """The routes' handlers, and the model and the queues that they share.
 
-    def __init__(self, folder: Path, model: Classifier, choice: Choice, limits: Limits) -> None:
-        self._model, self._choice, self._limits = model, choice, limits
-        self._in_this_process = None if inherited_jax() else Answers(model, choice, limits)
-        self._in_new_process = AnswersInNewProcess(folder, choice, limits)
-        self._batcher, self.figures = Batcher(_BATCH_TEXTS, limits.max_waiting_texts), Figures()
-        self.figures.waiting.set_function(lambda: self._batcher.rows)
+    A request is read and answered by the model that was loaded when it arrived.
+    """
+
+    def __init__(self, folder: Path, choice: Choice, limits: Limits) -> None:
+        self._choice, self._limits, self.figures = choice, limits, Figures()
+        self._watcher = ModelWatcher(folder, choice, limits, self.figures)
+        self._predicting = Batcher(_BATCH_TEXTS, limits.max_waiting_texts)
+        # Explanations have their own thread, and leave half of the requests' places to /predict.
+        self._explaining = Batcher(1, limits.max_requests // 2)
+        self.figures.waiting.set_function(lambda: self._predicting.rows)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, _: fastapi.FastAPI) -> AsyncIterator[None]:
+        self._watcher.watch()
+        yield
 
     async def predict(self, request: messages.PredictRequest) -> Response:
         """Returns a label and its probability for each text, in order."""
@@ -95,48 +104,82 @@ class _Service:
         asked = request.model_dump(include=set(Choice.__dataclass_fields__), exclude_unset=True)
         if asked.keys() & {"threshold", "target_precision"}:
             asked = {"threshold": None, "target_precision": None} | asked
-        choice = dataclasses.replace(self._choice, **asked)
+        loaded, choice = self._watcher.current(), dataclasses.replace(self._choice, **asked)
         # A graph's rows affect each other, so such a request is never batched with another.
-        key = None if request.ids and "graph" in self._model.config.uses else choice
-        work = functools.partial(self._predictions, choice)
-        return await self._answer(work, key, request, len(request.texts))
+        key = None if request.ids and loaded.model.graph else (loaded, choice)
+        work = functools.partial(self._predictions, loaded, choice)
+        with _refusing():
+            query = request.query(loaded.model)
+            answer = await self._predicting.submit(work, key, query, len(request.texts))
+        self.figures.count_predictions(answer["predictions"])
+        return JSONResponse(answer)
 
-    async def explain(self, request: messages.ExplainRequest) -> Response:
-        """Explains why one text gets its label."""
-        return await self._answer(self._explanations, None, request, _TEXTS_PER_EXPLANATION)
+    async def explain(self, request: messages.ExplainRequest, client: fastapi.Request) -> Response:
+        """Explains why one text gets its label. The work stops if the client goes away."""
+        loaded, gone = self._watcher.current(), threading.Event()
 
-    async def health(self) -> dict[str, Any]:
-        """Describes the model. It answers only once the model is loaded and compiled."""
-        model = self._model
-        facts = {"model": model.config.name, "classes": len(model.classes)}
-        return {"status": "ok", **facts, "feature_columns": model.options.listed("feature_columns")}
+        def work(queries: list[Query]) -> list[Answer]:
+            if gone.is_set():  # while the request was waiting
+                raise Stopped
+            return [loaded.answers().explanation(query, gone.is_set) for query in queries]
+
+        async def wait_for_disconnect() -> None:
+            while (await client.receive())["type"] != "http.disconnect":
+                pass
+            gone.set()
+
+        listening = asyncio.create_task(wait_for_disconnect())
+        try:
+            with _refusing():
+                query = request.query(loaded.model)
+                return JSONResponse(await self._explaining.submit(work, None, query, 1))
+        except Stopped:
+            raise ClientDisconnect from None
+        finally:
+            listening.cancel()
+            gone.set()  # The host application may have cancelled the request.
+
+    async def health(self) -> Response:
+        """Describes the model in use. It answers only once a model is loaded and compiled."""
+        loaded = self._watcher.current()
+        model = loaded.model
+        return JSONResponse(
+            {
+                "status": "ok",
+                "run": loaded.run,
+                "model": model.config.name,
+                "checksum": loaded.checksum,
+                "loaded_at": loaded.loaded_at,
+                "classes": len(model.classes),
+                "feature_columns": model.options.listed("feature_columns"),
+                "graph": model.graph is not None,
+                "failed_load": self._watcher.failure,
+            }
+        )
 
     async def metrics(self) -> Response:
         """Returns the server's figures in Prometheus's text format."""
+        self._watcher.watch()
         text = prometheus.generate_latest(self.figures.registry)
         return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
 
-    async def _answer(self, work: Work, key: Hashable, request: Any, rows: int) -> Response:
-        try:
-            query = request.query(self._model)
-            return JSONResponse(await self._batcher.submit(work, key, query, rows))
-        except InputError as error:
-            raise Refusal(422, reworded(str(error), of_estimator=False)) from None
-        except Overloaded:
-            raise overloaded() from None
-
-    def _answers(self) -> Answers | AnswersInNewProcess:
-        if self._in_this_process is None or inherited_jax():
-            return self._in_new_process
-        return self._in_this_process
-
-    def _predictions(self, choice: Choice, queries: list[Query]) -> list[Answer]:
-        answers = self._answers().predictions(choice, queries)
+    def _predictions(
+        self, loaded: LoadedModel, choice: Choice, queries: list[Query]
+    ) -> list[Answer]:
+        answers = loaded.answers().predictions(choice, queries)
         self.figures.batches.observe(sum(len(query.texts) for query in queries))
         return answers
 
-    def _explanations(self, queries: list[Query]) -> list[Answer]:
-        return list(map(self._answers().explanation, queries))
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    """Turns bad input into a 422, and a full queue into a 503."""
+    try:
+        yield
+    except InputError as error:
+        raise Refusal(422, reworded(str(error), of_estimator=False)) from None
+    except Overloaded:
+        raise overloaded() from None
 
 
 async def _invalid(_: fastapi.Request, error: Any) -> Response:
@@ -156,10 +199,5 @@ async def _invalid(_: fastapi.Request, error: Any) -> Response:
 
 
 async def _page() -> Response:
-    """Returns the page for trying the model, under a policy that lets it load nothing else."""
-    page = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    script = page.partition("<script>")[2].partition("</script>")[0]
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; script-src 'sha256-{digest}'; style-src 'unsafe-inline'"
-    policy += "; connect-src 'self'; img-src data:; form-action 'none'; frame-ancestors 'none'"
-    return HTMLResponse(page, headers={"Content-Security-Policy": policy})
+    """Returns the page for trying the model."""
+    return page_response(__package__, "page")

@@ -1,4 +1,4 @@
-"""The checks that a request must pass before it is parsed, and the server's metrics."""
+"""The checks that a request must pass before it is parsed."""
 
 import asyncio
 import contextlib
@@ -9,9 +9,8 @@ import logging
 import time
 import traceback
 import urllib.parse
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
-import prometheus_client as prometheus
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -22,8 +21,8 @@ from shorttext_jax.util.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-_PATHS = "/", "/predict", "/explain", "/health", "/metrics", "/openapi.json"
 _BODY_SECONDS = 30
+_CLIENT_GONE = 499  # the status that nginx logs for such a request
 
 
 @dataclasses.dataclass
@@ -40,47 +39,24 @@ class Refusal(Exception):
         )
 
 
-class Figures:
-    """Holds the metrics that `/metrics` gives to Prometheus."""
-
-    def __init__(self) -> None:
-        self.registry = registry = prometheus.CollectorRegistry()
-        prometheus.ProcessCollector(registry=registry)
-        self.requests = prometheus.Counter(
-            "shorttext_requests", "Requests answered.", ["path", "status"], registry=registry
-        )
-        self.seconds = prometheus.Histogram(
-            "shorttext_request_seconds", "Time to answer.", ["path"], registry=registry
-        )
-        sizes = [2**power for power in range(11)]
-        self.batches = prometheus.Histogram(
-            "shorttext_batch_texts",
-            "Texts in a call of the model.",
-            buckets=sizes,
-            registry=registry,
-        )
-        self.waiting = prometheus.Gauge(
-            "shorttext_waiting_texts", "Texts that wait for the model.", registry=registry
-        )
-
-
 @dataclasses.dataclass
 class Guard:
-    """Checks each request's host, size and type, and counts it, as ASGI middleware.
+    """Checks each request's host, size and type, as ASGI middleware.
 
-    `hosts` are the names that the server answers to. None allows any name.
+    `hosts` are the names that the server answers to. None allows any name. `count` is told of each
+    request: its scope as it arrived, its status, and how many seconds it took.
     """
 
     app: ASGIApp
     limits: Limits
-    figures: Figures
     hosts: set[str] | None
+    count: Callable[[Scope, int, float], None] | None = None
     _open: int = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        started, status, path = time.perf_counter(), 0, _route(scope)
+        started, status, arrived = time.perf_counter(), 0, dict(scope)
 
         async def noting(message: Message) -> None:
             nonlocal status
@@ -90,7 +66,7 @@ class Guard:
         try:
             await self._answer(scope, receive, noting)
         except ClientDisconnect:
-            return None
+            status = _CLIENT_GONE
         except Refusal as refusal:
             await refusal.response()(scope, receive, noting)
         except Exception as error:
@@ -99,8 +75,8 @@ class Guard:
             _log.error("%s while answering a request:\n%s", type(error).__name__, frames)
             if not status:
                 await Refusal(500, "The server failed.").response()(scope, receive, noting)
-        self.figures.requests.labels(path, status).inc()
-        self.figures.seconds.labels(path).observe(time.perf_counter() - started)
+        if self.count:
+            self.count(arrived, status, time.perf_counter() - started)
         return None
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -168,9 +144,3 @@ def _host_name(host: str) -> str:
         return (urllib.parse.urlsplit(f"//{host}").hostname or "").removesuffix(".")
     except ValueError:
         return ""
-
-
-def _route(scope: Scope) -> str:
-    """Returns the request's path within the application, which may be mounted under a prefix."""
-    paths = scope["path"].removeprefix(scope.get("root_path", "")), scope["path"]
-    return next((path for path in paths if path in _PATHS), "other")

@@ -134,14 +134,38 @@ class PredictAnswer(BaseModel):
 
 
 class ExplainAnswer(BaseModel):
+    """Gives the likeliest class as `label`, whatever the threshold, and the reasons for it."""
+
     label: str
+    name: str | None = Field(None, description="The class's readable name, if it has one.")
     probability: float
     given: bool = Field(description="False if the text has none of several labels.")
+    understood: bool = Field(description="False if the model knows no word of the text.")
+    prediction: Prediction = Field(description="What /predict gives, with the server's defaults.")
+    threshold: float | None = Field(description="What a label's probability must reach there.")
     classes: list[dict[str, str | float]] = Field(description="The likeliest, with probabilities.")
     words: list[dict[str, str | float]] = Field(description="Effects on the label's log-odds.")
     columns: list[dict[str, str | float]]
     context: list[str]
     neighbours: list[dict[str, str | float]]
+    warnings: list[str] = Field(description="Tells of any input that the model could not use.")
+
+
+class FailedLoad(BaseModel):
+    error: str
+    at: str
+
+
+class Health(BaseModel):
+    status: str
+    run: str = Field(description="The name of the folder that the model came from.")
+    model: str
+    checksum: str = Field(description="The arrays_sha256 of its model.json.")
+    loaded_at: str
+    classes: int
+    feature_columns: list[str]
+    graph: bool
+    failed_load: FailedLoad | None = Field(description="Why the folder's newer model is not used.")
 
 
 class Problem(BaseModel):

@@ -55,6 +55,31 @@ ask = lambda: asyncio.run(answers())
     assert printed(spawn, script, f"tests/saved/format_3/{model}") == ALIKE
 
 
+def test_each_worker_takes_up_a_new_model_though_it_was_forked_with_the_old(spawn, tmp_path):
+    script = """
+import asyncio, os, shutil, signal, sys, httpx, shorttext_jax
+folder = shutil.copytree("tests/saved/format_3/gr_gcn", sys.argv[1])
+transport = httpx.ASGITransport(shorttext_jax.create_app(folder))
+shutil.copytree("tests/saved/format_3/student", folder, dirs_exist_ok=True)
+
+async def models():
+    client, seen = httpx.AsyncClient(transport=transport, base_url="http://localhost"), []
+    while "student" not in seen:
+        seen.append((await client.get("/health")).json()["model"])
+        (await client.post("/predict", json={"texts": ["soup"]})).raise_for_status()
+        await asyncio.sleep(0.1)
+    return list(dict.fromkeys(seen))
+
+child = os.fork()
+signal.alarm(300)
+if child:
+    os.waitpid(child, 0)
+print(*asyncio.run(models()), flush=True)
+"""
+    process = spawn("-W", "ignore", "-c", script, tmp_path / "run")
+    assert process.communicate()[0].splitlines() == ["gr_gcn student"] * 2
+
+
 def test_a_network_refuses_to_predict_in_the_child_and_does_not_hang(spawn):
     script = """
 import shorttext_jax

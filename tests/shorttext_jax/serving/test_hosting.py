@@ -10,10 +10,10 @@ import pytest
 from fastapi.testclient import TestClient
 
 import shorttext_jax
-from launch import inputs
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.inference.labeller import Choice, Labeller
 from shorttext_jax.runs.model_folder import load_model
+from shorttext_jax.serving import app as app_module
 from shorttext_jax.serving.answers import Answers
 from shorttext_jax.serving.limits import Limits
 from shorttext_jax.util.errors import warn
@@ -75,11 +75,11 @@ def test_a_warning_reaches_only_the_request_that_caused_it(monkeypatch):
 
 
 def test_a_port_that_is_taken_while_the_model_loads_is_reported(launch, monkeypatch):
-    labeller = inputs.labeller
+    app_of = app_module.app_of
     with socket.socket() as other:
         other.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         other.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(inputs, "labeller", lambda *given: other.listen() or labeller(*given))
+        monkeypatch.setattr(app_module, "app_of", lambda *given: other.listen() or app_of(*given))
         monkeypatch.setattr("signal.signal", lambda *_: None)
         port = other.getsockname()[1]
         status, _, messages = launch("serve", f"--workdir={STUDENT}", f"--port={port}")

@@ -12,21 +12,16 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 import shorttext_jax
 from shorttext_jax.inference.labeller import Labeller
 from shorttext_jax.serving.batcher import Batcher
 from tests.catalogue import catalogue
+from tests.serving import figures
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 
 JSON = {"Content-Type": "application/json"}
-
-
-def figures(client):
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    return {(s.name, *s.labels.values()): s.value for own in families for s in own.samples}
 
 
 def assert_as_predict(answer, launch, *flags):
@@ -80,7 +75,7 @@ def test_new_rows_of_a_graph_are_joined_by_the_requests_edges(trained, serve, la
     assert {own["id"] for own in found["neighbours"]} == {"001", "004"}
 
 
-def test_columns_and_backing_off(small, serve, launch, page, tmp_path):
+def test_columns_and_backing_off(small, serve, launch, tmp_path):
     table, settings = catalogue(), small["pacs_plus"] | {"feature_columns": "brand,price"}
     shorttext_jax.create("pacs_plus", **settings).fit(table, table.label).save(tmp_path / "shop")
     (new := catalogue(20, 1)[["text", "brand", "price"]]).to_csv(tmp_path / "new.csv", index=False)
@@ -97,10 +92,6 @@ def test_columns_and_backing_off(small, serve, launch, page, tmp_path):
     )
     assert_as_predict(answer, launch, *flags)
     assert "'brand'" in client.post("/predict", json=body).json()["detail"]
-    page.goto(str(client.base_url))
-    page.fill("#text", new.text[0])
-    page.get_by_label("brand").fill(new.brand[0])
-    page.get_by_text(f"brand: {new.brand[0]}").wait_for()
 
 
 def test_a_bad_request_names_its_field_and_nothing_is_logged(trained, serve, caplog, capfd):
@@ -193,24 +184,6 @@ def test_a_failure_is_logged_without_its_text(trained, serve, monkeypatch, caplo
     monkeypatch.setattr(logging.getLogger("shorttext_jax"), "propagate", True)
     assert client.post("/predict", json={"texts": ["SECRET".lower()]}).status_code == 500
     assert ("KeyError" in caplog.text, "secret" in caplog.text) == (True, False)
-
-
-def test_the_page_shows_labels_and_words_as_text_and_asks_no_other_site(
-    fit, rows, serve, page, tmp_path
-):
-    label = "<img src=x onerror=alert(1)>"
-    fit("student", labels=rows.label.replace("space", label)).save(tmp_path)
-    url, asked = str(serve(tmp_path).base_url), []
-    page.on("request", lambda request: asked.append(request.url))
-    page.goto(url)
-    page.fill("#text", "<b>the</b> rocket")
-    page.get_by_role("button").click()
-    assert page.locator("#classes bdi").first.inner_text() == label
-    assert page.locator("#words bdi").first.inner_text() == "rocket"
-    assert page.locator("img, b").count() == 0
-    assert len(asked) > 2 and all(own.startswith((url, "data:")) for own in asked)
-    page.set_viewport_size({"width": 375, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 def test_the_command_keeps_to_loopback_and_sigterm_lets_a_request_finish(trained, spawn, launch):
