@@ -20,7 +20,7 @@ function wrapping(text) {
 }
 
 function labelled({label, name}) {
-  if (!name) return [wrapping(label)];
+  if (!name || name === label) return [wrapping(label)];
   return [wrapping(name), " ", make("span", {className: "note"}, wrapping(label))];
 }
 

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import shorttext_jax
+from shorttext_jax.serving import watcher
 from tests.browser import assert_fits, new_tab
 from tests.catalogue import catalogue
 from tests.serving import eventually
@@ -86,6 +87,16 @@ def test_it_says_when_it_is_not_sure_and_what_it_did_not_read(trained, visit):
     enter(tab, "soup " * 1500)
     expect(tab.locator("#error")).to_contain_text("too long")
     expect(tab.locator("#result")).to_be_hidden()
+
+
+def test_a_class_shows_its_name_beside_its_code(trained, visit, monkeypatch):
+    model = watcher.load_model(trained("student"))
+    vars(model)["names"] = ["Things to eat", "space", "Games"]
+    monkeypatch.setattr(watcher, "load_model", lambda _: model)
+    tab = visit(trained("student"))
+    assert answer(tab, "soup bread") == "Things to eat food"
+    assert "Games sport" in tab.inner_text("#classes")
+    assert answer(tab, "rocket orbit") == "space"
 
 
 def test_several_labels(fit, rows, visit, tmp_path):
