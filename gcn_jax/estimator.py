@@ -32,6 +32,7 @@ class GraphEstimator(Estimator):
         classes: Any = None,
         class_columns: Any = "",
         synonyms: Any = None,
+        class_map: Any = None,
         corrections: Any = None,
         ids: Any = None,
         edges: Any = None,
@@ -51,6 +52,7 @@ class GraphEstimator(Estimator):
 
         `class_columns` names that table's columns, as in `{"label": "Code", "name": "Title"}`.
         `synonyms` is a table or a path with `text` and `label`, or a dict of lists by label.
+        `class_map` is one with `from` and `to`, or a dict, in which None retires a class.
 
         `taxonomy` is each row's path, such as "A > B > C". `split` says train, validation or test
         for each row; without it, a tenth of the labelled rows is held out for validation.
@@ -61,7 +63,7 @@ class GraphEstimator(Estimator):
         columns = {"ids": ids, "taxonomy": taxonomy, "context": context, "split": split}
         run = {"sample_weight": sample_weight, "init_from": init_from, "workdir": workdir}
         run |= {"classes": classes, "corrections": corrections}
-        run |= {"class_columns": class_columns, "synonyms": synonyms}
+        run |= {"class_columns": class_columns, "synonyms": synonyms, "class_map": class_map}
         return self._fit(
             X, y, edges=edges, interactions=interactions, overwrite=overwrite, **columns, **run
         )

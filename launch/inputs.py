@@ -79,9 +79,9 @@ def options_for(given: Given, model: "Classifier", data: str) -> DataOptions:
     """Returns how to read a new file: as the model's training file was, but for the given flags.
 
     The training file's `--columns` and `--separator` apply only if the new file has the same
-    layout.
+    layout. Its labels may be the classes' names, or labels that they had before a class map.
     """
-    options = data_options(given, model.options)
+    options = dataclasses.replace(data_options(given, model.options), aliases=model.aliases)
     if not (options.columns or options.separator) or given.keys() & {"columns", "separator"}:
         return options
     from shorttext_jax.data.load import as_trained

@@ -6,6 +6,7 @@ from shorttext_jax.evaluation.names import METRIC_NAMES
 
 _NOTABLE_GAP = 0.03
 _ROWS_WORTH_A_LINE = 200
+_MOST_WORSE_CLASSES = 10
 
 
 def metrics_lines(metrics: dict[str, Any], has_named_parts: bool) -> list[str]:
@@ -29,6 +30,26 @@ def estimate_lines(metrics: dict[str, Any]) -> list[str]:
     if estimate := metrics.get("estimate"):
         figures = "{accuracy:.1%} (95% interval: {low:.1%} to {high:.1%})".format(**estimate)
         lines.insert(0, f"Estimated accuracy on new rows: {figures}")
+    return lines
+
+
+def comparison_lines(metrics: dict[str, Any]) -> list[str]:
+    """Returns how a model that was trained with `--init_from` compares with the earlier one."""
+    if not (found := metrics.get("comparison")):
+        return []
+    if not found["rows"]:
+        return ["The earlier model cannot be compared: no labelled row was held out from both."]
+    both = "earlier model {earlier_accuracy:.1%}, new model {accuracy:.1%}"
+    lines = [f"On {found['rows']:,} rows that neither had learnt: {both.format(**found)}"]
+    if added := found["rows_of_new_classes"]:
+        lines[0] += f" ({added:,} are of classes that the earlier model lacks)"
+    worse = found["worse_classes"]
+    lines.append("Classes that got worse:" if worse else "No class got worse by more than chance.")
+    for each in worse[:_MOST_WORSE_CLASSES]:
+        label = " ".join(filter(None, [each["label"], each.get("name")]))
+        lines.append(f"  {label}, {each['rows']:,} rows: {both.format(**each)}")
+    if (more := len(worse) - _MOST_WORSE_CLASSES) > 0:
+        lines.append(f"  and {more:,} more, which metrics.json lists")
     return lines
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from launch import inputs
 from launch.cli import Command, Flag, Given, flags_of
-from launch.printing import estimate_lines, metrics_lines, student_advice
+from launch.printing import comparison_lines, estimate_lines, metrics_lines, student_advice
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.models import BASELINES, MODELS, automatic_model
 from shorttext_jax.student.config import StudentConfig
@@ -35,6 +35,12 @@ _DATA = [
         "synonyms",
         str,
         "A table of text and label, such as a code book's index. They teach, and are never scored.",
+        is_path=True,
+    ),
+    Flag(
+        "class_map",
+        str,
+        "A table of from and to, which renames and merges classes. An empty to retires one.",
         is_path=True,
     ),
     inputs.CORRECTIONS,
@@ -67,6 +73,7 @@ _CLUSTER = [
 
 def train(given: Given) -> None:
     has_classes = given.get("classes") or given.get("synonyms")
+    has_classes = has_classes or (given.get("init_from") and given.get("class_map"))
     if not (given.get("data") or (has_classes and not given.get("teacher"))):
         raise InputError(f"--data is required, or else --classes. {inputs.SOURCES[0].help}")
     if not (given.get("distributed") or given.keys() & {"coordinator", "processes", "process_id"}):
@@ -104,7 +111,8 @@ def _train(given: Given) -> None:
         )
         lines = metrics_lines(metrics, bool(run.data.named_parts))
         lines += [student_advice(metrics, run.config.encoder), *estimate_lines(metrics)]
-        print(*filter(None, [*lines, progress(read_rounds(folder))]), sep="\n")
+        lines += [progress(read_rounds(folder)), *comparison_lines(metrics)]
+        print(*filter(None, lines), sep="\n")
 
 
 def _origin(given: Given, folder: Path) -> "Origin | None":

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from shorttext_jax.data.aliases import Aliases
+from shorttext_jax.data.carry_over import with_classes
 from shorttext_jax.data.class_list import ClassList
 from shorttext_jax.data.columns import counted, listing, shown
 from shorttext_jax.data.dataset import Dataset, Links, LinkTables, Split
@@ -37,7 +39,7 @@ def assemble(
     needs a label.
     """
     warnings: list[str] = []
-    left_out = list(table.left_out)
+    left_out, aliases = list(table.left_out), options.aliases or Aliases()
     settled = [*known, *(listed.descriptions if listed else ())]
     rows = merge_rows(table, options, warnings, settled)
     if len(table) and not any(map(str.strip, rows.texts)):
@@ -52,13 +54,13 @@ def assemble(
     multi_label = options.multi_label or bool(options.label_separator) or bool(several)
     partial_labels = None
     if not (multi_label or options.exact_labels):
-        rows, partial_labels = _without_inner_nodes(rows, stated, settled, left_out)
+        rows, partial_labels = _without_inner_nodes(rows, stated, settled, aliases, left_out)
     labels = sparse.csr_array(rows.labels.multiply((stated != Split.UNLABELLED)[:, None]))
     labels.eliminate_zeros()
     if ignored := rows.labels.nnz - labels.nnz:
         left_out.append(f"{counted(ignored, 'label')} of rows whose split is 'unlabelled'")
     labelled = rows.labelled(multi_label) & (stated != Split.UNLABELLED)
-    if not listed:
+    if not listed and (len(table) or not known):
         _require_labels(rows, labelled, stated, table.origin)
     split = _split(rows, labelled, stated, options, table.origin, warnings)
 
@@ -76,7 +78,7 @@ def assemble(
         contexts=_contexts(rows, stated, split, left_out),
         columns=rows.columns,
         partial_labels=partial_labels,
-        paths=_class_paths(table, rows, split, classes),
+        paths=_class_paths(table, rows, split, classes, aliases),
         links=_links(links, rows, table.origin, warnings),
         weights=table.columns["weight"].to_numpy()[rows.first_line] if "weight" in table else None,
         named_parts=tuple(
@@ -88,13 +90,29 @@ def assemble(
     if listed:
         others = sorted(dataset.classes - listed.descriptions.keys())
         if others and listed.is_complete and not known:
-            warnings.append(f"Took {listing(others)} for classes too, though they are not listed.")
+            warnings.append(
+                f"Took {listing(others)} for classes too, though they are not listed. --class_map"
+                " renames, merges or retires them."
+            )
         dataset = listed.added_to(dataset)
         if len(dataset.classes) == 1 and not known:
             raise InputError(f"--classes lists only {shown(dataset.classes[0])}. Add another.")
+        if not (known or dataset.labels.nnz or listed.has_words()):
+            raise InputError(
+                f"No row is labelled, and classes such as {listing(dataset.classes[:3])} say"
+                " nothing of their texts. Give them a column name or description, add --synonyms,"
+                " or label some rows."
+            )
+    warnings += _on_earlier_classes(dataset, known, listed)
     _check_classes([*{*known, *dataset.classes}], table.origin)
     dataset = dataclasses.replace(dataset, place_columns=place_columns(dataset))
-    return dataset, summarise(dataset, len(table), rows.notes, left_out, warnings)
+    every_class = {*known, *dataset.classes}
+    names = {label: name for label, name in aliases.names.items() if label in every_class}
+    dataset = dataclasses.replace(
+        dataset, names=dataset.names | names, nodes={**dataset.nodes, **aliases.nodes}
+    )
+    described = with_classes(dataset, list(known)) if known else dataset
+    return dataset, summarise(described, len(table), rows.notes, left_out, warnings, known)
 
 
 def require_ids(ids: list[str] | None, origin: str) -> list[str]:
@@ -106,8 +124,26 @@ def require_ids(ids: list[str] | None, origin: str) -> list[str]:
     return ids
 
 
+def _on_earlier_classes(data: Dataset, known: Sequence[str], listed: ClassList | None) -> list[str]:
+    """Returns a warning if the user may think that a class of the earlier model is gone."""
+    lacking = sorted(set(known) - {*data.classes, *data.unseen_classes})
+    advice = "To rename, merge or retire a class, pass --class_map."
+    if listed and listed.is_complete:
+        lacking = sorted(set(known) - listed.descriptions.keys())
+        stays = (
+            f"--classes lacks {listing(lacking)}, which the earlier model has and this one keeps."
+        )
+        return [f"{stays} {advice}"] if lacking else []
+    if lacking and (added := sorted(set(data.classes) - set(known))):
+        return [
+            f"The rows have the new {listing(added)}, and lack the earlier model's"
+            f" {listing(lacking)}, which this one keeps. {advice}"
+        ]
+    return []
+
+
 def _without_inner_nodes(
-    rows: MergedRows, stated: np.ndarray, settled: list[str], left_out: list[str]
+    rows: MergedRows, stated: np.ndarray, settled: list[str], aliases: Aliases, left_out: list[str]
 ) -> tuple[MergedRows, list[Path] | None]:
     """Takes out labels that lie above other labels, as `A > B` does above `A > B > C`.
 
@@ -116,7 +152,8 @@ def _without_inner_nodes(
     """
     used = np.unique(rows.labels[stated <= Split.VALIDATION].indices)
     candidates = sorted(set(rows.names) - set(settled))
-    if not (inner := inner_nodes(candidates, [*(rows.names[n] for n in used), *settled])):
+    classes = [*(rows.names[n] for n in used), *settled] if candidates else []
+    if not (inner := inner_nodes(candidates, classes) | aliases.inner_nodes(candidates)):
         return rows, None
     is_inner = np.array([name in inner for name in rows.names])
     partial = [Path()] * len(rows.texts)
@@ -199,12 +236,15 @@ def _contexts(
 
 
 def _class_paths(
-    table: Table, rows: MergedRows, split: np.ndarray, known: np.ndarray
+    table: Table, rows: MergedRows, split: np.ndarray, known: np.ndarray, aliases: Aliases
 ) -> list[tuple[str, ...]] | None:
     """Returns each class's commonest path among its training lines. A tie goes by the alphabet."""
     if "path" not in table:
         return None
-    paths, path_of_line = line_paths(table)
+    written, path_of_line = line_paths(table)
+    paths = list(map(aliases.class_map.path, written))
+    # A class that others have joined keeps its own path, however many rows they bring.
+    unchanged = set(written)
     lines, labels = rows.line_labels.nonzero()
     shared = np.diff(rows.line_labels.indptr)[lines] > 1
     votes = np.stack([labels, path_of_line[lines], shared])
@@ -217,7 +257,10 @@ def _class_paths(
         # One path beside several labels belongs to the label that it ends in.
         if path and (not is_shared or path[-1] == rows.names[label]):
             tallies[label][path] += count
-    best = [max(sorted(tallies[c]), key=tallies[c].__getitem__, default=()) for c in known.tolist()]
+    best = [
+        max(sorted(tally), key=lambda path: (path in unchanged, tally[path]), default=())
+        for tally in map(tallies.__getitem__, known.tolist())
+    ]
     return best if any(best) else None
 
 

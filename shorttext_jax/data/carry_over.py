@@ -137,7 +137,8 @@ def _followed_by(data: Dataset, old: Dataset, rows: np.ndarray) -> Dataset:
         for name, path in zip(source.classes, source.paths or (), strict=False)
         if path
     }
-    query = Query(data.texts, data.ids, columns=data.columns).followed_by(old.query(rows))
+    columns = data.columns if count else {name: [] for name in old.columns}
+    query = Query(data.texts, data.ids, columns=columns).followed_by(old.query(rows))
     return dataclasses.replace(
         data,
         texts=query.texts,

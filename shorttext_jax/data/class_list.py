@@ -1,6 +1,7 @@
 """`--classes`: the classes that a user lists, each perhaps with a name, description and path."""
 
 import dataclasses
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +15,9 @@ from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tree import Path
 from shorttext_jax.util.errors import InputError
 
+# A word has two letters and no digit, as a code such as `A01` has not. In Chinese, one sign is one.
+_WORD = re.compile(r"(?<![^\W_])[a-zA-Z]{2,}(?![^\W_])|[^\x00-\x7f]")
+
 
 @dataclasses.dataclass(frozen=True)
 class ClassList:
@@ -25,6 +29,12 @@ class ClassList:
     synonyms: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     nodes: dict[str, Path] = dataclasses.field(default_factory=dict)
     is_complete: bool = True  # It is not if the classes are only those that have synonyms.
+
+    def has_words(self) -> bool:
+        """Returns whether it says anything of a class but its code."""
+        steps = (step for path in self.paths.values() for step in path)
+        texts = *self.descriptions, *self.descriptions.values(), *self.names.values(), *steps
+        return bool(self.synonyms) or any(map(_WORD.search, texts))
 
     def added_to(self, data: Dataset) -> Dataset:
         """Returns the data with these classes too. A listed path replaces that of the rows."""

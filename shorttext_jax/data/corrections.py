@@ -49,9 +49,10 @@ class Corrected(NamedTuple):
     """Holds the data with its corrections applied, and says what was applied."""
 
     table: Table
-    checked: dict[int, Correction]  # by line, wherever a person has given or confirmed the label
+    # By line, wherever a person has given or confirmed the label. These have today's labels.
+    checked: dict[int, Correction]
     changed: list[int]  # the lines whose label is no longer the data's
-    kept: tuple[Correction, ...]  # all that a run must keep, even those that match no row
+    kept: tuple[Correction, ...]  # all that a run must keep, as written, even if they match no row
     unmatched: int  # how many of those match no row
     reader: ReviewReader
 
@@ -82,10 +83,12 @@ def corrected(
     kept = _with_reviews(kept, reviews, reader)
     standing, unmatched = _standing(kept, reader)
 
-    checked = {line: found for line, found in standing.items() if found.action in _ANSWERS}
-    changed = [line for line in sorted(checked) if checked[line].labels != reader.data_labels[line]]
+    aliases, in_data = reader.aliases, reader.data_labels
+    answers = {line: found for line, found in standing.items() if found.action in _ANSWERS}
+    checked = {line: aliases.of_correction(found) for line, found in answers.items()}
+    changed = [n for n in sorted(checked) if checked[n].labels != aliases.of_row(in_data[n])]
     labels = [checked[line].labels for line in changed]
-    new = sorted({name for row in labels for name in row or ()} - reader.classes)
+    new = sorted({name for row in labels for name in row or ()} - reader.classes - {*aliases.nodes})
     if reader.classes and (new := sorted(set(new) - inner_nodes(new, [*reader.classes]).keys())):
         warn(f"Took {listing(new)}, from --corrections, for new classes. Check their spelling.")
     table = _with_labels(table, changed, labels, reader.options.multi_label)
@@ -215,7 +218,7 @@ def _standing(
             continue
         lines = reader.finder.of_kept(found.id, found.text, found.cells)
         expected = *found.data_digests, found.shown_digest, labels_digest(found.labels or None)
-        fitting = [line for line in lines if reader.data_digest(line) in expected]
+        fitting = [line for line in lines if reader.data_digests(line).intersection(expected)]
         for line in fitting:
             by_line[line].append(found)
         if found.action in _ANSWERS and not lines:
@@ -227,22 +230,23 @@ def _standing(
             f"Kept the data's label for {counted(len(places), 'reviewed row')}, such as"
             f" {places[0]}: it was changed in the data after the review."
         )
-    return {line: _prevailing(rivals) for line, rivals in by_line.items()}, len(unmatched)
+    return {line: _prevailing(rivals, reader) for line, rivals in by_line.items()}, len(unmatched)
 
 
-def _prevailing(rivals: list[Correction]) -> Correction:
+def _prevailing(rivals: list[Correction], reader: ReviewReader) -> Correction:
     """Returns the latest of one row's corrections. Those that none supersedes must agree."""
-    latest = [one for one in rivals if not any(_supersedes(other, one) for other in rivals)]
+    latest = [one for one in rivals if not any(_supersedes(other, one, reader) for other in rivals)]
     first, *others = sorted(latest or rivals, key=lambda one: list(Action).index(one.action))
+    today = reader.aliases.of_row
     for other in others:
-        if labels_digest(other.labels) != labels_digest(first.labels):
+        if labels_digest(today(other.labels)) != labels_digest(today(first.labels)):
             raise _conflict(first, other)
     return first
 
 
-def _supersedes(later: Correction, earlier: Correction) -> bool:
+def _supersedes(later: Correction, earlier: Correction, reader: ReviewReader) -> bool:
     """Tells whether `later` is from a review that was written after `earlier` was applied."""
-    showed_it = later.shown_digest == labels_digest(earlier.labels)
+    showed_it = later.shown_digest in reader.digests(earlier.labels)
     if showed_it and later.written_after > earlier.written_after:
         return True
     return earlier.round <= later.added_after

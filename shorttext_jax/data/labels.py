@@ -41,6 +41,7 @@ class Labels:
     matrix: sparse.csr_array  # lines × names
     form: np.ndarray  # of each line's cell
     notes: list[str]  # what was merged or dropped
+    sizes: np.ndarray  # how many labels each line has, before a class map merges or retires any
 
 
 def label_key(label: str) -> str:
@@ -52,7 +53,27 @@ def label_key(label: str) -> str:
 
 
 def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) -> Labels:
+    """Returns each line's classes. A name or a former label is read as the class that it means."""
+    labels = written_labels(table, options, known)
+    if not (aliases := options.aliases):
+        return labels
+    current = [aliases.current(name, table.origin) for name in labels.names]
+    column_of = {name: column for column, name in enumerate(sorted(set(filter(None, current))))}
+    places = np.array([column_of.get(name or "", -1) for name in current], int)
+    matrix = moved_columns(labels.matrix, places, len(column_of))
+    is_emptied = (labels.sizes > 0) & (np.diff(matrix.indptr) == 0)
+    notes = labels.notes.copy()
+    if retired := [labels.names[column] for column in np.flatnonzero(places < 0)]:
+        rows = counted(int(is_emptied.sum()), "row")
+        notes.append(f"dropped the retired {listing(retired)}, which leaves {rows} unlabelled")
+    form = np.where(is_emptied, Form.SINGLE, labels.form)
+    return Labels(list(column_of), matrix, form, notes, labels.sizes)
+
+
+def written_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) -> Labels:
     """Returns each line's labels. One that matches a `known` class takes that class's spelling."""
+    if aliases := options.aliases:  # A former label is read as it was when it was a class.
+        known = [*(old for old, _ in aliases.class_map.changes), *known]
     column, notes = table.columns["label"].combine_chunks(), list[str]()
     if not options.exact_labels:
         try:
@@ -78,13 +99,15 @@ def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) 
         name_of = _classes(counts, known, notes)
     names = sorted(set(name_of.values()))
     if not (options.exact_labels or options.label_separator):
-        notes += check_joined(names, known, table.origin)
+        named = [name for name in names if aliases.meanings(name)] if aliases else []
+        notes += check_joined(names, [*known, *named], table.origin)
     column_of = {name: column for column, name in enumerate(names)}
     columns = np.array([column_of.get(name_of.get(s, ""), -1) for s in spellings], int)[places]
     lines, columns = lines[columns >= 0], columns[columns >= 0]
     if "path" in table and not options.exact_labels:
         names, columns = _parted_by_path(table, names, lines, columns, known, notes)
-    return Labels(names, indicator(lines, columns, (len(table), len(names))), form, notes)
+    matrix = indicator(lines, columns, (len(table), len(names)))
+    return Labels(names, matrix, form, notes, np.diff(matrix.indptr))
 
 
 def line_paths(table: Table) -> tuple[list[tree.Path], np.ndarray]:
@@ -101,11 +124,18 @@ def indicator(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> 
     return sparse.csr_array((np.ones(len(rows), bool), places), shape)
 
 
+def moved_columns(labels: sparse.csr_array, places: np.ndarray, width: int) -> sparse.csr_array:
+    """Returns the labels with each column moved to its place. The place -1 drops a column."""
+    rows, columns = labels.nonzero()
+    kept = places[columns] >= 0
+    return indicator(rows[kept], places[columns[kept]], (labels.shape[0], width))
+
+
 def _with_parsed_lists(column: pa.StructArray, known: Sequence[str]) -> pa.StructArray:
     """Turns each list that was saved as text, such as `['a', 'b']`, back into a list."""
     written = pc.utf8_trim_whitespace(pc.unique(pc.list_flatten(column.field("values"))))
     bracketed = written.filter(pc.match_substring_regex(written, r"^[\[({]")).to_pylist()
-    parsed = {text: _parsed(text) for text in bracketed if text not in known}
+    parsed = {text: _parsed(text) for text in set(bracketed).difference(known)}
     # Numbers in brackets are a range, as in [0, 10], unless every label is a list.
     others = set(written.to_pylist()) - {"", *(t for t, cell in parsed.items() if cell is not None)}
     lists = {

@@ -3,7 +3,7 @@
 import dataclasses
 import io
 import re
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from shorttext_jax.data.columns import folded
 from shorttext_jax.util.errors import InputError
@@ -57,7 +57,15 @@ class DataOptions:
     text_columns: str = _flag("", "Columns that are joined into the text, such as subject,body.")
     path_columns: str = _flag("", "The label as a column for each depth, such as level1,level2.")
 
-    def __post_init__(self) -> None:
+    # The `Aliases` of a model's classes, or None. It is an `InitVar` and not a field, so it is no
+    # flag and is not saved, but `dataclasses.replace` keeps it.
+    if TYPE_CHECKING:  # mypy takes an `InitVar` to be gone after `__post_init__`.
+        aliases: Any = None
+    else:
+        aliases: dataclasses.InitVar = None
+
+    def __post_init__(self, aliases: Any = None) -> None:  # noqa: RUF033
+        object.__setattr__(self, "aliases", aliases)
         if self.format not in ("", *FORMATS):
             raise InputError(f"--format={self.format} is unknown. Use one of {', '.join(FORMATS)}.")
         try:

@@ -5,18 +5,25 @@ import re
 from collections.abc import Sequence
 from typing import Self
 
-from shorttext_jax.data.columns import Column, folded
+from shorttext_jax.data.columns import Column, folded, shown
 from shorttext_jax.data.formats import feature_columns, wanted_columns
 from shorttext_jax.data.labels import label_key
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.util.digest import digest
+from shorttext_jax.util.errors import InputError
 
 LIKELY_WRONG, INFORMATIVE, AUDIT = REASONS = "likely wrong", "informative", "audit"
 ADDED_COLUMNS = "reason", "suggested_label", "probability", "checked", "review_key"
+# The columns of names: the label's, the same where the data has a `name`, and the suggestion's.
+NAME_COLUMNS = "name", "label_name", "suggested_name"
 
 _REASON_OF_INITIAL = {reason[0]: reason for reason in REASONS}
 _KEY = re.compile(rf"r(\d+)([{''.join(_REASON_OF_INITIAL)}])(s?)" + r"-([0-9a-f]{6})" * 3)
+# A spreadsheet saves a tick box as TRUE or FALSE, in its user's language.
+_MARKS = "x 1 yes y true t ok checked done ja oui si sí sim wahr vrai verdadero vero ✓ ✔ ☑ ☒ ✅ √"
+_NO_MARKS = "0 no n false f - nein nee non não falsch faux falso ☐"
+_IS_MARK = dict.fromkeys(_MARKS.split(), True) | dict.fromkeys(["", *_NO_MARKS.split()], False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +67,18 @@ def labels_digest(labels: Sequence[str] | None) -> str:
 def text_digest(text: str) -> str:
     """Returns a short hash that ignores the case and spacing of the text."""
     return digest(text_keys([text]))[:6]
+
+
+def is_mark(cell: str, place: str) -> bool:
+    """Reads a cell of `checked`. `place` is its file and line, for the error."""
+    # A tick may be followed by the sign that asks for its emoji, and 1 may be saved as 1.0.
+    mark = re.sub(r"\ufe0f|(?<=\d)[.,]0+$", "", cell).casefold()
+    if mark not in _IS_MARK:
+        raise InputError(
+            f"{place} has {shown(cell)} in `checked`. Write x to confirm the row's label, or leave"
+            " the cell empty."
+        )
+    return _IS_MARK[mark]
 
 
 def review_name(name: str) -> str:

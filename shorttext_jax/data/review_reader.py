@@ -6,18 +6,21 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from shorttext_jax.data.aliases import Aliases
 from shorttext_jax.data.columns import Column, Kind, counted, folded, listing, shown
 from shorttext_jax.data.kept_corrections import Action, Correction, RowLabels
 from shorttext_jax.data.label_columns import with_marks_as_labels
-from shorttext_jax.data.labels import label_key, parse_labels
+from shorttext_jax.data.labels import label_key, written_labels
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.review_format import (
     ADDED_COLUMNS,
     AUDIT,
     INFORMATIVE,
     LIKELY_WRONG,
+    NAME_COLUMNS,
     REASONS,
     ReviewKey,
+    is_mark,
     labels_digest,
     review_columns,
     text_digest,
@@ -26,11 +29,6 @@ from shorttext_jax.data.row_finder import RowFinder
 from shorttext_jax.data.tables import Table, feature_cells, read_table
 from shorttext_jax.data.tree import Path, own_path, path_key
 from shorttext_jax.util.errors import InputError, warn
-
-# A spreadsheet saves a tick box as TRUE or FALSE, in its user's language.
-_MARKS = "x 1 yes y true t ok checked done ja oui si sí sim wahr vrai verdadero vero ✓ ✔ ☑ ☒ ✅ √"
-_NO_MARKS = "0 no n false f - nein nee non não falsch faux falso ☐"
-_IS_MARK = dict.fromkeys(_MARKS.split(), True) | dict.fromkeys(["", *_NO_MARKS.split()], False)
 
 
 class _Row(NamedTuple):
@@ -45,21 +43,31 @@ class _Row(NamedTuple):
     reason: str
     suggestion: RowLabels
     key: ReviewKey | None
+    name: RowLabels  # the cell that shows the names of the labels
 
 
 class ReviewReader:
-    """Reads reviewed files against one table of data."""
+    """Reads reviewed files against one table of data.
+
+    Labels stay as their files write them, so that a correction outlasts any class map. `aliases`
+    tells what they mean today.
+    """
 
     def __init__(self, table: Table, options: DataOptions, classes: Sequence[str]) -> None:
         self.finder, self._table = RowFinder(table), table
+        self.aliases = options.aliases or Aliases()
         self.data_labels = _line_labels(table, options, classes)
         for line, row_id in enumerate(table.strings("id") or ()):
             if len(lines := self.finder.with_id(row_id)) > 1 and line == lines[0]:
                 self._pool_labels(lines)
+        for label in sorted({label for row in set(self.data_labels) for label in row or ()}):
+            self.aliases.code(label, table.origin)  # It refuses a name that several classes have.
         several = any(len(labels or ()) > 1 for labels in self.data_labels)
         several |= bool(options.label_separator or options.label_columns or table.line_per_label)
         self.options = dataclasses.replace(options, multi_label=options.multi_label or several)
-        self.classes = {*classes, *(name for row in self.data_labels for name in row or ())}
+        rows = map(self.aliases.of_row, set(self.data_labels))
+        self.classes = {*classes, *(name for row in rows for name in row or ())}
+        self._settled = set(classes)
         self._paths = {name: path_key(own_path(name)) for name in sorted(self.classes)}
         self._class_of_key = {label_key(name): name for name in self._paths}
         self._inner_nodes = {
@@ -69,9 +77,25 @@ class ReviewReader:
     def data_digest(self, line: int) -> str:
         return labels_digest(self.data_labels[line] or None)
 
+    def digests(self, labels: RowLabels) -> set[str]:
+        """Returns the digests that these labels have, and had before their classes were changed."""
+        return set(
+            map(labels_digest, (labels, *self.aliases.former_rows(self.aliases.of_row(labels))))
+        )
+
+    def data_digests(self, line: int) -> set[str]:
+        """Returns the digests that a correction to this line may have been made against."""
+        labels = self.data_labels[line] or None
+        today = self.aliases.of_row(labels)
+        # A line that still has an old label was not one of the others that have since joined it.
+        return self.digests(labels) if today == labels else {*map(labels_digest, (labels, today))}
+
     def is_incomplete(self, labels: RowLabels) -> bool:
         """Tells whether a row has no label, or only a node above the classes."""
-        return not labels or path_key(own_path(labels[0])) in self._inner_nodes
+        if not (labels := self.aliases.of_row(labels)):
+            return True
+        is_node = labels[0] in self.aliases.nodes and labels[0] not in self._settled
+        return is_node or path_key(own_path(labels[0])) in self._inner_nodes
 
     def read(self, source: Any, kept: Sequence[Correction]) -> list[Correction]:
         """Returns what one file or table says about each of its rows.
@@ -119,10 +143,13 @@ class ReviewReader:
 
     def _judge_by_key(self, row: _Row, key: ReviewKey, lines: list[int]) -> dict[str, Any]:
         """Compares the row with what `review` wrote, and returns the fields of its correction."""
+        if key.showed(row.labels) and (typed := self._typed_as_name(row)):
+            row = row._replace(labels=typed)
         labels = row.labels if key.showed(row.labels) else self._as_classes(row)
-        edited = not key.showed(labels)
+        edited = not (key.showed(labels) or key.showed(self.aliases.of_row(labels)))
         if self.options.exact_labels and key.shown_digest == self.data_digest(lines[0]):
-            edited |= (labels or None) != (self.data_labels[lines[0]] or None)  # only its case
+            today, in_data = map(self.aliases.of_row, (labels, self.data_labels[lines[0]]))
+            edited |= (today or None) != (in_data or None)  # only its case
         if not edited and key.shown_digest == labels_digest(()):
             labels = ()
         left_alone = Action.CONFIRMED if row.marked else Action.UNTOUCHED
@@ -136,6 +163,19 @@ class ReviewReader:
             "written_after": key.written_after,
         }
 
+    def _typed_as_name(self, row: _Row) -> RowLabels:
+        """Returns the classes in the row's name cell, if a person has answered there instead."""
+        labels = row.labels or ()
+        shown_names = "|".join(self.aliases.names.get(label, label) for label in labels)
+        if not row.name or {*"|".join(row.name).split("|")} == {*shown_names.split("|")}:
+            return None
+        if any(label in self.aliases.class_map for label in labels):
+            return None  # The name that the review showed is no longer known.
+        names = self._split(row.name) or ()
+        if row.labels and not all(map(self._is_class, names)):
+            return None  # The class has been given another name since the review was written.
+        return self._as_classes(row._replace(labels=names))
+
     def _judge_by_data(self, row: _Row, lines: list[int], from_review: bool) -> dict[str, Any]:
         """Compares a row that has no key with the data, and returns its correction's fields."""
         labels, in_data = self._as_classes(row), {self.data_labels[line] for line in lines}
@@ -148,7 +188,7 @@ class ReviewReader:
         else:
             replaceable = in_data - {row.suggestion} if row.suggestion else in_data
         # Copies of a text may disagree, and the one that was left must not change the others.
-        unchanged = labels in in_data and (
+        unchanged = self.aliases.of_row(labels) in set(map(self.aliases.of_row, in_data)) and (
             len(in_data) == 1 or (from_review and labels != row.suggestion)
         )
         if unchanged or (labels is None and row.reason != LIKELY_WRONG):
@@ -195,6 +235,7 @@ class ReviewReader:
             for column in review_columns(self.options)
         ]
         columns += [Column(name, name, Kind.CELL) for name in ADDED_COLUMNS]
+        columns += [Column(name, name, Kind.LIST) for name in NAME_COLUMNS if self.aliases.names]
         reading = DataOptions(encoding=self.options.encoding)
         review = read_table(source, columns, reading, "corrections")
         warn(*(f"Left out {what}." for what in review.left_out))
@@ -214,9 +255,10 @@ class ReviewReader:
         rows = zip(
             *map(column, (*roles, "suggested_label", "review_key")),
             _line_labels(review, self.options, list(self._paths)),
+            self._name_cells(review),
             strict=True,
         )
-        for number, (row_id, text, mark, reason, suggestion, key, labels) in enumerate(rows):
+        for number, (row_id, text, mark, reason, suggestion, key, labels, name) in enumerate(rows):
             place = review.where(number)
             if labels and len(labels) > 1 and not self.options.multi_label:
                 raise InputError(f"{place} gives a row several labels. Pass --multi_label.")
@@ -226,11 +268,25 @@ class ReviewReader:
                 text,
                 [(name, values[number]) for name, values in cells.items()],
                 self._split(labels) if self.options.multi_label else labels or None,
-                _is_mark(mark, place),
+                is_mark(mark, place),
                 folded(reason) if folded(reason) in REASONS else "",
                 self._split((suggestion,)) if suggestion else None,
                 ReviewKey.parse(key),
+                name,
             )
+
+    def _name_cells(self, review: Table) -> list[RowLabels]:
+        """Returns the cells of the column in which `review` showed the labels' names."""
+        own, other, suggested = NAME_COLUMNS
+        role = other if other in review else own
+        if suggested not in review or role not in review:
+            return [None] * len(review)
+        names = review.with_column("label", review.columns[role])
+        return _line_labels(names, DataOptions(exact_labels=True), ())
+
+    def _is_class(self, label: str) -> bool:
+        aliases = self.aliases
+        return label in self.classes or label in aliases.class_map or bool(aliases.meanings(label))
 
     def _split(self, labels: RowLabels) -> RowLabels:
         """Spells the labels as the classes are spelled, and splits a cell that lists classes."""
@@ -240,7 +296,9 @@ class ReviewReader:
         for label in labels:
             whole, parts = self._spelled(label), set(map(self._spelled, re.split("[|;,]", label)))
             is_list = (
-                self.options.multi_label and whole not in self.classes and parts <= self.classes
+                self.options.multi_label
+                and not self._is_class(whole)
+                and all(map(self._is_class, parts))
             )
             names |= parts if is_list else {whole}
         return tuple(sorted(names))
@@ -252,13 +310,13 @@ class ReviewReader:
         return self._class_of_key.get(label_key(label), label)
 
     def _as_classes(self, row: _Row) -> RowLabels:
-        """Reads `Tea` as `Drinks > Tea`, and `7` as the `007` that a spreadsheet has shortened."""
-        if row.labels is None or self.options.exact_labels:
-            return row.labels
-        names = set()
-        for name in row.labels:
+        """Reads a name as its code, `Tea` as `Drinks > Tea`, and `7` as a shortened `007`."""
+        if row.labels is None:
+            return None
+        names, is_exact = set(), self.options.exact_labels
+        for name in (self.aliases.code(label, row.place) for label in row.labels):
             meant = []
-            if name not in self.classes and not self.is_incomplete((name,)):
+            if not (is_exact or self._is_class(name) or self.is_incomplete((name,))):
                 end = path_key(own_path(name))
                 meant = [known for known, path in self._paths.items() if _is_short_for(end, path)]
             if len(meant) > 1:
@@ -278,23 +336,12 @@ class ReviewReader:
 
 def _line_labels(table: Table, options: DataOptions, classes: Sequence[str]) -> list[RowLabels]:
     """Returns each line's labels, with the spelling of the `classes`."""
-    parsed = parse_labels(table, options, classes)
+    parsed = written_labels(table, options, classes)
     lines = zip(parsed.matrix.tolil().rows, parsed.form, strict=True)
     return [
         tuple(parsed.names[label] for label in labels) if labels or is_list else None
         for labels, is_list in lines
     ]
-
-
-def _is_mark(cell: str, place: str) -> bool:
-    # A tick may be followed by the sign that asks for its emoji, and 1 may be saved as 1.0.
-    mark = re.sub(r"\ufe0f|(?<=\d)[.,]0+$", "", cell).casefold()
-    if mark not in _IS_MARK:
-        raise InputError(
-            f"{place} has {shown(cell)} in `checked`. Write x to confirm the row's label, or leave"
-            " the cell empty."
-        )
-    return _IS_MARK[mark]
 
 
 def _is_short_for(typed: Path, whole: Path) -> bool:

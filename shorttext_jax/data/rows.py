@@ -59,8 +59,7 @@ def merge_rows(
     """
     parsed = parse_labels(table, options, known)
     names, line_labels = parsed.names, parsed.matrix
-    sizes = np.diff(line_labels.indptr)
-    several = (sizes > 1) | ((sizes == 0) & (parsed.form == Form.MARKS))
+    several = (parsed.sizes > 1) | ((parsed.sizes == 0) & (parsed.form == Form.MARKS))
     ids, texts = table.strings("id"), table.columns["text"].to_pylist()
     ids, contexts = ids if ids and any(ids) else None, table.strings("context")
     first_of_line = np.arange(len(table))

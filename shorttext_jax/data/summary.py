@@ -1,6 +1,7 @@
 """What a data set holds, and what in it deserves a warning."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,9 +24,17 @@ class Summary:
 
 
 def summarise(
-    dataset: Dataset, lines: int, notes: list[str], left_out: list[str], warnings: list[str]
+    dataset: Dataset,
+    lines: int,
+    notes: list[str],
+    left_out: list[str],
+    warnings: list[str],
+    known: Sequence[str] = (),
 ) -> Summary:
-    """Describes a data set. `lines` is the number of rows before those of one id were merged."""
+    """Describes a data set. `lines` is the number of rows before those of one id were merged.
+
+    `known` are the classes that an earlier model has learnt already.
+    """
     rows, training = len(dataset.texts), dataset.rows(Split.TRAIN)
     class_sizes = dataset.labels[training].sum(axis=0)[: len(dataset.classes)]
     parts = zip(
@@ -47,7 +56,11 @@ def summarise(
         facts[-1] += f"; {described:,} described"
     if dataset.names:
         facts[-1] += f"; {len(dataset.names):,} with a code and a name"
-    if without_rows := np.sum(class_sizes == 0):
+    is_known = np.zeros(len(class_sizes), bool)
+    is_known[dataset.columns_of(list(known))] = True
+    if inherited := np.sum((class_sizes == 0) & is_known):
+        facts[-1] += f"; {inherited:,} from the earlier model alone"
+    if without_rows := np.sum((class_sizes == 0) & ~is_known):
         facts[-1] += f"; {without_rows:,} with no training row"
     if synonyms := sum(map(len, dataset.synonyms.values())):
         facts.append(f"Synonyms: {synonyms:,}, of {counted(len(dataset.synonyms), 'class')}")
@@ -90,16 +103,19 @@ def summarise(
         " in the file"
         for name in dataset.place_columns
     ]
-    return Summary(facts, notes, left_out, warnings + _warnings(dataset))
+    return Summary(
+        facts, notes, left_out, warnings + _warnings(dataset, {*known, *dataset.descriptions})
+    )
 
 
-def _warnings(dataset: Dataset) -> list[str]:
+def _warnings(dataset: Dataset, settled: set[str]) -> list[str]:
+    """A `settled` class is no typing error, however few rows it has."""
     warnings = []
     if empty := sum(not text.strip() for text in dataset.texts):
         warnings.append(f"The text is empty in {counted(empty, 'row')}.")
     class_sizes = dataset.labels.sum(axis=0)[: len(dataset.classes)]
     lone = [dataset.classes[index] for index in np.flatnonzero(class_sizes == 1)]
-    if lone := [name for name in lone if name not in dataset.descriptions]:
+    if lone := [name for name in lone if name not in settled]:
         warnings.append(
             f"Only one labelled row for {counted(len(lone), 'class')}: {listing(lone)}."
         )

@@ -16,19 +16,14 @@ _ADVICE = "Name the column of synonyms text, and that of their classes label."
 
 
 def with_synonyms(
-    listed: ClassList | None,
-    source: Any,
-    options: DataOptions,
-    known: Sequence[str] = (),
-    label_column: str = "label",
+    listed: ClassList | None, table: Table, options: DataOptions, known: Sequence[str] = ()
 ) -> ClassList:
-    """Adds the synonyms of a file, a table, or a dict of lists by label.
+    """Adds the synonyms that `read_synonyms` has read.
 
     If classes are `listed`, a synonym must be of one of them or of a `known` class. Otherwise the
-    synonyms' labels are classes. `label_column` is the name that the list has for its labels.
+    synonyms' labels are classes.
     """
-    table, classes = _table(source, options, label_column), [*known]
-    classes += listed.descriptions if listed else ()
+    classes = [*known, *(listed.descriptions if listed else ())]
     parsed, texts = parse_labels(table, options, classes), table.strings("text") or []
     texts, found = [" ".join(text.split()) for text in texts], dict[str, dict[str, None]]()
     lines, labels = parsed.matrix.nonzero()
@@ -54,7 +49,8 @@ def with_synonyms(
     return dataclasses.replace(listed, descriptions=descriptions, synonyms=synonyms)
 
 
-def _table(source: Any, options: DataOptions, label_column: str) -> Table:
+def read_synonyms(source: Any, options: DataOptions, label_column: str = "label") -> Table:
+    """Reads a file, a table, or a dict of lists by label. `label_column` is that of `--classes`."""
     if isinstance(source, Mapping):
         pairs = [
             (text, str(label))

@@ -21,6 +21,7 @@ from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import merge_rows
 from shorttext_jax.estimators.arguments import as_query, row_weights, training_table
 from shorttext_jax.estimators.labels import (
+    are_of_kind,
     common_kind,
     kind_of_names,
     label_names,
@@ -141,6 +142,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         classes: Any = None,
         class_columns: Any = "",
         synonyms: Any = None,
+        class_map: Any = None,
         corrections: Any = None,
         origin: "Origin | None" = None,
         **columns: Any,
@@ -153,14 +155,23 @@ class Estimator(ClassifierMixin, BaseEstimator):
         origin = origin if init_from is None else Origin.open(Path(init_from), folder)
         options, taught = self._options(), origin is not None and origin.labels_rows
         listed = classes is not None or synonyms is not None
-        query = as_query([] if listed and X is None else X, options, columns.pop("ids", None))
+        if X is None and (listed or (origin and class_map is not None)):
+            X, y = [], [] if y is None else y
+        query = as_query(X, options, columns.pop("ids", None))
         links = self._read_links(edges, interactions, origin.model.options if origin else None)
         labels = label_names([None] * len(query.texts) if (listed or taught) and y is None else y)
         settings = {f.name: getattr(self, f.name) for f in dataclasses.fields(self._config_class)}
         by_class = settings.pop("class_weight") if isinstance(self.class_weight, Mapping) else None
         table = training_table(query, labels.names, sample_weight, by_class, **columns)
         inputs = InMemory(
-            table, links, classes, corrections, labels.multi_label, class_columns, synonyms
+            table,
+            links,
+            classes,
+            corrections,
+            labels.multi_label,
+            class_columns,
+            synonyms,
+            class_map,
         )
         config = self._config_class(**settings)
         run = build_run(config, inputs, options, origin=origin, folder=folder, overwrite=overwrite)
@@ -172,9 +183,12 @@ class Estimator(ClassifierMixin, BaseEstimator):
         elif run.corrections is not None and kind != "indicator":
             kind = kind_of_names(kind, data.classes + data.unseen_classes)
         if origin:
-            kind = origin.model.label_type if y is None and taught else kind
+            kind = kind if any(labels.names) or listed else origin.model.label_type
             kind = common_kind(kind, origin.model.label_type, data.classes)
-            width = max(width, origin.model.indicator_columns) * (kind == "indicator")
+            width = max(width, origin.model.indicator_columns)
+        if run.aliases and not are_of_kind(kind, data.classes):  # as after a map from 3 to "other"
+            kind = "str"
+        width *= kind == "indicator"
         later = links and links_beyond(links, data.ids or [])
         run = dataclasses.replace(run, label_type=kind, indicator_columns=width, later_links=later)
         workspace = self._next_workspace(folder)
@@ -263,7 +277,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         elif "bool" in (kinds := {kind, model.label_type}) and kinds & {"int", "float"}:
             alike = _AS_BOOL if kind != "bool" else {"True": "1", "False": "0"}
             names = [row and [alike.get(name, name) for name in row] for row in names]
-        options = DataOptions(exact_labels=model.options.exact_labels and kind == "str")
+        is_exact = model.options.exact_labels and kind == "str"
+        options = DataOptions(exact_labels=is_exact, aliases=model.aliases)
         rows = merge_rows(table_of_columns(query.texts, names), options, [], model.classes)
         labels = rows.label_lists(model.multi_label)
         weights = row_weights(sample_weight, len(labels)) * [row is not None for row in labels]

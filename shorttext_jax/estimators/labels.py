@@ -61,7 +61,8 @@ def label_names(labels: Any) -> PythonLabels:
 def common_kind(new: str, earlier: str, names: list[str]) -> str:
     """Returns the type in which the classes of two fits come back: text, if the two differ."""
     if {new, earlier} == {"int", "float"}:
-        return "int" if earlier == "int" and all(float(n).is_integer() for n in names) else "float"
+        is_whole = are_of_kind("float", names) and all(float(n).is_integer() for n in names)
+        return "int" if earlier == "int" and is_whole else "float"
     return new if new == earlier else "str"
 
 
@@ -77,6 +78,13 @@ def kind_of_names(kind: str, names: list[str]) -> str:
     """Returns `kind` if every name can be read as that type, or else "str"."""
     pattern = {"int": r"-?(0|[1-9]\d*)", "bool": "True|False"}.get(kind)
     return kind if pattern and all(re.fullmatch(pattern, name) for name in names) else "str"
+
+
+def are_of_kind(kind: str, names: list[str]) -> bool:
+    """Returns whether `label_values` can read every name as that type."""
+    if kind == "float":
+        return all(re.fullmatch(r"-?\d+(\.\d*)?(e[-+]?\d+)?", name) for name in names)
+    return kind == "str" or kind_of_names("int" if kind == "indicator" else kind, names) != "str"
 
 
 def label_values(names: list[str], kind: str) -> np.ndarray:

@@ -19,6 +19,7 @@ class TextEstimator(Estimator):
         classes: Any = None,
         class_columns: Any = "",
         synonyms: Any = None,
+        class_map: Any = None,
         corrections: Any = None,
         context: Any = None,
         split: Any = None,
@@ -34,6 +35,7 @@ class TextEstimator(Estimator):
 
         `class_columns` names that table's columns, as in `{"label": "Code", "name": "Title"}`.
         `synonyms` is a table or a path with `text` and `label`, or a dict of lists by label.
+        `class_map` is one with `from` and `to`, or a dict, in which None retires a class.
 
         `split` says train, validation or test for each row; without it, a tenth of the rows is
         held out for validation. `init_from` is an earlier model's folder. With a `workdir`, the
@@ -41,7 +43,7 @@ class TextEstimator(Estimator):
         """
         run = {"sample_weight": sample_weight, "init_from": init_from, "workdir": workdir}
         side = {"classes": classes, "context": context, "split": split, "corrections": corrections}
-        side |= {"class_columns": class_columns, "synonyms": synonyms}
+        side |= {"class_columns": class_columns, "synonyms": synonyms, "class_map": class_map}
         return self._fit(X, y, overwrite=overwrite, **side, **run)
 
     def predict(

@@ -64,7 +64,8 @@ class EarlierModel(Expert):
     reads_word_vectors: ClassVar[bool] = False
 
     stack: Any  # It is held without its encoder, since the new model has the same one.
-    columns: Int[np.ndarray, " earlier_classes"]  # Where its classes are among the new model's.
+    # Where its classes are among the new model's. Merged ones share a place; a retired one has -1.
+    columns: Int[np.ndarray, " earlier_classes"]
     trained: Keys | None  # The rows that it learnt, if it recorded them.
     new_classes: NewClasses
     revisable: Bool[np.ndarray, " classes"]
@@ -97,7 +98,12 @@ class EarlierModel(Expert):
         logits = self.new_classes.log_odds(rows)
         if not self.multi_label:
             logits += special.logsumexp(earlier, axis=1, keepdims=True)
-        logits[:, self.columns] = earlier
+        order = np.argsort(self.columns, kind="stable")[np.sum(self.columns < 0) :]
+        places, starts = np.unique(self.columns[order], return_index=True)
+        # Merged classes add their probabilities. With several labels a row, the likeliest counts.
+        joined = np.maximum if self.multi_label else np.logaddexp
+        if len(places):
+            logits[:, places] = joined.reduceat(earlier[:, order], starts, axis=1)
         return {"logit": logits.astype(np.float32)}
 
     def bounded(self, logits: Scores, evidence: Evidence, *, only_new: bool) -> Scores:

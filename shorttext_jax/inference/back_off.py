@@ -1,11 +1,13 @@
 """Implements `--back_off`: a row whose class is in doubt gets a node higher in the tree."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.data.tree import Level, Path, own_path, path_key, written
@@ -25,9 +27,11 @@ class Answers:
     probabilities: np.ndarray  # of those nodes, or else of the likeliest class
     is_class: np.ndarray
     ranking: Ranking  # of the classes
+    codes: list[str | None]  # of those nodes, where the classes have codes and names
 
     def labels(self) -> list[str | None]:
-        return [written(path) or None for path in self.paths]
+        pairs = zip(self.codes, self.paths, strict=True)
+        return [code or written(path) or None for code, path in pairs]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +49,7 @@ class BackOff:
         if not model.levels:
             raise InputError(
                 "--back_off needs a tree of classes. Train on labels such as 'A > B > C', or with "
-                "a label_path column."
+                "a label_path or parent column."
             )
         if threshold is not None:
             return cls(model, threshold)
@@ -74,15 +78,31 @@ class BackOff:
         pairs = zip(depths.tolist(), nodes[rows, depths].tolist(), strict=True)
         paths = [levels[depth].nodes[node] if depth >= 0 else () for depth, node in pairs]
         chances = np.where(depths >= 0, chances[rows, depths], ranking.probabilities[:, 0])
-        return Answers(paths, chances, depths == len(levels) - 1, ranking)
+        is_class = depths == len(levels) - 1
+        codes: list[str | None] = [None] * len(paths)
+        if self.model.names:
+            of_class, of_node = self._codes
+            kinds = zip(paths, is_class.tolist(), strict=True)
+            codes = [
+                of_class[path] if leaf else of_node.get(path_key(path)) for path, leaf in kinds
+            ]
+        return Answers(paths, chances, is_class, ranking, codes)
+
+    @functools.cached_property
+    def _codes(self) -> tuple[dict[Path, str], dict[Path, str]]:
+        """The label of each class by its path, and the code of each inner node by its key."""
+        paths, nodes = _paths(self.model.classes, self.model.levels[-1]), self.model.aliases.nodes
+        of_class = {path: label for label, path in paths.items()}
+        return of_class, {path_key(path): code for code, path in nodes.items()}
 
     def table(self, query: Query, answers: Answers, top_k: int = 1) -> pa.Table:
         """Returns the model's table with nodes in `label`. `label_2` and later stay classes."""
         table = self.model.table(query, answers.ranking, top_k)
-        replaced = {
-            "label": pa.array(answers.labels(), pa.string()),
-            "probability": answers.probabilities,
-        }
+        labels = pa.array(answers.labels(), pa.string())
+        replaced = {"label": labels, "probability": answers.probabilities}
+        if self.model.names:
+            inner = pa.array([written(path) or None for path in answers.paths], pa.string())
+            replaced["name"] = pc.if_else(answers.is_class, self.model.names_of(labels), inner)
         return pa.table({name: replaced.get(name, table[name]) for name in table.column_names})
 
     def measure(self, query: Query, labels: list[list[str] | None]) -> Metrics:

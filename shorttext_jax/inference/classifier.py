@@ -7,9 +7,12 @@ from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from jaxtyping import Bool, Float
 from scipy import sparse, special
 
+from shorttext_jax.data.aliases import Aliases
+from shorttext_jax.data.class_map import ClassMap
 from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.options import DataOptions
@@ -45,6 +48,34 @@ class Classifier:
     node_record: NodeRecord | None = None
     refusal: list[str] | None = None  # Why it can assure no precision, if something prevents that.
     held_out: HeldOut | None = None  # Only distilling needs it, so it is stored beside `model/`.
+    # If labels are codes: the name of each class, which is its label where it was given none.
+    names: list[str] | None = None
+    node_codes: list[list[str]] | None = None  # each inner node's code, followed by its path
+    class_changes: list[list[str]] | None = None  # the class maps of this model and its forebears
+
+    @functools.cached_property
+    def aliases(self) -> Aliases:
+        """What else a file may call the classes. Labels are read with these in `DataOptions`."""
+        named = zip(self.classes, self.names or (), strict=False)
+        names = {label: name for label, name in named if name != label}
+        paths = dict(zip(self.classes, self.paths or (), strict=False)) if names else {}
+        nodes = {code: tuple(path) for code, *path in self.node_codes or ()}
+        changes = tuple((old, new) for old, new in self.class_changes or ())
+        class_map = ClassMap(changes, self.options.exact_labels)
+        return Aliases(self.classes, names, paths, nodes, class_map)
+
+    def names_of(self, labels: pa.Array) -> pa.Array:
+        """Returns the name of each label, or of each in a list. A label with none is its own."""
+        if pa.types.is_list(labels.type):
+            names = self.names_of(labels.values)
+            return pa.ListArray.from_arrays(labels.offsets, names, mask=labels.is_null())
+        names, distinct = self.aliases.names, pc.unique(labels.drop_null())
+        found = [names.get(label, label) for label in distinct.to_pylist()]
+        return pa.array(found, pa.string()).take(pc.index_in(labels, distinct))
+
+    @functools.cached_property
+    def label_array(self) -> pa.Array:
+        return pa.array(self.classes, pa.string())
 
     @property
     def graph(self) -> GraphScorer | None:
@@ -174,10 +205,13 @@ class Classifier:
     def table(
         self, query: Query, ranking: Ranking, top_k: int = 1, least: float | None = None
     ) -> pa.Table:
-        """Returns the columns `id` (if any), `text`, `label`, `probability`, `label_2` and on."""
+        """Returns the columns `id` (if any), `text`, `label`, `probability`, `label_2` and on.
+
+        If the classes have names, `name` follows `label`, and `name_2` follows `label_2`.
+        """
         columns = {} if query.ids is None else {"id": pa.array(query.ids, pa.string())}
         columns["text"] = pa.array(query.texts, pa.string())
-        names, chosen = pa.array(self.classes, pa.string()), self.chosen(ranking, least)
+        names, chosen = self.label_array, self.chosen(ranking, least)
         for rank in range(min(top_k, ranking.classes.shape[1])):
             suffix = f"_{rank + 1}" if rank else ""
             withheld = None if rank else ~chosen[:, 0]
@@ -189,7 +223,12 @@ class Classifier:
             starts = np.cumsum([0, *chosen.sum(axis=1)])
             columns["label"] = pa.ListArray.from_arrays(starts, names.take(ranking.classes[chosen]))
             columns["probability"] = pa.ListArray.from_arrays(starts, ranking.probabilities[chosen])
-        return pa.table(columns)
+        found = {}
+        for column, cells in columns.items():
+            found[column] = cells
+            if self.names and column.startswith("label"):
+                found[column.replace("label", "name")] = self.names_of(cells)
+        return pa.table(found)
 
 
 def check_thresholds(threshold: float | None, target_precision: float | None) -> None:

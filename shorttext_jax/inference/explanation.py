@@ -56,10 +56,12 @@ class Explanation:
     given: bool = True  # False if the text has none of the classes, and `label` is only the nearest
     columns: list[Cell] = dataclasses.field(default_factory=list)
     partial: bool = False  # True if the text is so long that `words` covers only its start
+    name: str | None = None  # of the class, if the classes have codes and names
 
     def __str__(self) -> str:
         nearest = "" if self.given else "None of the classes. The nearest is "
-        lines = [f"{self.text}\n{nearest}{self.label} ({self.probability:.1%})"]
+        label = self.label if self.name in (None, str(self.label)) else f"{self.label} {self.name}"
+        lines = [f"{self.text}\n{nearest}{label} ({self.probability:.1%})"]
         if self.words:
             lines += ["\nWords, by their effect on the label's log-odds:"]
             lines += [f"  {effect:+6.2f}  {word}" for word, effect in self.words[:_SHOWN]]
@@ -108,6 +110,7 @@ def explain(model: Classifier, query: Query, stopped: Callable[[], bool] = bool)
         bool(model.chosen(ranking).any()),
         _cells(query, log_odds),
         len(words) > _MAX_WORDS or len(text) > _MAX_CHARACTERS,
+        model.names[label] if model.names else None,
     )
 
 

@@ -74,8 +74,10 @@ class Labeller:
         model = self.model
         if self.least is None and not (model.multi_label and self.top_k > 1):
             return table
-        guesses = pa.array(model.classes, pa.string()).take(ranking.classes[:, 0])
+        guesses = model.label_array.take(ranking.classes[:, 0])
         table = table.append_column("best_guess", guesses)
+        if model.names:
+            table = table.append_column("best_guess_name", model.names_of(guesses))
         if model.multi_label or self.back_off:  # Otherwise, `probability` is the guess's own.
             chances = pa.array(ranking.probabilities[:, 0])
             table = table.append_column("best_guess_probability", chances)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from shorttext_jax.data.assemble import assemble
-from shorttext_jax.data.class_list import ClassList, read_classes
-from shorttext_jax.data.class_table import named_columns
+from shorttext_jax.data.class_list import ClassList
+from shorttext_jax.data.class_map import ClassMap
 from shorttext_jax.data.corrections import EarlierCorrections, corrected
 from shorttext_jax.data.dataset import Dataset, LinkTables
 from shorttext_jax.data.kept_corrections import Correction
@@ -16,9 +16,9 @@ from shorttext_jax.data.load import read_training_files
 from shorttext_jax.data.options import DataOptions, Subset
 from shorttext_jax.data.subset import take_subset
 from shorttext_jax.data.summary import Summary
-from shorttext_jax.data.synonyms import with_synonyms
 from shorttext_jax.data.tables import Table
 from shorttext_jax.runs.earlier_corrections import earlier_corrections
+from shorttext_jax.runs.known_classes import ClassInputs, KnownClasses, kept_class_map
 from shorttext_jax.runs.origin import Origin
 from shorttext_jax.runs.record import Record
 from shorttext_jax.runs.run import Run
@@ -30,17 +30,8 @@ _log = logging.getLogger(__name__)
 _ROW_FILES = "data", "edges", "interactions", "validation_data", "test_data"
 
 
-class Inputs(Protocol):
+class Inputs(ClassInputs, Protocol):
     """Where a run's rows come from: `Files`, or `InMemory`."""
-
-    @property
-    def classes(self) -> Any: ...
-
-    @property
-    def class_columns(self) -> Any: ...
-
-    @property
-    def synonyms(self) -> Any: ...
 
     @property
     def corrections(self) -> Any: ...
@@ -68,9 +59,11 @@ class Files(Inputs):
     test_data: str = ""
     class_columns: str = ""
     synonyms: str | None = None
+    class_map: str | ClassMap | None = None
 
     def read(self, options: DataOptions, needs_labels: bool) -> tuple[Table, LinkTables | None]:
         files = {flag: getattr(self, flag) for flag in _ROW_FILES}
+        needs_labels &= bool(self.data)
         return read_training_files(options=options, needs_labels=needs_labels, **files)
 
     def report(self, summary: Summary) -> None:
@@ -79,7 +72,7 @@ class Files(Inputs):
         warn(*summary.warnings)
 
     def flags(self) -> dict[str, str]:
-        return {flag: source for flag, source in vars(self).items() if source}
+        return {flag: given for flag, given in vars(self).items() if given and type(given) is str}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,9 +84,11 @@ class InMemory(Inputs):
     multi_label: bool = False  # Whether the labels came as lists or as a matrix.
     class_columns: Any = ""
     synonyms: Any = None
+    class_map: Any = None
 
     def read(self, options: DataOptions, needs_labels: bool) -> tuple[Table, LinkTables | None]:
-        if not len(self.table) and self.classes is None and self.synonyms is None:
+        others = self.classes, self.synonyms, self.class_map
+        if not len(self.table) and all(other is None for other in others):
             raise InputError("There are no texts to learn from.")
         return self.table, self.links
 
@@ -110,6 +105,7 @@ class ReadInputs(NamedTuple):
     data: Dataset
     links: LinkTables | None
     corrections: tuple[Correction, ...] | None  # The labels of `data` have had them applied.
+    classes: KnownClasses
 
 
 def read_inputs(
@@ -118,33 +114,33 @@ def read_inputs(
     known: tuple[str, ...],
     has_teacher: bool,
     earlier: EarlierCorrections | None,
+    kept_map: ClassMap | None = None,
 ) -> ReadInputs:
     """Reads, corrects and splits the rows.
 
     `known` are an earlier model's classes. The links are then left out of the data, since they may
-    name that model's rows.
+    name that model's rows. `kept_map` is the class map that holds if `inputs` has none.
     """
-    listed = None
-    if inputs.classes is not None:
-        listed = read_classes(inputs.classes, options, known, inputs.class_columns)
-    elif inputs.class_columns:
-        raise InputError("--class_columns names the columns of --classes. Pass that too.")
-    if inputs.synonyms is not None:
-        label_column = named_columns(inputs.class_columns).get("label", "label")
-        listed = with_synonyms(listed, inputs.synonyms, options, known, label_column)
     is_corrected = inputs.corrections is not None or earlier is not None
-    table, links = inputs.read(options, needs_labels=not (listed or has_teacher or is_corrected))
-    kept = None
+    is_listed = inputs.classes is not None or inputs.synonyms is not None
+    table, links = inputs.read(options, needs_labels=not (is_listed or has_teacher or is_corrected))
+    taken = earlier.kept if earlier else ()
+    classes = KnownClasses.read(inputs, table, options, known, taken, kept_map or ClassMap())
+    options, listed, kept = (
+        dataclasses.replace(options, aliases=classes.aliases),
+        classes.listed,
+        None,
+    )
     if is_corrected:
-        classes = [*known, *(listed.descriptions if listed else ())]
-        result = corrected(table, inputs.corrections, options, classes, earlier)
+        labels = [*classes.earlier, *(listed.descriptions if listed else ())]
+        result = corrected(table, inputs.corrections, options, labels, earlier)
         table, kept = result.table, result.kept
         if result.checked or not known:
             _log.info(result.summary(mention_absent=not known))
     listed = ClassList(dict.fromkeys(known, ""), {}) if has_teacher else listed
-    data, summary = assemble(table, options, None if known else links, known, listed)
+    data, summary = assemble(table, options, None if known else links, classes.earlier, listed)
     inputs.report(summary)
-    return ReadInputs(data, links, kept)
+    return ReadInputs(data, links, kept, classes)
 
 
 def build_run(
@@ -161,7 +157,10 @@ def build_run(
     """Returns the run, ready to `execute`. A study passes a `read` that caches."""
     if inputs.classes is not None or inputs.synonyms is not None:
         config.require_class_names()
-    options, flags = origin.reading(options) if origin else options, inputs.flags()
+    if inputs.class_map is not None and origin and origin.labels_rows:
+        raise InputError("A student has its teacher's classes. Give --class_map to the teacher.")
+    options = dataclasses.replace(origin.reading(options) if origin else options, aliases=None)
+    flags = inputs.flags()
     has_links = flags.keys() & {"edges", "interactions"} or options.format == "amazon_meta"
     if flags and "graph" in config.uses and not (origin or has_links):
         raise InputError(f"{config.name} needs a graph. Pass --edges or --interactions.")
@@ -169,11 +168,15 @@ def build_run(
     reading = inputs.reading(record.options_as_begun(options) if record else options)
     earlier = earlier_corrections(flags.get("data", ""), folder, origin.folder if origin else None)
     known = tuple(origin.model.classes if origin else ())
-    data, links, kept = read(inputs, reading, known, bool(origin and origin.labels_rows), earlier)
+    reading = dataclasses.replace(reading, aliases=origin.model.aliases if origin else None)
+    kept_map = kept_class_map(None if overwrite else folder, reading)
+    has_teacher = bool(origin and origin.labels_rows)
+    data, links, kept, classes = read(inputs, reading, known, has_teacher, earlier, kept_map)
     if subset and subset.flags():
         data = take_subset(data, subset, reading)
         _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))
     if origin:
+        origin = dataclasses.replace(origin, class_map=classes.aliases.class_map, links=links)
         data = origin.extend(config, data, links, reading)
         flags |= {origin.flag: str(origin.folder)} if flags else {}
     # The paths are absolute, so that config.flags repeats the run from any folder.
@@ -181,6 +184,7 @@ def build_run(
     flags |= {flag: str(Path(path).absolute()) for flag, path in paths.items()}
     flags |= subset.flags() if subset else {}
     run = Run(config, data, options, flags, origin=origin, corrections=kept)
+    run = dataclasses.replace(run, class_map=classes.class_map, aliases=classes.aliases)
     if not origin or data.classes != origin.model.classes:  # A new class may be of any type.
         return run
     label_type, columns = origin.model.label_type, origin.model.indicator_columns

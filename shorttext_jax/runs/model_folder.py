@@ -29,6 +29,7 @@ from shorttext_jax.util.storage import (
 
 _MANIFEST_FIELDS = "classes", "label_type", "threshold", "indicator_columns"
 _ARRAY_FIELDS = "classes paths calibration node_record refusal trained later_links held_out"
+_ARRAY_FIELDS += " names node_codes class_changes"
 
 
 def save_model(

@@ -8,6 +8,7 @@ rows, and a text model's run keeps them. `pacs` also starts from the earlier wei
 import dataclasses
 import functools
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -15,6 +16,8 @@ import numpy as np
 from jaxtyping import Bool
 
 from shorttext_jax.data.carry_over import with_classes, with_graph, with_old_rows, without_scoring
+from shorttext_jax.data.class_changes import mapped_rows
+from shorttext_jax.data.class_map import ClassMap
 from shorttext_jax.data.columns import counted, listing
 from shorttext_jax.data.dataset import Dataset, LinkTables, Split
 from shorttext_jax.data.options import DataOptions
@@ -24,7 +27,7 @@ from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.runs.model_folder import load_model, recorded_checksum
-from shorttext_jax.runs.training_rows import training_rows, with_trained_rows
+from shorttext_jax.runs.training_rows import graph_rows, training_rows, with_trained_rows
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.scorer import Earlier
 from shorttext_jax.util.errors import InputError, warn
@@ -36,7 +39,7 @@ class _Weights(NamedTuple):
     """A scorer whose weights the new model builds on."""
 
     scorer: Any
-    classes: list[str]
+    classes: list[str | None]  # Its columns. One that was retired is None.
     trained: Keys | None
 
 
@@ -48,6 +51,8 @@ class Origin:
     folder: Path
     model: Classifier
     checksum: str
+    class_map: ClassMap = dataclasses.field(default_factory=ClassMap)  # from its classes to the new
+    links: LinkTables | None = None  # those that came with the new rows
 
     @classmethod
     def open(cls, folder: Path, workdir: Path | None) -> Self:
@@ -55,6 +60,17 @@ class Origin:
         if workdir and folder.resolve() in (workdir.resolve(), workdir.resolve() / "model"):
             raise InputError(f"{workdir} holds the model to start from. Use a new --workdir.")
         return cls(folder, model, recorded_checksum(folder))
+
+    @functools.cached_property
+    def classes(self) -> list[str]:
+        """The classes that the new model takes over."""
+        return self.class_map.classes(self.model.classes)
+
+    def places(self, earlier: Sequence[str | None], classes: list[str]) -> np.ndarray:
+        """Returns where each of the `earlier` classes is among `classes`: -1 if it is retired."""
+        place = {label: number for number, label in enumerate(classes)}
+        labels = (label and self.class_map(label) for label in earlier)
+        return np.array([place[label] if label else -1 for label in labels], int)
 
     @property
     def knows_held_out(self) -> bool:
@@ -89,15 +105,15 @@ class Origin:
         self._check(config, data)
         model = self.model
         data = dataclasses.replace(data, multi_label=data.multi_label or model.multi_label)
-        if self._rows and not model.graph:
-            old = self._rows
+        if self.rows and not model.graph:
+            old = self.rows
             data = with_old_rows(data, old, one_test_set=not options.learn_from_test)
             sizes = counted(len(data.texts), "row"), counted(len(data.classes), "class")
             _log.info("With the earlier run's rows: %s in %s", *sizes)
-        data = with_classes(self._without_trained(data, options), model.classes)
-        if self._rows and model.graph:
-            return with_graph(data, self._rows, links)
-        if not self._rows:
+        data = with_classes(self._without_trained(data, options), self.classes)
+        if self.rows and model.graph:
+            return with_graph(data, self.rows, links)
+        if not self.rows:
             self._check_without_rows(data)
         return data
 
@@ -105,7 +121,7 @@ class Origin:
         """Returns the scorer that the new model builds on, or None if it needs only rows."""
         if not (weights := self._weights):
             return None
-        return Earlier(weights.scorer, data.columns_of(weights.classes), weights.trained)
+        return Earlier(weights.scorer, self.places(weights.classes, data.classes), weights.trained)
 
     def vetoed(self, data: Dataset) -> Bool[np.ndarray, " rows"]:
         """Returns the rows that count as the new model's errors, whatever it answers."""
@@ -122,24 +138,27 @@ class Origin:
         return {}
 
     @functools.cached_property
-    def _rows(self) -> Dataset | None:
-        model = self.model
+    def rows(self) -> Dataset | None:
+        """The rows of the earlier model, after the class map, if they can be found."""
+        model, folder = self.model, self.folder
         if model.graph:
-            return model.graph.training_rows(model.classes, model.multi_label)
-        return training_rows(self.folder, model.options)
+            return mapped_rows(graph_rows(model, model.graph, folder), self.class_map)
+        rows = training_rows(folder, model.options)
+        return rows and mapped_rows(rows, self.class_map)
 
     @functools.cached_property
     def _weights(self) -> _Weights | None:
         model = self.model
         if model.graph:
             return None
-        if not (self._rows and isinstance(model.scorer, Stack)):
-            return _Weights(model.scorer, model.classes, model.trained)
+        if not (self.rows and isinstance(model.scorer, Stack)):
+            return _Weights(model.scorer, [*model.classes], model.trained)
         # Its rows are all here, unless it was itself built on a model whose rows were missing.
         expert = model.scorer.experts.get(EarlierModel.name)
         if not isinstance(expert, EarlierModel):
             return None
-        return _Weights(expert.stack, [model.classes[c] for c in expert.columns], expert.trained)
+        classes = [model.classes[c] if c >= 0 else None for c in expert.columns]
+        return _Weights(expert.stack, classes, expert.trained)
 
     def _check(self, config: ModelConfig, data: Dataset) -> None:
         earlier = self.model.config
@@ -163,14 +182,16 @@ class Origin:
 
     def _check_without_rows(self, data: Dataset) -> None:
         model, missing = self.model, f"The rows that {self.folder} learnt are not beside it"
+        if not (data.texts or data.descriptions):
+            raise InputError(f"--init_from: {missing}. Name the model's run, or pass --data.")
         if isinstance(model.scorer, Stack):
             warn(
                 f"{missing}, so it becomes one expert of the new model, and only the new rows "
                 "score and calibrate that. Training on the old and new files together is better."
             )
             return
-        sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)[data.columns_of(model.classes)]
-        if absent := [model.classes[label] for label in np.flatnonzero(sizes == 0)]:
+        sizes = data.labels[data.rows(Split.TRAIN)].sum(axis=0)[data.columns_of(self.classes)]
+        if absent := [self.classes[label] for label in np.flatnonzero(sizes == 0)]:
             raise InputError(
                 f"--init_from: {missing}, and no new training row is of {listing(absent)}, which "
                 f"{model.config.name} would forget. Add rows of each, or name the model's run."

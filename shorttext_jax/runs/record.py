@@ -21,6 +21,8 @@ from shorttext_jax.util.files import write_text
 
 _PACKAGES = ("shorttext_jax", "pacs_jax", "gcn_jax")
 _BY_LABELS = ("labels", "partial labels", "splits", "taxonomy paths", "contexts")
+CLASS_MAP = "class map"  # The name of its fingerprint.
+_BY_CLASS_MAP = (*_BY_LABELS, CLASS_MAP, "listed classes", "class names", "synonyms")
 # The first format whose stages and checkpoints fit each of these models as it is today.
 _RESUMABLE_FROM = {"pacs_plus": 4, "gr_gcn_plus": 4, "student": 3}
 
@@ -110,6 +112,10 @@ class Record:
     def differs_only_in_labels(self, new: "Record") -> bool:
         other_data = set(self._other_data(new))
         return set() < other_data <= set(_BY_LABELS) and not self._other_settings(new)
+
+    def differs_only_by_class_map(self, new: "Record") -> bool:
+        other_data = set(self._other_data(new))
+        return {CLASS_MAP} <= other_data <= set(_BY_CLASS_MAP) and not self._other_settings(new)
 
     def _other_settings(self, new: "Record") -> list[str]:
         found = [

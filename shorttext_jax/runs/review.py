@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from shorttext_jax.data.aliases import Aliases
 from shorttext_jax.data.assemble import assemble
 from shorttext_jax.data.class_list import ClassList
 from shorttext_jax.data.columns import Column, Kind, counted, folded
@@ -22,6 +23,7 @@ from shorttext_jax.data.review_format import (
     AUDIT,
     INFORMATIVE,
     LIKELY_WRONG,
+    NAME_COLUMNS,
     REASONS,
     ReviewKey,
     labels_digest,
@@ -80,7 +82,11 @@ class Review:
         model = self.model
         multi_label = options.multi_label or model.multi_label
         options = dataclasses.replace(
-            options, multi_label=multi_label, validation_share=0, test_share=0
+            options,
+            multi_label=multi_label,
+            validation_share=0,
+            test_share=0,
+            aliases=model.aliases,
         )
         corrections = corrections or corrected(table, None, options, model.classes)
         paths = dict(zip(model.classes, model.taxonomy or (), strict=False))
@@ -123,7 +129,13 @@ class Review:
         )
         columns = _input_columns(table, options, rows, chosen, data.classes)
         columns |= dict(zip(ADDED_COLUMNS, added, strict=True))
-        return pa.table(columns), rows.first_line[chosen], data.classes
+        if not model.names:
+            return pa.table(columns), rows.first_line[chosen], data.classes
+        shown = [labels[row] for row in chosen]
+        columns = _with_names(columns, _label_cells(shown, multi_label), model, options)
+        names = model.aliases.names
+        choices = [f"{c} - {names[c]}" if c in names else c for c in data.classes]
+        return pa.table(columns), rows.first_line[chosen], choices
 
     def _choose(
         self, data: Dataset, query: Query, workspace: Workspace, confirmed: set[int]
@@ -208,7 +220,7 @@ def _input_columns(
     """Returns the chosen rows' columns in the file's order, with the labels as they now stand."""
     every_label, lines = rows.label_lists(options.multi_label), rows.first_line[chosen]
     labels, found = [every_label[row] for row in chosen], {}
-    spread = _spread_labels(labels, options.listed("label_columns"), classes)
+    spread = _spread_labels(labels, options, classes)
     for column in review_columns(options):
         if column.role == "label":
             found[column.name] = _label_cells(labels, options.multi_label)
@@ -228,12 +240,32 @@ def _input_columns(
     return dict(by_key[key] for key in spellings | by_key if key in by_key)
 
 
-def _spread_labels(labels: list, columns: list[str], classes: list[str]) -> dict[str, pa.Array]:
+def _with_names(
+    columns: dict[str, pa.Array], labels: pa.Array, model: Classifier, options: DataOptions
+) -> dict[str, pa.Array]:
+    """Adds the names of the `labels` after their column, and those of the suggestions likewise."""
+    own, other, suggested = NAME_COLUMNS
+    keys = {folded(name): name for name in columns}
+    taken = {keys.get(folded(name)) for name in (other, suggested)}
+    label = keys.get(folded(review_name(options.label_column)), "probability")
+    after = {
+        label: {other if own in keys else own: model.names_of(labels)},
+        "suggested_label": {suggested: model.names_of(columns["suggested_label"])},
+    }
+    found: dict[str, pa.Array] = {}
+    for name, cells in columns.items():
+        found |= {f"input_{name}" if name in taken else name: cells} | after.get(name, {})
+    return found
+
+
+def _spread_labels(labels: list, options: DataOptions, classes: list[str]) -> dict[str, pa.Array]:
     """Returns the cells of `--label_columns`: 1 or 0 if they are classes, or else a label each."""
-    if not set(columns).isdisjoint(classes):
+    columns, aliases = options.listed("label_columns"), options.aliases or Aliases()
+    class_of = {name: aliases.current(name) for name in columns}
+    if not set(class_of.values()).isdisjoint(classes):
         return {
-            name: pa.array([None if row is None else int(name in row) for row in labels], pa.int8())
-            for name in columns
+            name: pa.array([None if row is None else int(own in row) for row in labels], pa.int8())
+            for name, own in class_of.items()
         }
     return {
         name: pa.array(

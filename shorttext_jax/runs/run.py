@@ -5,7 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from shorttext_jax.data.aliases import Aliases
 from shorttext_jax.data.carry_over import with_classes
+from shorttext_jax.data.class_changes import mapped_list
+from shorttext_jax.data.class_list import ClassList
+from shorttext_jax.data.class_map import ClassMap
 from shorttext_jax.data.columns import listing
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.kept_corrections import KEPT_FILE, Correction, write_kept
@@ -17,18 +21,21 @@ from shorttext_jax.inference.held_out import HeldOut
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.models import MODELS
 from shorttext_jax.runs import run_files, run_folder
+from shorttext_jax.runs.comparison import comparison
 from shorttext_jax.runs.judging import Judgement
 from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.runs.origin import Origin
-from shorttext_jax.runs.record import Record, fingerprints, source_hash
+from shorttext_jax.runs.record import CLASS_MAP, Record, fingerprints, source_hash
 from shorttext_jax.runs.results import Results
 from shorttext_jax.runs.rounds import Round, followed_by, read_rounds
 from shorttext_jax.runs.run_encoder import chosen_encoder, pinned_encoder
+from shorttext_jax.runs.training_rows import without_rows
 from shorttext_jax.training import cluster
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.scorer import Fitted
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.devices import explaining_memory
+from shorttext_jax.util.digest import digest
 from shorttext_jax.util.errors import warn
 from shorttext_jax.util.files import write_text
 from shorttext_jax.util.flagfile import format_flags
@@ -50,6 +57,8 @@ class Run:
     later_links: LinkTables | None = None
     plain_hold_out: bool = False  # A study sets this, so that no model learns held-out rows.
     corrections: tuple[Correction, ...] | None = None  # The folder keeps them. `data` has them.
+    class_map: ClassMap = dataclasses.field(default_factory=ClassMap)  # The same holds for this.
+    aliases: Aliases = dataclasses.field(default_factory=Aliases)  # They have the earlier maps too.
 
     def execute(
         self, workspace: Workspace, overwrite: bool = False
@@ -73,7 +82,7 @@ class Run:
         if folder is None or not cluster.is_first():
             cluster.wait_for_all()  # The first process must claim the folder before others use it.
             results = self._train(pinned, workspace)
-            return results.model, self._metrics(results)
+            return results.model, self._metrics(results, workspace)
 
         with run_folder.locked(folder):
             workspace.take_vectors(folder)  # Claiming the folder may delete its stages.
@@ -82,6 +91,10 @@ class Run:
             start = run_folder.claim(folder, record, inputs, config.epochs, overwrite, is_corrected)
             if self.corrections is not None:
                 write_kept(self.corrections, folder / KEPT_FILE)
+            if self.class_map:
+                self.class_map.write(folder / run_files.KEPT_MAP)
+            else:
+                (folder / run_files.KEPT_MAP).unlink(missing_ok=True)
             if start == "afresh" or not (folder / run_files.FLAGS).exists():
                 self._write_flags(folder)
             cluster.wait_for_all()
@@ -89,13 +102,18 @@ class Run:
                 metrics = json.loads((folder / "metrics.json").read_bytes())
                 return load_model(folder, with_held_out=True), metrics
             results = self._train(pinned, workspace)
-            model, metrics = results.model, self._metrics(results)
-            # A graph model holds its rows, and a study's models are not continued.
-            keeps_rows = not (model.graph or config.instead_of_continuing or self.plain_hold_out)
-            rows = self.data if keeps_rows else None
+            model, metrics = results.model, self._metrics(results, workspace)
+            rows = self._rows_to_keep(model)
             results.save(metrics, self._rounds(results, folder), rows, self.sources, folder)
             self._write_flags(folder)  # --epochs may have grown.
         return model, metrics
+
+    def _rows_to_keep(self, model: Classifier) -> Dataset | None:
+        if self.config.instead_of_continuing or self.plain_hold_out:  # These are never continued.
+            return None
+        if model.graph:
+            return without_rows(self.data) if self.data.descriptions else None
+        return self.data
 
     def _settings(self) -> dict[str, Any]:
         config, options = dataclasses.asdict(self.config), dataclasses.asdict(self.options)
@@ -106,7 +124,8 @@ class Run:
         del settings["epochs"]  # They may grow on resume.
         if self.origin:
             settings[self.origin.flag] = f"model {self.origin.checksum[:12]}"
-        record = Record(settings, fingerprints(self.data), source_hash(), encoder)
+        mapped = {CLASS_MAP: digest(self.class_map.changes)} if self.class_map else {}
+        record = Record(settings, fingerprints(self.data) | mapped, source_hash(), encoder)
         return record.begun_as(earlier) if earlier else record
 
     def _write_flags(self, folder: Path) -> None:
@@ -114,6 +133,9 @@ class Run:
         if self.corrections is not None:
             # The reviewed files may be lost or replaced, so the flags name the run's copy.
             flags["corrections"] = str(folder.absolute() / KEPT_FILE)
+        flags.pop("class_map", None)
+        if self.class_map:
+            flags["class_map"] = str(folder.absolute() / run_files.KEPT_MAP)
         write_text(folder / run_files.FLAGS, format_flags(flags | self._settings()))
 
     def _train(self, pinned: ModelConfig, workspace: Workspace) -> Results:
@@ -130,7 +152,7 @@ class Run:
             fitted = Fitted.of(
                 fit(pinned, seen, workspace, origin.earlier(data) if origin else None)
             )
-        labels = first_labels(data, self.corrections or ())
+        labels = first_labels(data, [*map(self.aliases.of_correction, self.corrections or ())])
         judgement = Judgement.of(self._uncalibrated(fitted, seen), labels, seen, fitted, origin)
         if not judgement.model.calibration.is_fitted and (seen.descriptions or not seen.labels.nnz):
             warn(_UNCALIBRATED)
@@ -144,7 +166,7 @@ class Run:
 
     def _uncalibrated(self, fitted: Fitted, seen: Dataset) -> Classifier:
         """Returns the model that has learnt only the training rows."""
-        options = self.options
+        options, changes = self.options, self.aliases.class_map.changes
         if "columns" not in self.config.uses:
             options = dataclasses.replace(options, feature_columns="")
         return Classifier(
@@ -158,6 +180,9 @@ class Run:
             indicator_columns=self.indicator_columns,
             later_links=self.later_links,
             paths=self._paths(seen),
+            names=[seen.names.get(label, label) for label in seen.classes] if seen.names else None,
+            node_codes=[[code, *path] for code, path in seen.nodes.items()] or None,
+            class_changes=list(map(list, changes)) or None,
         )
 
     def _final(
@@ -185,13 +210,23 @@ class Run:
     def _paths(self, data: Dataset) -> list[str] | None:
         """Returns each class's path. One that these rows do not give is the earlier model's."""
         earlier = self.origin and self.origin.model
-        known = dict(zip(earlier.classes, earlier.paths or (), strict=False)) if earlier else {}
+        known = {}
+        if earlier and earlier.paths:
+            steps = (tuple(filter(None, path.split(">"))) for path in earlier.paths)
+            old = ClassList(
+                {}, dict(zip(earlier.classes, steps, strict=True)), dict(earlier.aliases.names)
+            )
+            known = mapped_list(old, self.aliases.class_map).paths
         given = zip(data.classes, data.paths or [()] * len(data.classes), strict=True)
-        paths = [">".join(path) or known.get(name, "") for name, path in given]
+        paths = [">".join(path or known.get(name, ())) for name, path in given]
         return paths if any(paths) else None
 
-    def _metrics(self, results: Results) -> dict[str, Any]:
+    def _metrics(self, results: Results, workspace: Workspace) -> dict[str, Any]:
         metrics, origin = results.metrics(), self.origin
+        if origin and not origin.labels_rows:
+            held_out = results.judgement.outcome(results.judgement.scored)
+            held_out = held_out.followed_by(results.named_test) if results.named_test else held_out
+            metrics["comparison"] = comparison(origin, self.data, held_out, workspace)
         return metrics | (origin.comparison(self.data, *results[:2]) if origin else {})
 
     def _rounds(self, results: Results, folder: Path) -> list[Round]:

@@ -14,7 +14,7 @@ from shorttext_jax.util.flagfile import read_flags
 RECORD, FLAGS, MANIFEST, ARRAYS = "run.json", "config.flags", "model.json", "arrays.npz"
 
 HELD_OUT, TRAINING_ROWS = "held_out.npz", "training_rows.npz"
-ROUNDS = "rounds.jsonl"
+ROUNDS, KEPT_MAP = "rounds.jsonl", "kept_class_map.jsonl"
 # These files belong to the model in `model/`, and go when it is replaced.
 RESULTS = ("metrics.json", "predictions.parquet", "report.html", ROUNDS, HELD_OUT, TRAINING_ROWS)
 _OUTPUTS = (*RESULTS, "history.jsonl", FLAGS)
@@ -26,12 +26,13 @@ _CONTENTS = {
     "stages": ("*", rf"({_SCRATCH})?\w+\.npz"),
     "model": ("*", r"model\.json|arrays\.npz"),
 }
-NAMES = (*_OUTPUTS, *_CONTENTS, KEPT_FILE, RECORD)
+NAMES = (*_OUTPUTS, *_CONTENTS, KEPT_FILE, KEPT_MAP, RECORD)
 
 FILE_FLAGS = (
     "data",
     "classes",
     "synonyms",
+    "class_map",
     "corrections",
     "validation_data",
     "test_data",

@@ -64,9 +64,13 @@ def claim(
         if sources.includes(pattern, path):
             raise InputError(f"{path} is an input, and this run would replace it. Copy it first.")
     # A run that was refused before its first stage holds nothing to protect.
-    afresh = overwrite or set(present) <= {run_files.RECORD, run_files.FLAGS, KEPT_FILE}
+    before_stages = {run_files.RECORD, run_files.FLAGS, KEPT_FILE, run_files.KEPT_MAP}
+    afresh = overwrite or set(present) <= before_stages
     if earlier and not afresh and corrected and earlier.differs_only_in_labels(record):
         _log.info("Training again in %s, with the corrected labels", folder)
+        afresh = True
+    if earlier and not afresh and earlier.differs_only_by_class_map(record):
+        _log.info("Training again in %s, with the changed classes", folder)
         afresh = True
     if earlier and not afresh:
         _require_same(folder, earlier, record)

@@ -14,6 +14,7 @@ from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.runs import run_files
 from shorttext_jax.runs.model_folder import read_beside
 from shorttext_jax.runs.record import Record, fingerprints
+from shorttext_jax.training.scorer import GraphScorer
 from shorttext_jax.util.errors import InputError, warn
 from shorttext_jax.util.storage import Parts, from_parts, to_parts, ungroup
 
@@ -30,6 +31,22 @@ def rows_as_parts(data: Dataset) -> Parts:
     names = *_AS_JSON.split(), *_AS_TUPLES, "named_parts", "place_columns"
     arrays = {"labels": data.labels, "split": data.split, "weights": data.weights}
     return to_parts(arrays) | {"cells": [{name: getattr(data, name) for name in names}]}
+
+
+def without_rows(data: Dataset) -> Dataset:
+    """Returns what a graph model's run keeps of `data`: the model holds the rows, but not this."""
+    labels, split = data.labels[:0, : len(data.classes)], data.split[:0]
+    listed = Dataset([], labels, data.classes, [], split, data.multi_label)
+    return dataclasses.replace(listed, descriptions=data.descriptions, synonyms=data.synonyms)
+
+
+def graph_rows(model: Classifier, graph: GraphScorer, folder: Path) -> Dataset:
+    """Returns a graph model's rows, with the descriptions and synonyms that its run keeps."""
+    rows = graph.training_rows(model.classes, model.multi_label)
+    if (parts := read_beside(folder, run_files.TRAINING_ROWS)) is None:
+        return rows
+    (cells,) = parts["cells"]
+    return dataclasses.replace(rows, descriptions=cells["descriptions"], synonyms=cells["synonyms"])
 
 
 def training_rows(folder: Path, options: DataOptions) -> Dataset | None:

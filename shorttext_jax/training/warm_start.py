@@ -28,9 +28,15 @@ def with_new_words(
 def with_new_classes(
     output: Params, columns: Int[np.ndarray, " earlier_classes"], classes: int
 ) -> Params:
-    """A dense layer's `kernel` and `bias`. A new class starts as the mean of the earlier ones."""
-    grown = {}
+    """A dense layer's `kernel` and `bias`. A new class starts as the mean of the earlier ones.
+
+    Classes with the same place in `columns` are merged into their mean, and -1 drops a class.
+    """
+    grown, kept = {}, columns >= 0
+    places, sizes = np.unique(columns[kept], return_counts=True)
     for name, values in output.items():
         grown[name] = np.repeat(np.mean(np.asarray(values), axis=-1, keepdims=True), classes, -1)
-        grown[name][..., columns] = values
+        grown[name][..., places] = 0
+        np.add.at(grown[name].T, columns[kept], np.asarray(values).T[kept])
+        grown[name][..., places] /= sizes
     return grown
