@@ -52,6 +52,7 @@ def workplace(rows, edges, small, tmp_path, monkeypatch):
     shop = catalogue()
     tables["catalogue"] = shop.assign(label=[*shop.label[:280], *[SHELVES[0]] * 10, *[None] * 70])
     tables |= {"arrivals": catalogue(9, 1), "next_month": catalogue(90, 2)}
+    Path("moves.csv").write_text(f"from,to\n{SHELVES[0]},Shop > {SHELVES[0]}\n{SHELVES[1]},\n")
     for name, content in tables.items():
         content.to_csv(f"{name}.csv", index=False)
     published = {"text": "headline", "label": "category", "context": "short_description"}

@@ -72,7 +72,8 @@ def read_classes(
     paths: dict[str, Path] = {}
     for entry in entries:
         label = spellings.setdefault(key(entry.label), entry.label)
-        if entry.description not in (earlier := descriptions.setdefault(label, "")):
+        earlier = descriptions.setdefault(label, "")
+        if f" {entry.description} " not in f" {earlier} ":
             descriptions[label] = f"{earlier} {entry.description}".strip()
         if (
             entry.name not in ("", entry.label)

@@ -28,7 +28,8 @@ _ADVICE = (
     " one a line in a .txt file."
 )
 _COMMENT = re.compile(r"#+(\s|$|[^\W\d]\S*:)")  # but not `#1 seller` or `#travel`
-_CODE_AND_NAME = re.compile(r"(\S+)(?: *\t\s*| +[-:\u2013] +)(.+)")
+_CODE_AND_NAME = re.compile(r"(\S+)(?: *\t\s*|\s+[-:\u2013]\s+)(.+)")
+_MOSTLY = 0.8
 
 
 class Entry(NamedTuple):
@@ -54,7 +55,7 @@ def read_entries(
         for role in ("text", "name", "description", "parent")
     )
     if table.columns.num_columns == 1 and _is_plain(source):
-        labels, names = _codes_and_names(["" if _COMMENT.match(x) else x for x in labels])
+        labels, names = _codes_and_names(["" if _COMMENT.match(x) else x for x in labels], table)
     entries, headings = [], []
     for line, label in enumerate(labels):
         name, description = " ".join(names[line].split()), " ".join(descriptions[line].split())
@@ -124,18 +125,24 @@ def _is_plain(source: Any) -> bool:
     return any(sources.extension(path) == ".txt" for path in paths)
 
 
-def _codes_and_names(lines: list[str]) -> tuple[list[str], list[str]]:
-    """Splits lines such as `412 - Garden > Tools` if every line begins with a code of its own.
+def _codes_and_names(lines: list[str], table: Table) -> tuple[list[str], list[str]]:
+    """Splits lines such as `412 - Garden > Tools` if they begin with codes of their own.
 
     A list such as `1 - Poor`, `2 - Fair` stays whole: only a tree or a tab shows that it has codes.
     """
     filled = [line for line in lines if line]
     found = {line: match for line in filled if (match := _CODE_AND_NAME.fullmatch(line))}
-    has_codes = len(set(filled)) == len({match[1] for match in found.values()}) and any(
+    codes = {match[1] for match in found.values()}
+    has_codes = len(found) == len(codes) >= _MOSTLY * len(set(filled)) and any(
         ("\t" in line or len(own_path(match[2])) > 1) and re.search(r"\d", match[1])
         for line, match in found.items()
     )
     if not has_codes:
         return lines, [""] * len(lines)
-    codes, names = ([line and found[line][part] for line in lines] for part in (1, 2))
-    return codes, names
+    if odd := next((line for line in filled if line not in found), None):
+        raise InputError(
+            f"{table.where(lines.index(odd))}: {shown(odd)} has no code, unlike the other lines."
+            " Give it one, or begin a comment with # and a space."
+        )
+    labels, names = ([line and found[line][part] for line in lines] for part in (1, 2))
+    return labels, names

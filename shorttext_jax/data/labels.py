@@ -23,6 +23,7 @@ from shorttext_jax.data.label_signs import check_joined
 from shorttext_jax.data.namesakes import namesakes
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.tables import Table
+from shorttext_jax.util.characters import normalize
 from shorttext_jax.util.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -49,7 +50,11 @@ def label_key(label: str) -> str:
 
     Case and spacing are ignored, and 1.0 is 1. But 1.10 is not 1.1, and 007 is not 7.
     """
-    return re.sub(cells.WHOLE, r"\1", tree.written(tree.path_key(tree.own_path(label))))
+    if ">" in label:
+        key = tree.written(tree.path_key(tree.own_path(label)))
+    else:  # The same, but several times as fast, which counts for a long list of classes.
+        key = " ".join(normalize(label).split())
+    return re.sub(cells.WHOLE, r"\1", key) if "." in key else key
 
 
 def parse_labels(table: Table, options: DataOptions, known: Sequence[str] = ()) -> Labels:

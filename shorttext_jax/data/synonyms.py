@@ -1,6 +1,7 @@
 """`--synonyms`: a code book's index. Its entries teach, but are not rows and are never scored."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -25,7 +26,8 @@ def with_synonyms(
     """
     classes = [*known, *(listed.descriptions if listed else ())]
     parsed, texts = parse_labels(table, options, classes), table.strings("text") or []
-    texts, found = [" ".join(text.split()) for text in texts], dict[str, dict[str, None]]()
+    texts = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
+    found: dict[str, dict[str, None]] = {}
     lines, labels = parsed.matrix.nonzero()
     for line, label in zip(lines.tolist(), labels.tolist(), strict=True):
         if texts[line]:

@@ -99,6 +99,23 @@ def test_a_run_keeps_its_map(train, train_flags, saved, rows, topics, launch, tm
     assert model.classes == [first, second, "x"] and f"also changed '{first}'" in printed
 
 
+def test_a_review_of_marks_keeps_the_old_columns(
+    train, small, saved, rows, topics, launch, tmp_path
+):
+    first, second, third = topics
+    marks = pd.get_dummies(rows.label, dtype=int).assign(text=rows.text)
+    marks.loc[0, third] = 1
+    marks.loc[1, [first, second]] = 1, 0
+    settings = [f"--{name}={value}" for name, value in small["pacs_plus"].items()]
+    data, sheet = f"--data={saved('marks.csv', marks)}", tmp_path / "review.csv"
+    flags = data, f"--label_columns={','.join(topics)}", *settings
+    model = train("run", *flags, f"--class_map={saved('changes.csv', {first: 'zoo'})}")[0]
+    assert model.multi_label and model.classes == [second, third, "zoo"]
+    assert launch("review", f"--workdir={tmp_path / 'run'}", data, f"--output={sheet}")[0] == 0
+    assert pd.read_csv(sheet).set_index("text").loc[rows.text[1], topics].tolist() == [1, 0, 0]
+    assert "0 labels changed" in train("run", *flags, f"--corrections={sheet}")[2]
+
+
 def test_a_model_without_its_rows_is_mapped_as_an_expert(
     trained, train, saved, rows, topics, tmp_path
 ):

@@ -45,7 +45,7 @@ def test_a_plain_list_skips_comments_but_not_classes_with_a_hash(written):
     assert list(read_classes(source, OPTIONS).descriptions) == ["#1 seller", "C#", "#travel"]
 
 
-@pytest.mark.parametrize("sign", [" - ", "   : ", "\t"])
+@pytest.mark.parametrize("sign", [" - ", "   : ", "\t", "\xa0-\xa0"])
 def test_ids_before_paths_are_codes_and_rows_may_use_either(written, sign):
     lines = ["# Version 2", f"7{sign}Food", f"12{sign}Food > Tea", f"90{sign}Food > Rye - dark"]
     rows = ["food>tea", "90", "Food", "Tea", "12 - Food > Tea"]
@@ -54,6 +54,12 @@ def test_ids_before_paths_are_codes_and_rows_may_use_either(written, sign):
     assert [data.classes[column] for column in data.labels.indices] == ["12", "90", "7", "12", "12"]
     assert data.taxonomy == [("Food", "Tea"), ("Food",), ("Food", "Rye - dark")]
     assert data.nodes == {"7": ("Food",)}
+
+
+def test_a_line_that_lacks_its_code_is_named(written):
+    lines = [f"{code} - Food > Kind {code}" for code in range(9)]
+    with pytest.raises(InputError, match="line 3: 'Food' has no code"):
+        read_classes(written("c.txt", "\n".join([*lines[:2], "Food", *lines[2:]])), OPTIONS)
 
 
 @pytest.mark.parametrize("lines", [["1 - Poor", "2 - Fair"], ["1 - A > B", "1 - A > C"]])
