@@ -35,6 +35,7 @@ class LabelGraphConfig(ModelConfig):
         return {"taxonomy"} if self.label_graph == "taxonomy" else set()
 
     def check(self, data: "Dataset") -> None:
+        super().check(data)
         if self.label_graph == "taxonomy" and not data.taxonomy:
             raise InputError(
                 "--label_graph=taxonomy needs paths such as 'A > B > C' in the training rows. "

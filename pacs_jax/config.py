@@ -83,5 +83,6 @@ class PACSConfig(ModelConfig):
     def check(self, data: "Dataset") -> None:
         from shorttext_jax.text.corpus import has_training_context
 
+        super().check(data)
         if self.pipeline and not has_training_context(data):
             raise InputError("--pipeline needs contexts, and no training row has one.")

@@ -46,7 +46,7 @@ SLOW = {"docs", "embedding", "encoder", "estimators", "every_baseline", "explana
 SLOW |= {"fine_tuning", "formulas", "honest_scores", "packaging", "processes", "saved_runs"}
 SLOW |= {"scikit_learn", "scripts", "stack", "study", "training"}
 SLOW |= {"columns", "review", "tree", "export", "server", "ray"}
-SLOW |= {"forks", "open_files", "page", "new_models"}
+SLOW |= {"forks", "open_files", "long_lists", "page", "new_models"}
 
 
 def pytest_collection_modifyitems(items):

@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from launch import distill, evaluate, explain, export, predict, review, serve, study, train
@@ -53,6 +54,10 @@ def workplace(rows, edges, small, tmp_path, monkeypatch):
     tables["catalogue"] = shop.assign(label=[*shop.label[:280], *[SHELVES[0]] * 10, *[None] * 70])
     tables |= {"arrivals": catalogue(9, 1), "next_month": catalogue(90, 2)}
     Path("moves.csv").write_text(f"from,to\n{SHELVES[0]},Shop > {SHELVES[0]}\n{SHELVES[1]},\n")
+    codes = {label: f"J{number}" for number, label in enumerate(sorted(set(table.label)))}
+    tables["occupations"] = pd.DataFrame({"Code": codes.values(), "Title": codes.keys()})
+    coded = table[["text"]].assign(label=table.label.map(codes))
+    tables |= {"index": coded[:30], "titles": coded[30:][["text"]], "coded_titles": coded[30:]}
     for name, content in tables.items():
         content.to_csv(f"{name}.csv", index=False)
     published = {"text": "headline", "label": "category", "context": "short_description"}

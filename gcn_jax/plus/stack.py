@@ -8,7 +8,7 @@ from scipy import special
 
 from gcn_jax.graph_scorer import KnownGraphScorer
 from gcn_jax.known_graph import KnownGraph
-from gcn_jax.plus.ranker import EDGE_SIGNALS, SHARPNESS, Ranker
+from gcn_jax.plus.candidates import EDGE_SIGNALS, SHARPNESS, ranked_logits
 from gcn_jax.plus.taught import GraphTaught
 from gcn_jax.plus.votes import Votes
 from shorttext_jax.data.dataset import Dataset
@@ -25,7 +25,6 @@ class GRGCNPlus(KnownGraphScorer, Stack):
     edge_signals = EDGE_SIGNALS
 
     graph: KnownGraph
-    ranker: Ranker | None = None
 
     @classmethod
     def extras(cls, config: Any, data: Dataset) -> dict[str, Any]:
@@ -35,7 +34,9 @@ class GRGCNPlus(KnownGraphScorer, Stack):
     def logits(self, evidence: Evidence) -> Scores:
         if self.ranker is None:
             return super().logits(evidence)
-        return self.ranker.logits(self.blend, self.for_ranker(evidence), self.config.candidates)
+        return ranked_logits(
+            self.ranker, self.blend, self.for_ranker(evidence), self.config.candidates
+        )
 
     def for_ranker(self, evidence: Evidence) -> Evidence:
         """Returns the evidence with the signals that only a ranker reads, which follow from it."""

@@ -10,7 +10,7 @@ from scipy import sparse
 from gcn_jax.graph_scorer import PlacedQuery
 from gcn_jax.known_graph import Nodes, Overlay
 from shorttext_jax.data.links import renumbered
-from shorttext_jax.experts.expert import Evidence, Expert, Fold, Scores
+from shorttext_jax.experts.expert import Evidence, Expert, Fold, Found, Scores
 from shorttext_jax.experts.ngram_svm import NgramSVM
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.util.sparse_product import dense_product
@@ -51,6 +51,10 @@ class Votes(Expert):
         # Where every training text suffices, the fitted weights alone would never heed votes.
         above_chance = np.maximum(compatibility.diagonal() - sizes / max(sizes.sum(), 1), 0)
         return cls(labels, compatibility, _VOTE_LOGITS * above_chance)
+
+    def search(self, rows: Rows) -> Found:
+        overlay = cast(PlacedQuery, rows.query).overlay
+        return {"neighbours": overlay.edges(overlay.nodes)[:, : self.labels.shape[0]] @ self.labels}
 
     def score(self, rows: Rows) -> Evidence:
         overlay = cast(PlacedQuery, rows.query).overlay

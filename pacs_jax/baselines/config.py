@@ -55,6 +55,7 @@ class STCKAConfig(_WithContext):
     )
 
     def check(self, data: "Dataset") -> None:
+        super().check(data)
         self.file_contents()
 
     def file_contents(self) -> object:

@@ -9,6 +9,9 @@ from shorttext_jax.evaluation.ranking import Ranking, best_threshold
 
 Metrics = dict[str, float]
 
+RANKS = 5
+"""`ranking_metrics` reads this many of each row's classes."""
+
 
 def measure(truth: sparse.csr_array, predicted: sparse.csr_array, multi_label: bool) -> Metrics:
     """Returns accuracy and F1 scores.
@@ -29,6 +32,25 @@ def measure(truth: sparse.csr_array, predicted: sparse.csr_array, multi_label: b
     if multi_label:
         metrics["micro_f1"] = float(2 * hits.sum() / mentions.sum()) if mentions.any() else 1.0
     metrics["largest_class_share"] = float(support.max() / truth.shape[0])
+    return metrics
+
+
+def ranking_metrics(ranking: Ranking, truth: sparse.csr_array, multi_label: bool) -> Metrics:
+    """Returns the figures for someone who picks from the first five classes.
+
+    Each is a mean over the rows that have a label. Recall is the share of a row's labels that are
+    among the five.
+    """
+    counts = truth.sum(axis=1)
+    hits, counts = ranking.correct(truth)[counts > 0, :RANKS], counts[counts > 0]
+    if not len(counts):
+        return {}
+    metrics = {"recall_at_5": float(np.mean(hits.sum(axis=1) / counts))}
+    if multi_label:
+        gains = 1 / np.log2(np.arange(RANKS) + 2)
+        ideal = np.cumsum(gains)[counts.clip(max=RANKS) - 1]
+        metrics["precision_at_1"] = float(hits[:, 0].mean())
+        metrics["ndcg_at_5"] = float(np.mean(hits @ gains[: hits.shape[1]] / ideal))
     return metrics
 
 

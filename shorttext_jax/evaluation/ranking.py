@@ -7,6 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse, special
 
+from shorttext_jax.evaluation.listed import Listed, Logits
+
 MAX_LABELS = 100
 """No row is given more labels than this."""
 
@@ -27,17 +29,20 @@ class Ranking:
     probabilities: Float[np.ndarray, "rows ranks"]
 
     @classmethod
-    def of(cls, blocks: Iterable[np.ndarray], multi_label: bool, top_k: int = 1) -> "Ranking":
+    def of(cls, blocks: Iterable[Logits], multi_label: bool, top_k: int = 1) -> "Ranking":
         """Ranks blocks of logits, keeping `top_k` classes a row, or more for several labels."""
         depth = max(top_k, MAX_LABELS if multi_label else 1)
         classes, chances = [], []
         for logits in blocks:
-            if depth == 1:  # only the best class's probability is needed
+            if isinstance(logits, Listed):
+                order, found = _of_listed(logits, multi_label, depth)
+                chances.append(found)
+            elif depth == 1:  # only the best class's probability is needed
                 order = logits.argmax(axis=1)[:, None]
                 odds = np.exp(logits - np.take_along_axis(logits, order, axis=1))
                 chances.append(1 / odds.sum(axis=1, keepdims=True, dtype=np.float64))
             else:
-                order = np.argsort(-logits, axis=1, kind="stable")[:, :depth]
+                order = _highest(logits, depth)
                 chances.append(
                     np.take_along_axis(probabilities(logits, multi_label), order, axis=1)
                 )
@@ -73,6 +78,43 @@ class Ranking:
         rows, ranks = np.nonzero(self.chosen(threshold))
         entries = (np.ones(len(rows), bool), (rows, self.classes[rows, ranks]))
         return sparse.csr_array(entries, shape=(len(self.classes), columns))
+
+
+def listed_probabilities(
+    logits: Listed, multi_label: bool
+) -> tuple[Float[np.ndarray, "rows candidates"], Float[np.ndarray, "rows 1"]]:
+    """Returns the probabilities of the listed classes, and that of any one class off the list."""
+    listed, other = (part.astype(np.float64) for part in logits.shared())
+    if multi_label:
+        return special.expit(listed), special.expit(other)
+    total = np.logaddexp.reduce(logits.logits.astype(np.float64), axis=1, keepdims=True)
+    return np.exp(listed - total).clip(max=1), np.exp(other - total)
+
+
+def _of_listed(logits: Listed, multi_label: bool, depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """Ranks the listed classes and, if they are too few, the first of the others after them."""
+    listed, other = listed_probabilities(logits, multi_label)
+    order = np.argsort(-logits.logits[:, :-1], axis=1, kind="stable")[:, :depth]
+    classes, chances = (
+        np.take_along_axis(each, order, axis=1) for each in (logits.classes, listed)
+    )
+    depth = min(depth, logits.class_count)
+    if (missing := depth - order.shape[1]) <= 0:
+        return classes, chances
+    is_listed = np.zeros((len(order), depth + 1), bool)
+    np.put_along_axis(is_listed, logits.classes.clip(max=depth), True, axis=1)
+    others = np.argsort(is_listed[:, :depth], axis=1, kind="stable")[:, :missing]
+    return np.hstack([classes, others]), np.hstack([chances, other.repeat(missing, axis=1)])
+
+
+def _highest(logits: Float[np.ndarray, "rows classes"], depth: int) -> np.ndarray:
+    """Returns each row's first `depth` classes. Of equal ones, the earlier class comes first."""
+    if logits.shape[1] <= 8 * depth or not len(logits):
+        return np.argsort(-logits, axis=1, kind="stable")[:, :depth]
+    least = np.partition(logits, -depth, axis=1)[:, -depth, None]
+    rows, classes = np.nonzero(~(logits < least))
+    order = np.lexsort((-logits[rows, classes], rows))
+    return classes[order][rows.searchsorted(np.arange(len(logits)))[:, None] + np.arange(depth)]
 
 
 def best_threshold(ranking: Ranking, truth: sparse.csr_array) -> float:

@@ -22,6 +22,7 @@ class ClassSizes(Expert):
     name: ClassVar[str] = "sizes"
     weights: ClassVar[dict[str, float]] = {"log_share": 0.5, "offset": 0.0}
     reads_word_vectors: ClassVar[bool] = False
+    scores_candidates: ClassVar[bool] = True
 
     sizes: Real[np.ndarray, " classes"]
 
@@ -35,6 +36,13 @@ class ClassSizes(Expert):
         return cls(sizes)
 
     def score(self, rows: Rows) -> Evidence:
+        if rows.candidates is not None:
+            sizes = self.sizes[rows.candidates].astype(np.float32)
+            return {
+                "log_share": np.log(np.maximum(2 * sizes, 1)),  # It is 0 for a class with no rows.
+                "offset": np.ones_like(sizes),
+                "has_rows": np.sign(sizes),
+            }
         shares = np.maximum(self.sizes, 0.5) / max(self.sizes.sum(), 1)
         shape = len(rows.texts), len(self.sizes)
         return {

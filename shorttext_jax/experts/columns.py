@@ -14,15 +14,17 @@ from shorttext_jax.data.numbers import ColumnReading
 from shorttext_jax.data.tree import Level
 from shorttext_jax.experts.class_texts import class_paths
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.expert import Evidence, Expert, Fold, Scores
+from shorttext_jax.experts.expert import Evidence, Expert, Fold, Found
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.text.hashing import hashed_counts
 from shorttext_jax.text.tokens import tokenize
 from shorttext_jax.util.characters import normalize
+from shorttext_jax.util.sparse_rows import largest, paired_products
 from shorttext_jax.util.storage import Parts, fields_from_parts, from_parts, ungroup
 
 _QUANTILES, _BIN_WIDTHS = 64, (4, 16)  # in quantiles
 _LONGEST_CELL = 300  # characters
+_SUGGESTED = 16  # The classes that a cell puts forward for a shortlist.
 _HASHES = 2**31 - 1
 _SMOOTHING = 3.0  # rows that are taken to have each value, in the classes' own shares
 
@@ -45,16 +47,31 @@ class Counts:
         features: list[list[str]],
         sizes: Float[np.ndarray, " classes"],
         groups: sparse.csr_array,
-    ) -> Scores:
-        """Returns the mean over a cell's features of log P(group | feature) / P(group)."""
+        candidates: Int[np.ndarray, "rows candidates"] | None = None,
+    ) -> Float[np.ndarray, "rows scored"]:
+        """Returns the mean over a cell's features of log P(group | feature) / P(group).
+
+        Each class is in one of the `groups`.
+        """
         present = _restricted(_hashed(features), self.hashes)
         used = np.unique(present.indices)
         counts, shares = self.counts[used], (sizes + 0.5) @ groups / np.sum(sizes + 0.5)
         ratios = sparse.csr_array(counts @ groups)
         ratios.data = np.log1p(ratios.data / (_SMOOTHING * shares[ratios.indices]))
         present, totals = present[:, used], np.log1p(counts.sum(axis=1) / _SMOOTHING)
-        sums = (present @ ratios).toarray() - (present @ totals)[:, None]
-        return (sums / np.maximum(present.sum(axis=1), 1)[:, None] @ groups.T).astype(np.float32)
+        if candidates is None:
+            sums = (present @ ratios).toarray()[:, groups.indices]
+        else:
+            by_group = sparse.csr_array(ratios.T)
+            sums = paired_products(present, by_group, groups.indices[candidates])
+        sums = sums - (present @ totals)[:, None]
+        return (sums / np.maximum(present.sum(axis=1), 1)[:, None]).astype(np.float32)
+
+    def commonest(self, features: list[list[str]]) -> sparse.csr_array:
+        """Returns rows × classes, with the classes that came most often with each cell."""
+        present = _restricted(_hashed(features), self.hashes)
+        used = np.unique(present.indices)
+        return present[:, used] @ largest(self.counts[used], _SUGGESTED)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,6 +124,7 @@ class Columns(Expert):
 
     name: ClassVar[str] = "columns"
     reads_word_vectors: ClassVar[bool] = False
+    scores_candidates: ClassVar[bool] = True
 
     names: list[str]
     models: dict[str, ColumnModel]  # by their place among `names`
@@ -126,10 +144,15 @@ class Columns(Expert):
     def fit(cls, fold: Fold) -> Self:
         rows = len(fold.training)
         labels = sparse.csr_array(fold.labels[:rows].multiply(fold.weights[:rows, None]))
+        return cls.of(fold, fold.training, labels)
+
+    @classmethod
+    def of(cls, fold: Fold, rows: Int[np.ndarray, " rows"], labels: sparse.csr_array) -> Self:
+        """Learns from these rows of the fold's data, whose labels may be shares."""
         sizes, models = labels.sum(axis=0), {}
         for place, cells in enumerate(fold.data.usable_columns.values()):
             reader = Reader.fit(cells)
-            features = reader.features([cells[row] for row in fold.training])
+            features = reader.features([cells[row] for row in rows])
             value, parts = (Counts.fit(features[kind], labels) for kind in ("value", "parts"))
             models[str(place)] = ColumnModel(reader, value, parts)
         levels = Level.all_of(fold.data.classes, class_paths(fold.data))
@@ -143,13 +166,19 @@ class Columns(Expert):
         models = {n: from_parts(ColumnModel, ungroup(f"models/{n}", parts)) for n in places}
         return fields_from_parts(cls, parts, models=models)
 
+    def search(self, rows: Rows) -> Found:
+        return {
+            name: model.value.commonest(model.reader.features(rows.query.cells(name))["value"])
+            for name, model in zip(self.names, self.models.values(), strict=True)
+        }
+
     def score(self, rows: Rows) -> Evidence:
         evidence = {}
         for name, model in zip(self.names, self.models.values(), strict=True):
             features = model.reader.features(rows.query.cells(name))
             for kind, counts in (("value", model.value), ("parts", model.of_parts)):
                 for level, groups in self._groups.items():
-                    ratios = counts.log_ratios(features[kind], self.sizes, groups)
+                    ratios = counts.log_ratios(features[kind], self.sizes, groups, rows.candidates)
                     evidence[f"{name}/{kind}{level}"] = ratios
         return evidence
 

@@ -1,11 +1,14 @@
 """The settings that the `_plus` models share."""
 
 import dataclasses
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from shorttext_jax.training.config import ModelConfig, SideInput, inherited
 from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.settings import setting
+
+if TYPE_CHECKING:
+    from shorttext_jax.data.dataset import Dataset
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +65,9 @@ class PlusConfig(ModelConfig):
     def left_out(self) -> list[str]:
         """The experts and signals that `--without_experts` names."""
         return [name for name in self.without_experts.split(",") if name]
+
+    def check(self, data: "Dataset") -> None:
+        """Takes any number of classes, since a long list is searched."""
 
     def require_class_names(self) -> None:
         if not self.label_sharing:

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 Scores = Float[np.ndarray, "rows classes"]
 Evidence = dict[str, Scores]
 """Scores by the name of their signal. A higher score makes a class likelier."""
+Found = dict[str, sparse.csr_array]
+"""The classes that a search found for each row, with positive scores, by the name of the signal."""
+
+Result = TypeVar("Result")
 
 _ROWS_TO_JUDGE_NAMES = 2000
 _LEAST_AGREEMENT = 0.6  # From this AUC on, one text is taken to say something of another.
@@ -96,6 +100,16 @@ class Fold:
         """The word numbers of the context of every row of `data`."""
         return self.features.word_vectors.vocabulary.encode(self.data.contexts or [])
 
+    def once(self, key: Any, compute: Callable[[], Result]) -> Result:
+        """Returns the result of work that uses no label, which only the first fold has to do."""
+        if key not in self.shared:
+            self.shared[key] = compute()
+        return self.shared[key]
+
+    def progress(self, work: str, steps: Sequence[Result]) -> Iterable[Result]:
+        """Yields the steps, under a progress bar if they take long."""
+        return self.workspace.progress(f"{self.name}_{work}".replace("_", " "), steps)
+
     def useful(self, vectors: Vectors) -> Bool[np.ndarray, " examples"]:
         """Returns which of `rows` to learn from, given their vectors.
 
@@ -125,12 +139,14 @@ class Expert(Protocol):
 
     name: ClassVar[str]
     # The signals that the stack adds up, each with the weight that it has until out-of-fold rows
-    # say otherwise. A weight keeps its sign. A graph's ranker reads an expert's other signals too.
+    # say otherwise. A weight keeps its sign. A ranker reads an expert's other signals too.
     weights: ClassVar[dict[str, float]]
     weights_without_labels: ClassVar[dict[str, float]] = {}  # More signals, if no row has a label.
     reads_vectors: ClassVar[bool] = False  # Such an expert waits for the encoder.
     reads_word_vectors: ClassVar[bool] = True  # Each fold must then fit word vectors for itself.
     is_network: ClassVar[bool] = False  # A network is too slow to fit on each fold.
+    # Whether it scores just `rows.candidates`, where there are any. Else it scores every class.
+    scores_candidates: ClassVar[bool] = False
 
     @classmethod
     def suits(cls, config: PlusConfig, data: Dataset) -> bool:
@@ -140,7 +156,18 @@ class Expert(Protocol):
     @classmethod
     def fit(cls, fold: Fold) -> Self: ...
 
+    def search(self, rows: Rows) -> Found:
+        """Returns the classes that it would put on the rows' shortlists."""
+        return {}
+
     def score(self, rows: Rows) -> Evidence: ...
+
+
+class SearchExpert(Expert, Protocol):
+    """An expert for a long list of classes. Its time for a row does not grow with the list."""
+
+    reads_word_vectors: ClassVar[bool] = False
+    scores_candidates: ClassVar[bool] = True
 
 
 def agree(

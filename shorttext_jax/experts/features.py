@@ -1,6 +1,7 @@
 """The ways of reading a text that need no label: n-grams, word vectors and an encoder's vectors."""
 
 import dataclasses
+import threading
 import weakref
 from typing import TYPE_CHECKING
 
@@ -45,7 +46,7 @@ class VectorCache:
     def keep(self, texts: list[str]) -> Vectors:
         """Returns the texts' vectors, and stores them for a resume, a review or a later run."""
         new = [text for text in dict.fromkeys(texts) if text not in self._in_stages]
-        for start in range(0, len(new), _TEXTS_PER_STAGE):
+        for start in self._workspace.progress("encoder", range(0, len(new), _TEXTS_PER_STAGE)):
             self._keep_in_stage(new[start : start + _TEXTS_PER_STAGE])
         return self.embed(texts)
 
@@ -66,8 +67,13 @@ class NgramCache:
     def __init__(self, ngrams: Ngrams) -> None:
         self._ngrams, self._matrix = ngrams, ngrams.transform([])
         self._row_of_text: dict[str, int] = {}
+        self._lock = threading.Lock()  # Experts are fitted on two threads.
 
     def transform(self, texts: list[str]) -> sparse.csr_array:
+        with self._lock:
+            return self._transform(texts)
+
+    def _transform(self, texts: list[str]) -> sparse.csr_array:
         if new := [text for text in dict.fromkeys(texts) if text not in self._row_of_text]:
             self._row_of_text |= {text: row for row, text in enumerate(new, self._matrix.shape[0])}
             self._matrix = sparse.vstack([self._matrix, self._ngrams.transform(new)], format="csr")

@@ -9,27 +9,33 @@ from typing import Any
 
 import numpy as np
 
-from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.encoder import Encoder
+from shorttext_jax.evaluation.listed import listed_truth
 from shorttext_jax.experts import weighing
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.class_folds import with_empty_classes
+from shorttext_jax.experts.class_texts import class_texts
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.contrastive import contrastive_task
+from shorttext_jax.experts.contrastive import book_task, contrastive_task
 from shorttext_jax.experts.earlier_model import EarlierModel
 from shorttext_jax.experts.expert import Expert, Fold
 from shorttext_jax.experts.fine_tuning import fine_tuning_task
-from shorttext_jax.experts.folds import Folds, RowNumbers, make_folds
+from shorttext_jax.experts.folds import Folds, RowNumbers, make_folds, without_some_synonyms
 from shorttext_jax.experts.network import EncoderNetwork
-from shorttext_jax.experts.plan import make_plan, wants_8_bits
-from shorttext_jax.experts.stack import Stack
+from shorttext_jax.experts.plan import has_shortlist, make_plan, wants_8_bits
+from shorttext_jax.experts.search.pooled import Pooled
+from shorttext_jax.experts.search.ranking import weigh_and_rank
+from shorttext_jax.experts.shortlist import with_rest
+from shorttext_jax.experts.stack import CANDIDATES, SIZE_SIGNALS, Stack
+from shorttext_jax.experts.sureness import Sureness
 from shorttext_jax.models import MODELS
 from shorttext_jax.text.corpus import has_training_context
 from shorttext_jax.training import loop
 from shorttext_jax.training.scorer import Earlier, Fitted
 from shorttext_jax.training.workspace import Workspace
-from shorttext_jax.util.errors import warn
+from shorttext_jax.util.errors import InputError, warn
 
 _log = logging.getLogger(__name__)
 
@@ -49,6 +55,11 @@ def fit_stack(
     """
     stack_class = MODELS[config.name].scorer()
     offered, extras = stack_class.expert_classes, stack_class.extras(config, data)
+    if earlier and earlier.scorer.shortlist:
+        raise InputError(
+            "--init_from: a model with this many classes can only be continued from its rows. Name"
+            " its whole run folder, which keeps them, or train on the old and new files together."
+        )
     if earlier:  # That expert needs the encoder to stay as it is.
         if config.fine_tune_layers:
             warn("The encoder is not fine-tuned, since the earlier model's rows are missing.")
@@ -59,14 +70,25 @@ def fit_stack(
 
     encoder = _encoder(config, data, workspace)
     folds = make_folds(config, plan, data, workspace, encoder, extras)
-    stacks = _fit_stacks(stack_class, [e for e in offered if e.name in plan.experts], folds)
+    chosen = [expert for expert in offered if expert.name in plan.experts]
+    stacks = _fit_stacks(stack_class, chosen, folds)
     out_of_fold = weighing.OutOfFold.of(data, {fold: stacks[fold] for fold in folds.weighing})
+    for fold in {*folds.weighing} - {folds.judged, folds.final}:
+        del stacks[fold]  # to free its memory
     final = weighing.with_prior(stacks[folds.final], folds.final)
-    final, rows, logits = weigh(final, folds.final, data, out_of_fold)
-    final = weighing.with_familiarity(final, folds.final, out_of_fold)
-    final, stand_ins = with_empty_classes(final, data, {f: stacks[f] for f in folds.hiding_classes})
-    if len(rows):
-        logits = final.finished(logits, out_of_fold.of_rows(rows).evidence)
+    stand_ins = None
+    if plan.shortlist:
+        final = _with_sureness(final, chosen, folds.final)
+        final, rows, logits = weigh_and_rank(final, folds.final, data, out_of_fold)
+    else:
+        final, rows, logits = weigh(final, folds.final, data, out_of_fold)
+        final = _with_sureness(final, chosen, folds.final)
+        final = weighing.with_about_one_label(final, folds.final)
+        final = weighing.with_familiarity(final, folds.final, out_of_fold)
+        hiding = {fold: stacks[fold] for fold in folds.hiding_classes}
+        final, stand_ins = with_empty_classes(final, data, hiding)
+        if len(rows):
+            logits = final.finished(np.asarray(logits), out_of_fold.of_rows(rows).evidence)
 
     experts = {name: stacks[folds.judged].experts[name] for name in final.expert_names}
     judged = dataclasses.replace(final, features=folds.judged.features, experts=experts)
@@ -100,10 +122,39 @@ def fold_stacks(
     return [(dataclasses.replace(stacks[fold], blend=blend), fold.unseen) for fold in folds]
 
 
+def _with_sureness(stack: Stack, classes: Sequence[type[Expert]], fold: Fold) -> Stack:
+    """Sets the scale of the logits by held-out synonyms, if the plan has too few rows for that."""
+    if not fold.plan.scaled_by_synonyms:
+        return stack
+    if fold.data.multi_label and stack.shortlist:
+        stack = dataclasses.replace(stack, sigmoids_sum_to_one=True)
+    if not (held_out := without_some_synonyms(fold)):
+        if not stack.shortlist:
+            return stack
+        weights = zip(stack.blend.kinds, stack.blend.weights, strict=True)
+        perfect = sum(weight for signal, weight in weights if signal.startswith("near_"))
+        return dataclasses.replace(stack, sureness=Sureness.for_a_perfect_match_of(perfect))
+    trial, texts, truth = held_out
+    experts = {
+        kind.name: stack.experts[kind.name] if kind is Pooled else _fit_in_stage(kind, trial)
+        for kind in classes
+        if kind.name in stack.experts
+    }
+    blocks = list(dataclasses.replace(stack, experts=experts).evidence(Query(texts)))
+    logits = np.concatenate([stack.blend.logits(each, without=SIZE_SIGNALS) for each in blocks])
+    if stack.shortlist:
+        listed = np.concatenate([evidence[CANDIDATES] for evidence in blocks])
+        sureness = Sureness.fit(logits, listed_truth(listed, truth), with_rest)
+    else:
+        sureness = Sureness.fit(logits - logits.mean(axis=1, keepdims=True), truth.toarray())
+    return dataclasses.replace(stack, sureness=sureness)
+
+
 def _encoder(config: PlusConfig, data: Dataset, workspace: Workspace) -> Encoder | None:
     encoder = None if config.encoder == "none" else workspace.encoder or Stack.fetch(config)
     if isinstance(encoder, BertEncoder) and wants_8_bits(config, data):
-        return encoder.with_8_bit_products(data.query(data.rows(Split.TRAIN)).texts)
+        texts = data.query(data.rows(Split.TRAIN)).texts
+        return encoder.with_8_bit_products(texts or class_texts(data, 2) * has_shortlist(data))
     return encoder
 
 
@@ -132,7 +183,9 @@ def _fit_stacks(
         fields = fold.features, len(fold.data.classes), list(in_order), in_order
         extras: dict[str, Any] = {k: v for k, v in fold.extras.items() if k not in in_order}
         blend, has_context = Blend([], np.zeros(0)), has_training_context(fold.data)
-        return stack_class(fold.config, *fields, blend, has_context, **extras)
+        return stack_class(
+            fold.config, *fields, blend, has_context, shortlist=fold.plan.shortlist, **extras
+        )
 
     return {fold: stack(fold) for fold in experts}
 
@@ -164,8 +217,17 @@ def _prepare_encoder(folds: Folds, experts: ExpertsByFold) -> None:
             fold.features.encoder = judged.features.encoder
             fold.features.cache = judged.features.cache
             experts[fold][EncoderNetwork.name] = EncoderNetwork(tuned["head"])
+    elif judged.plan.fine_tuning and judged.plan.shortlist:
+        # The other folds get this encoder too, so only the first one's rows are new to it.
+        first = next(iter(experts))
+        if task := book_task(encoder, first):
+            first.features.use_encoder(encoder.with_weights(loop.train(task, workspace)), workspace)
+        for fold in experts:
+            fold.features.encoder = first.features.encoder
+            fold.features.cache = first.features.cache
     for fold in experts if encoder else ():
-        if fold.plan.fine_tuning == "contrastive" and len(fold.training):
+        plan = fold.plan
+        if plan.fine_tuning == "contrastive" and len(fold.training) and not plan.shortlist:
             name = "contrastive_on_all_rows" if fold is not judged else "contrastive"
             tuned = loop.train(contrastive_task(name, encoder, fold), workspace)
             fold.features.use_encoder(encoder.with_weights(tuned), workspace)

@@ -1,10 +1,12 @@
 """Dividing the labelled rows among a stack's fits, so that each row is scored by one without it."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
+from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.near_copies import copy_groups
@@ -25,6 +27,8 @@ from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.digest import digest
 
 RowNumbers = Int[np.ndarray, " _rows"]
+
+_SYNONYMS_PER_HELD_OUT, _FEWEST_HELD_OUT_SYNONYMS, _MOST_HELD_OUT_SYNONYMS = 5, 20, 2000
 
 
 class Folds(NamedTuple):
@@ -49,7 +53,7 @@ def make_folds(
 ) -> Folds:
     """Returns the folds that `plan` asks for. They share whatever no label enters."""
     labelled, learnt = data.rows(*data.labelled_parts), data.rows(*data.learnt_parts)
-    ngrams = workspace.fitted("ngrams", Ngrams, lambda: _fit_ngrams(config, data))
+    ngrams = workspace.fitted("ngrams", Ngrams, lambda: _fit_ngrams(config, plan, data))
     cache = VectorCache(encoder, workspace) if encoder else None
     shared: Any = {"transform": NgramCache(ngrams).transform, "extras": extras, "shared": {}}
 
@@ -75,8 +79,9 @@ def make_folds(
     final = make("final", learnt, None)
     words = None if plan.word_vectors_by_fold else final.features.word_vectors
     drawn = draw_folds(data, _fresh_rows(data, labelled, extras), plan, config.seed)
+    stem = "search_fold" if plan.shortlist else "fold"
     weighing = [
-        make(f"fold_{number}", np.setdiff1d(labelled, unseen), words)
+        make(f"{stem}_{number}", np.setdiff1d(labelled, unseen), words)
         for number, unseen in enumerate(drawn, 1)
     ]
     hiding = [
@@ -91,6 +96,23 @@ def make_folds(
     return Folds(weighing, make("judged", training, words), final, hiding)
 
 
+def without_some_synonyms(fold: Fold) -> tuple[Fold, list[str], sparse.csr_array] | None:
+    """Returns the fold without a sample of its synonyms, then those and their labels, if any."""
+    data, rng = fold.data, np.random.default_rng(fold.config.seed)
+    pairs = [(label, text) for label, texts in data.synonyms.items() for text in texts]
+    count = min(len(pairs) // _SYNONYMS_PER_HELD_OUT, _MOST_HELD_OUT_SYNONYMS)
+    if count < _FEWEST_HELD_OUT_SYNONYMS:
+        return None
+    held_out, kept = np.split(rng.permutation(len(pairs)), [count])
+    synonyms: dict[str, list[str]] = {}
+    for label, text in (pairs[number] for number in np.sort(kept)):
+        synonyms.setdefault(label, []).append(text)
+    labels, texts = map(list, zip(*(pairs[number] for number in held_out), strict=True))
+    truth = sparse.eye_array(len(data.classes), dtype=bool, format="csr")[data.columns_of(labels)]
+    fewer = dataclasses.replace(data, synonyms=synonyms)
+    return dataclasses.replace(fold, name="synonym_fold", data=fewer), texts, truth
+
+
 def draw_folds(data: Dataset, rows: RowNumbers, plan: Plan, seed: int) -> list[RowNumbers]:
     """Divides `rows` into folds, and returns as many of them as the plan wants.
 
@@ -102,7 +124,8 @@ def draw_folds(data: Dataset, rows: RowNumbers, plan: Plan, seed: int) -> list[R
     groups = copy_groups(data.query(rows).texts)
     groups = groups if groups.any() else np.arange(len(rows))
     labels = group_labels(data.labels[rows], groups)
-    classes = labels.indices[labels.indptr[:-1]]
+    # Most classes of a long list have too few rows to spread, so its folds are drawn at random.
+    classes = labels.indices[labels.indptr[:-1]] * (not plan.shortlist)
     sizes = np.bincount(classes)
     count = int(np.clip(np.median(sizes[classes]), 2, plan.most_folds))
     goes_first = (np.bincount(groups, data.split[rows] != Split.TRAIN) > 0) & bool(plan.wanted_rows)
@@ -113,14 +136,19 @@ def draw_folds(data: Dataset, rows: RowNumbers, plan: Plan, seed: int) -> list[R
     ranks[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[classes[order]]
     fold_of_group = ((ranks + rng.random(len(sizes))[classes]) * count / sizes[classes]).astype(int)
     fold_of_group[goes_first] = 0
+    if plan.whole_class_share:
+        of_group = labels.indices[labels.indptr[:-1]]
+        is_whole = (rng.random(labels.shape[1]) < plan.whole_class_share)[of_group]
+        fold_of_group[is_whole] = rng.integers(count, size=labels.shape[1])[of_group[is_whole]]
 
     folds, training_rows = [], 0
+    counted = [Split.TRAIN, *[Split.VALIDATION] * bool(plan.shortlist)]
     for number in range(count):
         fold = rows[fold_of_group[groups] == number]
         leaves_labels = data.labels[fold].nnz < data.labels.nnz
         if len(fold) and leaves_labels and training_rows < (plan.wanted_rows or np.inf):
             folds.append(fold)
-            training_rows += int(np.sum(data.split[fold] == Split.TRAIN))
+            training_rows += int(np.isin(data.split[fold], counted).sum())
     return folds
 
 
@@ -147,10 +175,10 @@ def _fresh_rows(data: Dataset, rows: RowNumbers, extras: Mapping[str, Any]) -> R
     return rows[~among(text_keys(data.query(rows).texts), earlier.trained)]
 
 
-def _fit_ngrams(config: PlusConfig, data: Dataset) -> Ngrams:
+def _fit_ngrams(config: PlusConfig, plan: Plan, data: Dataset) -> Ngrams:
     rows = np.concatenate([data.rows(*data.learnt_parts), data.partly_labelled()]).astype(int)
     names = [*class_texts(data, 1), *class_texts(data, 2), *further_texts(data)[0]]
-    return Ngrams.fit(data.query(rows).texts + names * config.label_sharing)
+    return Ngrams.fit(data.query(rows).texts + names * config.label_sharing, plan.most_ngrams)
 
 
 def _fit_words(
@@ -160,6 +188,8 @@ def _fit_words(
     documents = corpus(data, with_context=True)
     if data.descriptions or data.synonyms:
         documents += class_texts(data, 2) + further_texts(data)[0]
+    if plan.most_documents:
+        documents = documents[:: len(documents) // plan.most_documents + 1]
     fit = WordVectors.by_word2vec if plan.word2vec else WordVectors.by_lsa
     settings = config.embedding_size, config.seed
     inputs = documents, plan.word2vec, *settings

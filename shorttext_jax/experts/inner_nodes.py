@@ -24,6 +24,7 @@ class InnerNodes(Expert):
     name: ClassVar[str] = "inner_nodes"
     weights: ClassVar[dict[str, float]] = {"margin": 1.0}
     reads_word_vectors: ClassVar[bool] = False
+    scores_candidates: ClassVar[bool] = True
 
     svm: LinearModel
     ancestors: sparse.csr_array  # classes × nodes
@@ -59,7 +60,11 @@ class InnerNodes(Expert):
         return cls(svm, sparse.hstack(ancestors, format="csr"))
 
     def score(self, rows: Rows) -> Evidence:
-        return {"margin": self.svm.margins(rows.ngrams) @ self.ancestors.T}
+        margins = self.svm.margins(rows.ngrams)
+        if rows.candidates is None:
+            return {"margin": margins @ self.ancestors.T}
+        nodes = self.ancestors.indices.reshape(self.ancestors.shape[0], -1)[rows.candidates]
+        return {"margin": np.take_along_axis(margins[:, None], nodes, axis=2).sum(axis=2)}
 
 
 def teaching_rows(data: Dataset) -> Int[np.ndarray, " rows"]:

@@ -56,7 +56,7 @@ class EncoderKernel(Expert):
     ) -> Self:
         """Fits the regression. If only some examples are `anchors`, it is Nyström's form of it."""
         vectors, labels, _ = examples
-        centre, whitening = vectors.mean(axis=0), _whitening(vectors, labels)
+        centre, whitening = vectors.mean(axis=0), whitening_of(vectors, labels)
         whitened = examples._replace(vectors=unit_length((vectors - centre) @ whitening))
         means = unit_length(labels.T @ whitened.vectors)
         if anchors is None or len(anchors) == len(vectors):
@@ -117,7 +117,8 @@ def _solve(symmetric: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return scipy.linalg.cho_solve(factor, targets, check_finite=False)
 
 
-def _whitening(vectors: Vectors, labels: sparse.csr_array) -> Float[np.ndarray, "width width"]:
+def whitening_of(vectors: Vectors, labels: sparse.csr_array) -> Float[np.ndarray, "width width"]:
+    """Returns the matrix that makes the spread within classes more even in all directions."""
     means = (labels.T @ vectors) / np.maximum(labels.sum(axis=0), 1)[:, None]
     counts = labels.sum(axis=1)[:, None]
     residuals = (vectors - (labels @ means) / np.maximum(counts, 1)) * (counts > 0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.experts.config import PlusConfig
+from shorttext_jax.text.ngrams import MAX_FEATURES
 from shorttext_jax.util.errors import InputError
 
 # Up to this many labelled rows, unlabelled rows add to them, and contrastive fine-tuning is quick.
@@ -26,6 +27,11 @@ ROWS_FOR_ALL_FOLDS = 8000
 # With fewer validation rows, the weighted sum is calibrated far better than a ranker can be.
 VALIDATION_ROWS_FOR_A_RANKER = 200
 
+# With more classes, the experts search for a shortlist of each row's classes, and score only those.
+CLASSES_FOR_A_SHORTLIST = 1000
+# With fewer out-of-fold rows, the weighted sum orders a shortlist as well as a ranker does.
+ROWS_FOR_A_RANKER = 1000
+
 _MOST_FOLDS = 5
 _ROWS_OF_A_KNOWN_CLASS = 3
 _WEIGHING_ROWS, _RANKER_ROWS = 2000, 4000  # the out-of-fold training rows that each needs
@@ -36,6 +42,18 @@ _MOST_COEFFICIENTS, _MOST_HELD_SCORES = 10_000_000, 6_000_000
 _APPROXIMATE_ANCHORS = 3000
 # A fold only has to show how far to trust the `taught` expert, so it makes do with fewer anchors.
 _TAUGHT_ANCHORS, _TAUGHT_ANCHORS_IN_A_FOLD = 1200, 250
+
+_SHORTLIST, _SHORTLIST_RANKER_ROWS = 48, 8000
+_ROWS_FOR_A_SCALE, _MOST_POOLED = 100, 20_000
+_MOST_WHOLE_CLASSES = 0.5
+_RIVAL_VALUES = 40_000_000
+_MOST_EXACT_VECTORS = 60_000
+_NGRAMS_OF_A_BOOK, _DOCUMENTS_OF_A_BOOK = 2_000_000, 10_000
+# The first group costs rows × classes. The second takes its place where there is a shortlist.
+_FOR_ALL_CLASSES = (
+    *("ngrams", "names", "word_means", "kernel", "taught", "encoder_network", "word_network"),
+)
+_FOR_A_SHORTLIST = "near_ngrams", "rivals", "contexts", "near_vectors", "related"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,9 +75,19 @@ class Plan:
     taught_anchors_in_a_fold: int
     ranker: bool
     hides_classes: bool  # Further folds hide whole classes, since some classes have only a name.
+    shortlist: int | None = None  # How many classes are scored for a row. None is all of them.
+    scaled_by_synonyms: bool = False  # Too few rows are labelled to set the logits' scale.
+    # This share of the classes have all their rows in one fold, to stand for classes with none.
+    whole_class_share: float = 0.0
+    pooled_rows: int = _MOST_POOLED
+    rival_values: int = _RIVAL_VALUES  # How many rivals' n-grams the SVMs of one fit may read.
+    most_ngrams: int = MAX_FEATURES
+    most_documents: int | None = None  # The word vectors are fitted on a sample of this size.
+    most_exact_vectors: int = _MOST_EXACT_VECTORS  # Among more, a search is approximate.
 
     def __str__(self) -> str:
         steps = [f"experts {', '.join(self.experts)}"]
+        steps += [f"a shortlist of {self.shortlist} classes"] * bool(self.shortlist)
         steps += [f"{self.fine_tuning} fine-tuning"] * bool(self.fine_tuning)
         source = f"up to {self.most_folds} folds" if self.most_folds else "the validation rows"
         steps += [f"weights{' and a ranker' * self.ranker} from {source}"]
@@ -71,6 +99,8 @@ def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) 
     """Returns the plan for `data`, which has been through `for_training`."""
     whole = data.with_training(data.rows(*data.learnt_parts))
     rows, classes = len(whole.rows(Split.TRAIN)), len(data.classes)
+    if has_shortlist(data) and not any(e.name == "earlier_model" for e in expert_classes):
+        return _plan_with_a_shortlist(config, data, whole, expert_classes)
     has_encoder, has_graph = config.encoder != "none", "graph" in config.uses
     few_labels = rows <= FEW_LABELS and not data.multi_label
     fine_tuning: Any = ("contrastive" if few_labels else "classifier") * (
@@ -96,9 +126,10 @@ def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) 
         # With no labelled row, the `taught` expert knows all that the kernel would, and more.
         "kernel": has_encoder and not encoder_network and (rows > 0 or not taught),
         "taught": taught,
+        "pooled": not rows and bool(data.usable_columns) and _has_a_pool(config, data),
         "encoder_network": encoder_network,
         "word_network": rows > (ROWS_FOR_TWO_NETWORKS if has_encoder else ROWS_FOR_A_NETWORK),
-    }
+    } | dict.fromkeys(_FOR_A_SHORTLIST, False)
     chosen = [
         expert
         for name, expert in offered.items()
@@ -135,7 +166,59 @@ def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) 
         and len(whole.labels_of(Split.TRAIN)) > 1
         and not too_slow_for_folds
         and "earlier_model" not in names,
+        scaled_by_synonyms=not rows and bool(data.synonyms) and "earlier_model" not in names,
     )
+
+
+def has_shortlist(data: Dataset) -> bool:
+    """Returns whether the classes are too many to score them all for each row."""
+    return len(data.classes) > CLASSES_FOR_A_SHORTLIST
+
+
+def _plan_with_a_shortlist(
+    config: PlusConfig, data: Dataset, whole: Dataset, expert_classes: Sequence[Any]
+) -> Plan:
+    rows, scored = len(whole.rows(Split.TRAIN)), len(data.rows(Split.TRAIN, Split.VALIDATION))
+    unsuited = {*_FOR_ALL_CLASSES}
+    if rows > FEW_LABELS or not _has_a_pool(config, data):
+        unsuited.add("pooled")
+    names = [
+        expert.name
+        for expert in _not_left_out(config, expert_classes)
+        if expert.name not in unsuited and expert.suits(config, whole)
+    ]
+    if not {"near_ngrams", "near_vectors"} & set(names):
+        raise InputError("--without_experts leaves no expert that can search this many classes.")
+    sizes = whole.labels.sum(axis=0)
+    missing = np.sum(sizes == 0) * empty_class_rows(whole) * (not config.fine_tune_layers)
+    return Plan(
+        experts=names,
+        most_folds=_MOST_FOLDS,
+        # A fine-tuned encoder has learnt every row outside the first fold.
+        wanted_rows=1 if config.fine_tune_layers else _SHORTLIST_RANKER_ROWS,
+        most_held_rows=_MOST_HELD_ROWS,
+        fine_tuning="contrastive" if config.fine_tune_layers else "",
+        has_network=False,
+        word_vectors_by_fold=False,
+        word2vec=False,
+        kernel_anchors=0,
+        unlabelled_rows=0,
+        taught_anchors=0,
+        taught_anchors_in_a_fold=0,
+        ranker=scored >= ROWS_FOR_A_RANKER * (_MOST_FOLDS if config.fine_tune_layers else 1),
+        hides_classes=False,
+        shortlist=min(_SHORTLIST, len(data.classes)),
+        scaled_by_synonyms=scored < _ROWS_FOR_A_SCALE,
+        whole_class_share=min(missing / max(missing + rows, 1), _MOST_WHOLE_CLASSES),
+        most_ngrams=_NGRAMS_OF_A_BOOK,
+        most_documents=_DOCUMENTS_OF_A_BOOK,
+    )
+
+
+def _has_a_pool(config: PlusConfig, data: Dataset) -> bool:
+    """Returns whether there are enough unlabelled rows to pool, and names to label them by."""
+    enough = len(data.distinct_unlabelled(_FEWEST_UNLABELLED, 0)) >= _FEWEST_UNLABELLED
+    return enough and config.label_sharing
 
 
 def empty_class_rows(data: Dataset) -> float:
@@ -152,13 +235,16 @@ def empty_class_rows(data: Dataset) -> float:
 
 def wants_8_bits(config: PlusConfig, data: Dataset) -> bool:
     """Returns whether the encoder should multiply in 8 bits, which only a frozen one can."""
-    bits = config.encoder_bits or (8 if data.labelled_count >= ROWS_FOR_8_BITS else 32)
+    texts = data.labelled_count + sum(map(len, data.synonyms.values()))
+    texts += len(data.classes) * has_shortlist(data)
+    bits = config.encoder_bits or (8 if texts >= ROWS_FOR_8_BITS else 32)
     return bits == 8 and config.encoder != "none" and not config.fine_tune_layers
 
 
 def wants_large_encoder(config: Any, data: Dataset) -> bool:
     """Returns whether `--encoder=auto` can afford a larger encoder, which it fine-tunes."""
-    few_labels = len(data.rows(*data.learnt_parts)) <= FEW_LABELS
+    texts = len(data.rows(*data.learnt_parts)) + sum(map(len, data.synonyms.values()))
+    few_labels = texts <= FEW_LABELS and not has_shortlist(data)
     return getattr(config, "fine_tune_layers", 0) > 0 and few_labels
 
 

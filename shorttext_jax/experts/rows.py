@@ -5,6 +5,8 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from jaxtyping import Int
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Query
@@ -20,10 +22,18 @@ class Rows:
     query: Query
     features: Features
     experts: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # The stack's, by name.
+    # With a long list of classes, the stack sets these before it asks for scores.
+    candidates: Int[np.ndarray, "rows candidates"] | None = None
+    first_logits: Any = 0.0  # What the experts so far say of them, by their starting weights.
 
     @property
     def texts(self) -> list[str]:
         return self.query.texts
+
+    @property
+    def shortlist(self) -> Int[np.ndarray, "rows candidates"]:
+        assert self.candidates is not None
+        return self.candidates
 
     @functools.cached_property
     def ngrams(self) -> sparse.csr_array:

@@ -9,9 +9,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy import special
 
 from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.encoders.encoder import Encoder, fetch_encoder
+from shorttext_jax.evaluation.listed import Listed, Logits, dense_blocks
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.classes import ClassNames, ClassSizes
 from shorttext_jax.experts.columns import Columns
@@ -25,13 +27,24 @@ from shorttext_jax.experts.inner_nodes import InnerNodes
 from shorttext_jax.experts.kernel import EncoderKernel
 from shorttext_jax.experts.network import EncoderNetwork
 from shorttext_jax.experts.ngram_svm import NgramSVM
+from shorttext_jax.experts.ranker import Ranker
 from shorttext_jax.experts.retired import EncoderRidge, WordRidge
 from shorttext_jax.experts.rows import Rows
+from shorttext_jax.experts.search.contexts import ClassContexts
+from shorttext_jax.experts.search.gathering import gathered
+from shorttext_jax.experts.search.near_ngrams import NearNgrams
+from shorttext_jax.experts.search.near_vectors import NearVectors
+from shorttext_jax.experts.search.pooled import Pooled
+from shorttext_jax.experts.search.related import RelatedClasses
+from shorttext_jax.experts.search.rival_svm import RivalSVM
+from shorttext_jax.experts.shortlist import Shortlist, with_rest
+from shorttext_jax.experts.sureness import AboutOneLabel, Sureness, one_against_the_others
 from shorttext_jax.experts.word_means import WordMeans
 from shorttext_jax.text.coverage import readable
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.training.scorer import Scorer
 from shorttext_jax.util.blocks import BLOCK_ROWS, ScoreBlocks, blocks
+from shorttext_jax.util.cores import in_threads, usable_cores
 from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.storage import UNSAVED, Parts, fields_from_parts, from_parts, ungroup
 from shorttext_jax.util.vectors import unit_length
@@ -45,9 +58,20 @@ EXPERTS = (
     EncoderNetwork,
     Columns,
     InnerNodes,
+    NearNgrams,
+    RivalSVM,
+    ClassContexts,
+    NearVectors,
+    Pooled,
+    RelatedClasses,
 )
+NAME_COSINES = f"{ClassNames.name}/path_vectors"
+SIZE_SIGNALS = f"{ClassSizes.name}/", f"{Pooled.name}/log_count"
+CANDIDATES = "shortlist/classes"
+"""Among the evidence for a long list of classes, these are the classes that the scores are for."""
 
-_SCORES_PER_BLOCK = 1 << 21
+_SCORES_PER_BLOCK, _SEARCHED_ROWS = 1 << 21, 512
+_MOST_THREADS = 4  # More would mostly wait for Python's lock.
 _CONTEXT_VOCABULARY = 5000  # A generated context is told in this many of the commonest words.
 
 
@@ -67,19 +91,60 @@ class Stack(Scorer):
     # Whether an earlier model's classes keep their logits, since new rows showed no clear gain.
     keeps_earlier_answers: bool | None = dataclasses.field(default=None, kw_only=True)
     empty_classes: EmptyClasses | None = dataclasses.field(default=None, kw_only=True)
+    ranker: Ranker | None = dataclasses.field(default=None, kw_only=True)
+    # The length of a row's shortlist, if the classes are too many to score them all.
+    shortlist: int | None = dataclasses.field(default=None, kw_only=True)
+    sureness: Sureness | None = dataclasses.field(default=None, kw_only=True)
+    # These two are for several labels a row, where too few rows show how many labels to give.
+    about_one_label: AboutOneLabel | None = dataclasses.field(default=None, kw_only=True)
+    sigmoids_sum_to_one: bool | None = dataclasses.field(default=None, kw_only=True)
 
     def scores(self, query: Query) -> ScoreBlocks:
-        for evidence in self.evidence(query):
-            yield self.finished(self.logits(evidence), evidence)
+        for logits in self.listed_scores(query):
+            yield from dense_blocks(logits)
+
+    def listed_scores(self, query: Query) -> Iterator[Logits]:
+        return map(self.answer, self.evidence(query))
+
+    def answer(self, evidence: Evidence) -> Logits:
+        """Returns the final logits: for the shortlist if there is one, and else for every class."""
+        if not self.shortlist:
+            return self.finished(self.logits(evidence), evidence)
+        if self.ranker:
+            logits = self.ranker.rank(self.ranker_inputs(evidence, self.ranker.kinds))
+        else:
+            logits = self.blend.logits(evidence)
+            if self.sureness:
+                logits = self.sureness.of(logits, self.blend.logits(evidence, without=SIZE_SIGNALS))
+            logits = with_rest(logits)
+            logits = one_against_the_others(logits) if self.sigmoids_sum_to_one else logits
+        return Listed(evidence[CANDIDATES], logits, self.class_count)
+
+    def ranker_inputs(self, evidence: Evidence, kinds: list[str]) -> Shortlist:
+        """A ranker sees one class at a time, so it is also told how far that is behind the best."""
+        priors = with_rest(self.blend.logits(evidence))
+        signals = np.stack(
+            [*(evidence[kind] for kind in kinds), priors[:, :-1]], -1, dtype=np.float32
+        )
+        behind = signals - signals.max(axis=1, keepdims=True)
+        chances = special.softmax(priors[:, :-1], axis=1)[..., None]
+        return Shortlist(evidence[CANDIDATES], np.dstack([signals, behind, chances]), priors)
 
     def evidence(self, query: Query) -> Iterator[Evidence]:
         """Yields every expert's signals, named "expert/signal", for a block of rows at a time."""
         query = self.placed(query)
         size = int(np.clip(_SCORES_PER_BLOCK // self.class_count, 1, BLOCK_ROWS))
-        for block in blocks(np.arange(len(query.texts)), size):
-            yield self.evidence_of(Rows(query.take(block), self.features, self.experts))
+        if self.shortlist and all(expert.scores_candidates for expert in self.experts.values()):
+            size = _SEARCHED_ROWS
+        parts = map(query.take, blocks(np.arange(len(query.texts)), size))
+        # A search runs on one core, unlike the products that score every class.
+        threads = usable_cores() if self.shortlist and len(query.texts) > size else 1
+        read = (Rows(part, self.features, self.experts) for part in parts)
+        yield from in_threads(self.evidence_of, read, min(threads, _MOST_THREADS))
 
     def evidence_of(self, rows: Rows) -> Evidence:
+        if self.shortlist:
+            return gathered(self.experts, rows, self.shortlist) | {CANDIDATES: rows.shortlist}
         return {
             f"{name}/{signal}": scores
             for name, expert in self.experts.items()
@@ -102,6 +167,10 @@ class Stack(Scorer):
         """Raises the classes that have no row, and flattens a row that is unlike every class."""
         if self.empty_classes:
             logits = self.empty_classes.added_to(logits, evidence)
+        if self.sureness:
+            logits = self.sureness.of(logits - logits.mean(axis=1, keepdims=True))
+        if self.about_one_label:
+            return self.about_one_label.of(logits, evidence[NAME_COSINES])
         if self.familiarity is None:
             return logits
         familiar = self.familiarity.of(self.text_logits(evidence))
@@ -120,7 +189,9 @@ class Stack(Scorer):
         if found.all():
             return found
         if columns := self.experts.get(Columns.name):
-            for scores in columns.score(Rows(query, features)).values():
+            # A cell that is known says something of every class, so the first class will do.
+            first = np.zeros((len(found), 1), int) if self.shortlist else None
+            for scores in columns.score(Rows(query, features, candidates=first)).values():
                 found |= scores.any(axis=1)
         if isinstance(earlier := self.experts.get(EarlierModel.name), EarlierModel):
             found |= earlier.stack.readable(query)

@@ -1,7 +1,10 @@
 """Fitting one linear SVM for each class with liblinear, on a sample of the other rows."""
 
 import functools
+import os
+import signal
 import warnings
+from typing import Any
 
 import joblib
 import numpy as np
@@ -37,7 +40,7 @@ def fit_svms(
     # The jobs are processes, since liblinear's threads would share one random generator.
     jobs = min(usable_cores(), _MOST_JOBS) if classes * features.shape[0] >= _WORTH_JOBS else 1
     shares = joblib.Parallel(jobs, max_nbytes=None)(
-        joblib.delayed(work)(range(job, classes, jobs), row_weights, cost, seed)
+        joblib.delayed(work)(range(job, classes, jobs), row_weights, cost, seed, os.getpid())
         for job in range(jobs)
     )
     columns, bias = zip(*(shares[c % jobs][c // jobs] for c in range(classes)), strict=True)
@@ -51,15 +54,18 @@ def _fit_classes(
     row_weights: np.ndarray,
     cost: float,
     seed: int,
+    caller: int,
 ) -> list[tuple[sparse.csr_array, float]]:
-    """Returns the weights and the bias of each class in `labels`."""
+    """Returns the weights and the bias of each class in `labels`, for the process `caller`."""
+    if os.getpid() != caller:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a job without a traceback.
     sampler, found = _Sampler(features, _NEGATIVES_IN_ALL // members.shape[0]), []
     for label in labels:
         positives = members.indices[members.indptr[label] : members.indptr[label + 1]]
         if 0 < len(positives) < features.shape[0]:
             rows, counts = sampler.rows(positives, np.random.default_rng([seed, label]))
             truth = np.isin(rows, positives)
-            weights, bias = _fit_one(features[rows], truth, counts * row_weights[rows], cost)
+            weights, bias = fit_one(features[rows], truth, counts * row_weights[rows], cost)
         else:
             weights, bias = np.zeros(features.shape[1]), 1.0 if len(positives) else -1.0
         found.append((_pruned(weights, _MAX_WEIGHTS // members.shape[0]), bias))
@@ -98,17 +104,22 @@ class _Sampler:
         return centre.data @ self._by_feature[centre.indices]
 
 
-def _fit_one(
-    features: sparse.csr_array, truth: np.ndarray, row_weights: np.ndarray, cost: float
+def fit_one(
+    features: sparse.csr_array,
+    truth: np.ndarray,
+    row_weights: np.ndarray,
+    cost: float,
+    **settings: Any,
 ) -> tuple[np.ndarray, float]:
+    """Returns one SVM's weights and its bias."""
     # 0.1 is liblinear's own tolerance for this solver, and several times as fast as the default.
-    svm = LinearSVC(C=cost, dual=True, tol=0.1, max_iter=200, random_state=0)
+    svm = LinearSVC(C=cost, dual=True, tol=0.1, random_state=0, **{"max_iter": 200} | settings)
     with (
         sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
         svm.fit(features, truth, row_weights)
-    return svm.coef_[0], svm.intercept_[0]
+    return svm.coef_[0], np.ravel(svm.intercept_)[0]
 
 
 def _pruned(weights: Float[np.ndarray, " features"], most: int) -> sparse.csr_array:

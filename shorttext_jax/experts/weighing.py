@@ -5,23 +5,32 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.data.repeats import text_keys
+from shorttext_jax.evaluation.listed import Logits
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.classes import ClassNames
 from shorttext_jax.experts.earlier_model import EarlierModel
 from shorttext_jax.experts.expert import Evidence, Fold, Scores
 from shorttext_jax.experts.familiarity import Familiarity
 from shorttext_jax.experts.folds import RowNumbers
-from shorttext_jax.experts.stack import Stack
+from shorttext_jax.experts.rows import Rows
+from shorttext_jax.experts.search.near_ngrams import NearNgrams
+from shorttext_jax.experts.search.pooled import Pooled
+from shorttext_jax.experts.stack import CANDIDATES, NAME_COSINES, Stack
+from shorttext_jax.experts.sureness import AboutOneLabel
 from shorttext_jax.training.labels import Targets
 from shorttext_jax.util.errors import InputError
+from shorttext_jax.util.progress import counting
+from shorttext_jax.util.sparse_rows import at_columns
 
 _TOTAL_WITHOUT_LABELS = 15.0  # Every expert then repeats what the names say, so weights are capped.
+_EMPTY_CLASS_ALLOWANCE = 4  # An empty class may deserve the rows of this many classes with one.
+_ROWS_FOR_CHANCE = 1000
 _FEWEST_USUAL_ROWS = 6  # With fewer out-of-fold rows, training rows show what evidence is usual.
 
 
@@ -46,8 +55,13 @@ class OutOfFold(NamedTuple):
         weights, blocks = Targets(labelled, config.class_weight).weights, list[Evidence]()
         for fold, stack in stacks.items():
             rows = fold.unseen[np.isin(fold.unseen, sample)]
-            blocks += stack.evidence(data.query(rows))
-            if EarlierModel.name not in stack.experts:
+            with counting(f"{fold.name} scores".replace("_", " "), len(rows)) as bar:
+                for block in stack.evidence(data.query(rows)):
+                    blocks.append(block)
+                    bar.update(len(next(iter(block.values()))))
+            if stack.shortlist:
+                weights[rows] *= _weights_beside_empty_classes(fold, data, rows)
+            elif EarlierModel.name not in stack.experts:
                 # A row that took its whole class with it would teach that empty classes are right.
                 truth = data.labels[rows]
                 weights[rows] *= (truth @ _class_sizes(fold) > 0) | (truth.sum(axis=1) == 0)
@@ -63,13 +77,21 @@ class OutOfFold(NamedTuple):
     def of_rows(self, rows: RowNumbers) -> Self:
         return self if len(rows) == len(self.rows) else self.take(np.isin(self.rows, rows))
 
+    def halves(self, data: Dataset) -> Bool[np.ndarray, " rows"]:
+        """Marks about half of the rows, of which the other half has no near-copy."""
+        texts = data.query(self.rows).texts
+        _, first, groups = np.unique(copy_groups(texts), return_index=True, return_inverse=True)
+        return text_keys(texts)[first[groups]] % 2 > 0
+
     def fit(self, stack: Stack, data: Dataset) -> Blend:
         """Returns the weights that these rows support, with the stack's present ones as a prior."""
         if not self.weights.any():
             return stack.blend
         evidence, truth = {name: self.evidence[name] for name in stack.blend.kinds}, self.truth
+        if stack.shortlist:
+            truth = sparse.csr_array(at_columns(truth, self.evidence[CANDIDATES]))
         # Classes that have no row are left out, or the weights would learn that they are wrong.
-        if not (has_rows := data.labels.sum(axis=0) > 0).all():
+        elif not (has_rows := data.labels.sum(axis=0) > 0).all():
             evidence = {name: scores[:, has_rows] for name, scores in evidence.items()}
             truth = truth[:, has_rows]
         return stack.blend.fit(evidence, truth, self.weights, data.multi_label)
@@ -80,7 +102,7 @@ class Weighed(NamedTuple):
 
     stack: Stack
     rows: RowNumbers
-    logits: Scores
+    logits: Logits
 
 
 Weigh = Callable[[Stack, Fold, Dataset, OutOfFold], Weighed]
@@ -95,6 +117,8 @@ def with_prior(stack: Stack, fold: Fold) -> Stack:
             f"{', '.join(sorted(signals))}."
         )
     signals -= left_out
+    if stack.shortlist:
+        return dataclasses.replace(stack, blend=_prior_of_a_shortlist(stack, signals))
     earlier = fold.extras.get(EarlierModel.name)
     # Class names alone are too few words for the experts that only count words.
     names_alone = not (fold.data.labels.nnz or earlier)
@@ -107,7 +131,8 @@ def with_prior(stack: Stack, fold: Fold) -> Stack:
     prior = {signal: weight for signal, weight in prior.items() if signal in signals}
     weights = np.array(list(prior.values()), np.float32)
     if names_alone:
-        weights *= min(1, _TOTAL_WITHOUT_LABELS / max(weights.sum(), 1))
+        of_names = np.array([not signal.startswith(f"{Pooled.name}/") for signal in prior])
+        weights[of_names] *= min(1, _TOTAL_WITHOUT_LABELS / max(weights[of_names].sum(), 1))
     if earlier:  # The earlier model and the new experts count as far as each has rows.
         new_rows = len(fold.training)
         old_rows = new_rows if earlier.trained is None else len(earlier.trained)
@@ -117,15 +142,23 @@ def with_prior(stack: Stack, fold: Fold) -> Stack:
     return dataclasses.replace(stack, blend=Blend(list(prior), weights))
 
 
+def _prior_of_a_shortlist(stack: Stack, signals: set[str]) -> Blend:
+    """Without an encoder's evidence, that of the n-grams has to count for more."""
+    prior = {
+        f"{name}/{signal}": weight * (1 + (name == NearNgrams.name and not stack.features.encoder))
+        for name, expert in stack.experts.items()
+        for signal, weight in expert.weights.items()
+        if f"{name}/{signal}" in signals
+    }
+    return Blend(list(prior), np.array(list(prior.values()), np.float32))
+
+
 def weigh(
     stack: Stack, fold: Fold, data: Dataset, scored: OutOfFold, keep: tuple[str, ...] = ()
 ) -> Weighed:
     """Fits the weights, and drops each expert that gets none, unless it is one to `keep`."""
     logits = np.zeros(scored.truth.shape, np.float32)
-    # Each half of the rows is scored with weights from the other half, which has no copy of them.
-    texts = data.query(scored.rows).texts
-    _, first, groups = np.unique(copy_groups(texts), return_index=True, return_inverse=True)
-    odd = text_keys(texts)[first[groups]] % 2 > 0
+    odd = scored.halves(data)  # Each half is scored with weights from the other half.
     for half in filter(np.any, (odd, ~odd)):
         other = dataclasses.replace(stack, blend=scored.take(~half).fit(stack, data))
         logits[half] = other.logits(scored.take(half).evidence)
@@ -155,11 +188,40 @@ def with_familiarity(stack: Stack, fold: Fold, scored: OutOfFold) -> Stack:
     return dataclasses.replace(stack, familiarity=Familiarity.fit(stack.text_logits(usual)))
 
 
+def with_about_one_label(stack: Stack, fold: Fold) -> Stack:
+    """Returns the stack with a level for its sigmoids, if no labelled row has set one."""
+    data, has_earlier = fold.data, EarlierModel.name in stack.experts
+    if not data.multi_label or data.labels.nnz or has_earlier or len(data.classes) < 2:
+        return stack
+    if NAME_COSINES not in stack.blend.kinds:
+        return stack
+    # With synonyms, a text need not be like its class's name.
+    rows = data.distinct_unlabelled(0 if data.synonyms else _ROWS_FOR_CHANCE, fold.config.seed)
+    cosines = np.zeros((0, len(data.classes)), np.float32)
+    if len(rows):
+        read = Rows(data.query(rows), stack.features)
+        cosines = stack.experts[ClassNames.name].score(read)[NAME_COSINES.partition("/")[2]]
+    return dataclasses.replace(stack, about_one_label=AboutOneLabel.fit(cosines))
+
+
 def _is_clearly_better(logits: Scores, others: Scores, truth: sparse.csr_array) -> bool:
     """Returns whether `logits` are right more often, by two deviations of McNemar's test."""
     rows = np.arange(len(logits))
     right, others_right = (truth[rows, each.argmax(axis=1)] for each in (logits, others))
     return bool(right.sum() - others_right.sum() > 2 * np.sqrt(np.sum(right != others_right)))
+
+
+def _weights_beside_empty_classes(
+    fold: Fold, data: Dataset, rows: RowNumbers
+) -> Float[np.ndarray, " rows"]:
+    """Returns what each row counts for, which is less if it took its whole class out of the fold.
+
+    Such a row stands for a new row of an empty class. If someone has given each class one example,
+    there are many such rows and hardly any empty classes.
+    """
+    sizes, truth = data.labels.sum(axis=0), data.labels[rows]
+    share = min(1.0, _EMPTY_CLASS_ALLOWANCE * np.sum(sizes == 0) / max(np.sum(sizes == 1), 1))
+    return np.where((truth @ _class_sizes(fold) > 0) | (truth.sum(axis=1) == 0), 1, share)
 
 
 def _class_sizes(fold: Fold) -> Float[np.ndarray, " classes"]:

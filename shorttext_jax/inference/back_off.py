@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.data.tree import Level, Path, own_path, path_key, written
+from shorttext_jax.evaluation.listed import Logits
 from shorttext_jax.evaluation.metrics import Metrics
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.inference.classifier import Classifier, check_thresholds
 from shorttext_jax.inference.nodes import deepest, likeliest_nodes
-from shorttext_jax.util.blocks import ScoreBlocks
 from shorttext_jax.util.errors import InputError
 
 
@@ -67,8 +67,8 @@ class BackOff:
         levels, nothing = self.model.levels, np.zeros((0, len(self.model.classes)))
         found = []
 
-        def blocks() -> ScoreBlocks:
-            for logits in self.model.logits(query, on_rows) if query.texts else [nothing]:
+        def blocks() -> Iterator[Logits]:
+            for logits in self.model.listed_logits(query, on_rows) if query.texts else [nothing]:
                 found.append(likeliest_nodes(levels, logits))
                 yield logits
 

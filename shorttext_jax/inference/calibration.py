@@ -10,6 +10,7 @@ import scipy
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from shorttext_jax.evaluation.listed import Listed, Logits, SomeLogits, changed, listed_truth
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.experts.blend import fit_weights
 from shorttext_jax.inference.precision import (
@@ -19,7 +20,7 @@ from shorttext_jax.inference.precision import (
     required_threshold,
 )
 
-Logits = Float[np.ndarray, "rows classes"]
+Scores = Float[np.ndarray, "rows classes"]
 
 _BINS = 15
 _PRIOR_DEVIATION = 0.45  # of the scale and the offset
@@ -55,12 +56,16 @@ class Calibration:
 
         With one label a row, a row of `truth` may also hold probabilities.
         """
-        experts = np.stack([logits, np.ones_like(logits)])
+        if isinstance(logits, Listed):  # The rest is then one more class.
+            scores, answers = logits.logits, sparse.csr_array(listed_truth(logits.classes, truth))
+        else:
+            scores, answers = logits, truth
+        experts = np.stack([scores, np.ones_like(scores)])
         line = fit_weights(
-            experts, truth, multi_label, cls.none().line, np.full(2, _PRIOR_DEVIATION)
+            experts, answers, multi_label, cls.none().line, np.full(2, _PRIOR_DEVIATION)
         )
         line[0] = max(line[0], _LEAST_SCALE)
-        scale, bend = (1.0, 0.0) if multi_label else _scale_and_bend(line[0] * logits, truth)
+        scale, bend = (1.0, 0.0) if multi_label else _scale_and_bend(line[0] * scores, answers)
         line[0] *= scale
         fitted = dataclasses.replace(cls.none(), line=line, bend=np.array(bend))
         ranking = Ranking.of([fitted.apply(logits)], multi_label)
@@ -77,7 +82,10 @@ class Calibration:
     def is_fitted(self) -> bool:
         return bool(len(self.correct)) or self.line.tolist() != [1, 0]
 
-    def apply(self, logits: Logits) -> Logits:
+    def apply(self, logits: SomeLogits) -> SomeLogits:
+        return changed(logits, self._rescaled)
+
+    def _rescaled(self, logits: Scores) -> Scores:
         scaled = self.line[0] * logits + self.line[1]
         return _bent(scaled, float(self.bend)) if self.bend else scaled
 
@@ -87,17 +95,17 @@ class Calibration:
         return required_threshold(test, precision, int(np.sum(self.ranks == 0)))
 
 
-def _best_probability(logits: Logits) -> Float[np.ndarray, " rows"]:
+def _best_probability(logits: Scores) -> Float[np.ndarray, " rows"]:
     return 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1, dtype=np.float64)
 
 
-def _bent(logits: Logits, bend: float) -> Logits:
+def _bent(logits: Scores, bend: float) -> Scores:
     """Gives each row a temperature. A negative bend flattens sure rows and sharpens unsure ones."""
     factors = np.exp(bend * (_best_probability(logits) - 0.5))
     return logits * factors[:, None].astype(logits.dtype)
 
 
-def _scale_and_bend(logits: Logits, truth: sparse.csr_array) -> tuple[float, float]:
+def _scale_and_bend(logits: Scores, truth: sparse.csr_array) -> tuple[float, float]:
     """Returns the scale and bend that minimise the squared error of the top probability.
 
     Fitting the likelihood alone would let a few true classes with very low scores flatten every

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import Keys, among, id_keys, text_keys
 from shorttext_jax.data.tree import Level, Path, taxonomy
+from shorttext_jax.evaluation.listed import Listed, Logits, dense_blocks
 from shorttext_jax.evaluation.metrics import Metrics, measure
 from shorttext_jax.evaluation.ranking import Ranking, probabilities
 from shorttext_jax.inference.calibration import Calibration, calibration_error
@@ -132,9 +133,19 @@ class Classifier:
         self,
         query: Query,
         on_rows: Callable[[int], Any] = int,
-        scores: Iterable[np.ndarray] | None = None,
+        scores: Iterable[Logits] | None = None,
     ) -> ScoreBlocks:
-        """Yields calibrated logits, made from `scores` if given and else from the scorer's.
+        """Yields calibrated logits for every class, made from `scores` or from the scorer's."""
+        for logits in self.listed_logits(query, on_rows, scores):
+            yield from dense_blocks(logits)
+
+    def listed_logits(
+        self,
+        query: Query,
+        on_rows: Callable[[int], Any] = int,
+        scores: Iterable[Logits] | None = None,
+    ) -> Iterator[Logits]:
+        """Yields `logits`, but only for each row's shortlist of classes if the model makes one.
 
         A row with no word, cell or edge to go by keeps its ranking, but at nearly even odds.
         """
@@ -142,9 +153,13 @@ class Classifier:
             return
         query = self.scorer.placed(query)
         guesses = ~self.scorer.readable(query)
-        for block in map(self.calibration.apply, scores or self.scorer.scores(query)):
+        for block in map(self.calibration.apply, scores or self.scorer.listed_scores(query)):
             here, guesses = guesses[: len(block)], guesses[len(block) :]
-            if here.any():
+            if isinstance(block, Listed):
+                leaning = special.log_softmax(block.logits[here, :-1], axis=1)
+                block.logits[here, :-1] = np.log(GUESS) + leaning + self.even_logit
+                block.logits[here, -1] = np.log(len(self.classes)) + self.even_logit
+            elif here.any():
                 leaning = special.softmax(block[here], axis=1)
                 block[here] = GUESS * leaning + self.even_logit
             on_rows(len(block))
@@ -156,7 +171,7 @@ class Classifier:
 
     def rank(self, query: Query, top_k: int = 1, on_rows: Callable[[int], Any] = int) -> Ranking:
         nothing = [np.zeros((0, len(self.classes)))]  # so that no rows still have `top_k` ranks
-        blocks = self.logits(query, on_rows) if query.texts else nothing
+        blocks = self.listed_logits(query, on_rows) if query.texts else nothing
         return Ranking.of(blocks, self.multi_label, top_k)
 
     def least_probability(

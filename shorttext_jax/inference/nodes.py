@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse, special
 
 from shorttext_jax.data.tree import Level
+from shorttext_jax.evaluation.listed import Listed, Logits
+from shorttext_jax.evaluation.ranking import listed_probabilities
 from shorttext_jax.inference.precision import fewest_rows, lowest_passing, required_threshold
 
 Chances = Float[np.ndarray, "rows levels"]
@@ -19,21 +21,36 @@ _CANDIDATES = 400
 
 
 def likeliest_nodes(
-    levels: Sequence[Level], logits: Float[np.ndarray, "rows classes"]
+    levels: Sequence[Level], logits: Logits
 ) -> tuple[Int[np.ndarray, "rows levels"], Chances]:
     """Returns each row's likeliest node at each level, and that node's probability.
 
     A node's probability is the sum of its classes'. It is set to 0 where it is hardly above what
     even odds would give, since a large node would otherwise take every unreadable text.
     """
-    chances, nodes, found = special.softmax(logits.astype(np.float64), axis=1), [], []
-    for level in levels:
-        node_chances = (chances @ level.members).clip(max=1)
+    nodes, found = [], []
+    for level, (best, highest) in zip(levels, _best_nodes(levels, logits), strict=True):
         even = np.bincount(level.of_class) / len(level.of_class)
-        nodes.append(best := node_chances.argmax(axis=1))
-        highest = node_chances.max(axis=1)
+        nodes.append(best)
         found.append(highest * (highest - even[best] > _ABOVE_EVEN * (1 - even[best])))
     return np.stack(nodes, axis=1), np.stack(found, axis=1)
+
+
+def _best_nodes(levels: Sequence[Level], logits: Logits) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    if not isinstance(logits, Listed):
+        chances = special.softmax(logits.astype(np.float64), axis=1)
+        for level in levels:
+            node_chances = (chances @ level.members).clip(max=1)
+            yield node_chances.argmax(axis=1), node_chances.max(axis=1)
+        return
+    listed, other = listed_probabilities(logits, False)
+    rows = np.arange(len(listed))
+    for level in levels:
+        nodes = level.of_class[logits.classes]
+        together = nodes[:, :, None] == nodes[:, None]
+        sums = np.einsum("rij,rj->ri", together, listed - other)
+        sums += other * np.bincount(level.of_class)[nodes]
+        yield nodes[rows, sums.argmax(axis=1)], sums.max(axis=1).clip(max=1)
 
 
 def deepest(chances: Chances, least: float) -> Int[np.ndarray, " rows"]:
@@ -53,7 +70,7 @@ class NodeRecord:
     def of(
         cls,
         levels: Sequence[Level],
-        logits: Float[np.ndarray, "rows classes"],
+        logits: Logits,
         truth: sparse.csr_array,
     ) -> Self:
         nodes, chances = likeliest_nodes(levels, logits)

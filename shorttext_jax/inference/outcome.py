@@ -14,11 +14,12 @@ from shorttext_jax.data.dataset import Query, Split
 from shorttext_jax.data.label_sources import FirstLabels
 from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.data.tree import Level, taxonomy
-from shorttext_jax.evaluation.metrics import Metrics
+from shorttext_jax.evaluation.metrics import RANKS, Metrics, ranking_metrics
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.precision import assured_threshold, rounded_up
 from shorttext_jax.training.scorer import Fitted
+from shorttext_jax.util.progress import counting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Outcome:
         """Keeps the rows whose labels are not None. The others still serve as nodes of a graph."""
         rows = np.flatnonzero([row is not None for row in labels])
         truth, names = model.truth([row for row in labels if row is not None])
-        return cls(name, model, query.take(rows), model.rank(query)[rows], truth, names)
+        return cls(name, model, query.take(rows), model.rank(query, RANKS)[rows], truth, names)
 
     @classmethod
     def of_part(cls, model: Classifier, labels: FirstLabels, part: Split, fitted: Fitted) -> Self:
@@ -44,10 +45,11 @@ class Outcome:
         rows = np.flatnonzero((data.split == part) & labels.judges)
         scored = rows[:0] if fitted.rows is None else fitted.rows
         others, known = np.setdiff1d(rows, scored), np.flatnonzero(np.isin(scored, rows))
-        ranking = model.rank(data.query(others))
+        with counting(f"{part.name.lower()} rows", len(others)) as bar:
+            ranking = model.rank(data.query(others), RANKS, bar.update)
         if fitted.logits is not None and len(known):
-            logits = model.logits(data.query(scored[known]), scores=[fitted.logits[known]])
-            more = Ranking.of(logits, model.multi_label)
+            logits = model.listed_logits(data.query(scored[known]), scores=[fitted.logits[known]])
+            more = Ranking.of(logits, model.multi_label, RANKS)
             ranking = ranking.followed_by(more)[np.argsort(np.concatenate([others, scored[known]]))]
         names = data.classes + data.unseen_classes
         return cls(part.name.lower(), model, data.query(rows), ranking, data.labels[rows], names)
@@ -74,7 +76,10 @@ class Outcome:
     @functools.cached_property
     def metrics(self) -> Metrics:
         depths = {f"accuracy_at_depth_{n}": share for n, share in enumerate(self.by_depth, 1)}
-        return self.model.measure(self.ranking, self.truth) | depths
+        ranked = ranking_metrics(self.ranking, self.truth, self.model.multi_label)
+        if len(self.model.classes) <= RANKS:  # Every class is then among the five.
+            ranked.pop("recall_at_5", None)
+        return self.model.measure(self.ranking, self.truth) | ranked | depths
 
     @functools.cached_property
     def by_depth(self) -> list[float]:

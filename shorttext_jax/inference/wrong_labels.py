@@ -5,18 +5,18 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from shorttext_jax.data.carry_over import with_graph
 from shorttext_jax.data.dataset import Dataset, Query, Split
-from shorttext_jax.evaluation.ranking import probabilities
+from shorttext_jax.evaluation.listed import Logits
 from shorttext_jax.experts.fitting import fold_stacks
 from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
-from shorttext_jax.inference.doubts import Block, Suggestion, doubted
+from shorttext_jax.inference.doubts import Block, Suggestion, blocks_of, doubted
 from shorttext_jax.training.workspace import Workspace
 
-Scored = tuple[Int[np.ndarray, " rows"], Float[np.ndarray, "rows classes"], list[str]]
+Scored = tuple[Int[np.ndarray, " rows"], Logits, list[str]]
 
 
 def likely_wrong(
@@ -34,26 +34,28 @@ def likely_wrong(
         _out_of_fold(model, data, query, rows[seen], workspace),
     )
 
-    def block(rows: np.ndarray, chances: np.ndarray, classes: list[str]) -> Block:
-        columns = data.columns_of(classes)
-        truth = data.labels[rows][:, columns].toarray()
-        known = truth.sum(axis=1) == data.labels[rows].sum(axis=1)
-        return Block(rows[known], chances[known], truth[known], classes, sizes[columns])
+    def blocks() -> Iterator[Block]:
+        for rows, logits, classes in scored:
+            columns = data.columns_of(classes)
+            truth = data.labels[rows][:, columns]
+            (known,) = np.nonzero(truth.sum(axis=1) == data.labels[rows].sum(axis=1))
+            found = rows[known], logits[known], truth[known]
+            yield from blocks_of(*found, classes, sizes[columns], data.multi_label)
 
-    return doubted(itertools.starmap(block, scored), data.multi_label)
+    return doubted(blocks(), data.multi_label)
 
 
 def _by_model(model: Classifier, query: Query, rows: np.ndarray) -> Iterator[Scored]:
-    """Yields the probabilities of rows that the model has not learnt, a block at a time."""
-    for logits in model.logits(query.take(rows)):
+    """Yields the logits of rows that the model has not learnt, a block at a time."""
+    for logits in model.listed_logits(query.take(rows)):
         block, rows = rows[: len(logits)], rows[len(logits) :]
-        yield block, probabilities(logits, model.multi_label), model.classes
+        yield block, logits, model.classes
 
 
 def _out_of_fold(
     model: Classifier, data: Dataset, query: Query, rows: np.ndarray, workspace: Workspace
 ) -> Iterator[Scored]:
-    """Yields probabilities for rows that the model has learnt, from experts refitted on folds."""
+    """Yields logits for rows that the model has learnt, from experts refitted on folds."""
     stack, count = model.scorer, len(data.texts)
     assert isinstance(stack, Stack)
     if len(np.unique(data.labels[rows].indices)) < 2:
@@ -72,6 +74,6 @@ def _out_of_fold(
         # Nothing can speak for a class that has no row outside the fold.
         lone = sizes == data.labels[unseen].sum(axis=0)
         remaining = unseen[(unseen < count) & (data.labels[unseen] @ lone == 0)]
-        for logits in fold.scores(data.query(remaining)):
+        for logits in fold.listed_scores(data.query(remaining)):
             block, remaining = remaining[: len(logits)], remaining[len(logits) :]
-            yield block, probabilities(logits, data.multi_label), data.classes
+            yield block, logits, data.classes

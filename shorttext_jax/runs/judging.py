@@ -5,18 +5,20 @@ import logging
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Split
 from shorttext_jax.data.label_sources import FirstLabels, Source
 from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.data.repeats import text_groups, text_keys
-from shorttext_jax.evaluation.ranking import Ranking, best_threshold, probabilities
+from shorttext_jax.evaluation.listed import Logits, joined
+from shorttext_jax.evaluation.metrics import RANKS
+from shorttext_jax.evaluation.ranking import Ranking, best_threshold
 from shorttext_jax.experts.plan import empty_class_rows
 from shorttext_jax.inference.calibration import Calibration
 from shorttext_jax.inference.classifier import Classifier
-from shorttext_jax.inference.doubts import Block, Suggestion, doubted
+from shorttext_jax.inference.doubts import Suggestion, blocks_of, doubted
 from shorttext_jax.inference.nodes import NodeRecord
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.runs.origin import Origin
@@ -37,24 +39,25 @@ class Scored(NamedTuple):
     """Rows, each with uncalibrated logits from a model that had not seen it."""
 
     rows: Int[np.ndarray, " rows"]
-    logits: Float[np.ndarray, "rows classes"]
+    logits: Logits
 
     @classmethod
     def by(cls, model: Classifier, data: Dataset, rows: np.ndarray) -> Self:
-        blocks = model.scorer.scores(model.scorer.placed(data.query(rows))) if len(rows) else ()
-        return cls(rows, np.concatenate([np.zeros((0, len(model.classes)), np.float32), *blocks]))
+        scorer, nothing = model.scorer, np.zeros((0, len(model.classes)), np.float32)
+        blocks = scorer.listed_scores(scorer.placed(data.query(rows))) if len(rows) else ()
+        return cls(rows, joined([nothing, *blocks]))
 
     def take(self, kept: np.ndarray | slice) -> Self:
         return type(self)(self.rows[kept], self.logits[kept])
 
     def joined(self, other: "Scored") -> Self:
-        return type(self)(*map(np.concatenate, zip(self, other, strict=True)))
+        rows = np.concatenate([self.rows, other.rows])
+        return type(self)(rows, joined([self.logits, other.logits]))
 
-    def through(self, model: Classifier, data: Dataset) -> Float[np.ndarray, "rows classes"]:
+    def through(self, model: Classifier, data: Dataset) -> Logits:
         """Returns the logits as `model` would give them, with its calibration."""
-        return np.concatenate(
-            [self.logits[:0], *model.logits(data.query(self.rows), scores=[self.logits])]
-        )
+        blocks = model.listed_logits(data.query(self.rows), scores=[self.logits])
+        return joined([self.logits[:0], *blocks])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +97,8 @@ class Judgement:
         drawn = np.random.default_rng(seed).permutation(
             data.rows(*{Split.TEST} - {*data.named_parts})
         )
-        drawn = drawn[: min(_MOST_TEST_ROWS, _MOST_TEST_SCORES // len(model.classes))]
+        width = getattr(model.scorer, "shortlist", None) or len(model.classes)
+        drawn = drawn[: min(_MOST_TEST_ROWS, _MOST_TEST_SCORES // width)]
         cleared = np.flatnonzero(labels.revised & (data.split == Split.UNLABELLED))
         others = Scored.by(model, data, np.setdiff1d(np.union1d(drawn, cleared), tuning.rows))
         tuning = _fresh(tuning, model, data, groups, by_folds=fitted.by_folds)
@@ -114,7 +118,7 @@ class Judgement:
 
     def outcome(self, scored: Scored) -> Outcome:
         data, model = self.labels.data, self.model
-        ranking = Ranking.of([scored.through(model, data)], model.multi_label)
+        ranking = Ranking.of([scored.through(model, data)], model.multi_label, RANKS)
         names, query = data.classes + data.unseen_classes, data.query(scored.rows)
         return Outcome("held-out", model, query, ranking, self.truth(scored.rows), names)
 
@@ -123,12 +127,10 @@ class Judgement:
         data, model = self.labels.data, self.model
         (places,) = np.nonzero(~self.labels.answered[self.scored.rows])
         scored = self.scored.take(places)
-        chances = probabilities(scored.through(model, data), model.multi_label)
         labels = data.labels[:, : len(model.classes)]
-        block = Block(
-            places, chances, labels[scored.rows].toarray(), model.classes, labels.sum(axis=0)
-        )
-        return doubted([block], model.multi_label)
+        rows = places, scored.through(model, data), labels[scored.rows]
+        blocks = blocks_of(*rows, model.classes, labels.sum(axis=0), model.multi_label)
+        return doubted(blocks, model.multi_label)
 
     def _with_record(self) -> Classifier:
         """Returns the model with the answers on which `--target_precision` is tested."""
@@ -197,7 +199,7 @@ def _calibrated(
         chances, teacher = np.zeros((len(rows), len(model.classes))), origin.model
         chances[:, data.columns_of(teacher.classes)] = teacher.probabilities(data.query(rows))
         final = dataclasses.replace(model, scorer=fitted.final)
-        logits = np.vstack([logits, Scored.by(final, data, rows).through(final, data)])
+        logits = joined([logits, Scored.by(final, data, rows).through(final, data)])
         truth = sparse.vstack([truth, sparse.csr_array(chances)], format="csr")
     if not len(logits):
         return model

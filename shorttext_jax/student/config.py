@@ -1,10 +1,16 @@
 """The student's settings."""
 
 import dataclasses
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from shorttext_jax.training.config import ModelConfig, SideInput, inherited
+from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.settings import setting
+
+if TYPE_CHECKING:
+    from shorttext_jax.data.dataset import Dataset
+
+_MOST_SCORES = 2_000_000_000  # in one epoch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +40,15 @@ class StudentConfig(ModelConfig):
     context_pieces: int = setting(
         3, "Pieces of each row's context that the teacher labels as further rows.", least=0
     )
+
+    def check(self, data: "Dataset") -> None:
+        classes = len(data.classes)
+        if (len(data.texts) + classes) * classes > _MOST_SCORES:
+            raise InputError(
+                "A student scores every class for every text that it learns from, and "
+                f"{classes:,} classes with {len(data.texts):,} rows are too many for that. Use the "
+                "default model with predict or serve; with --encoder=none it needs no transformer."
+            )
 
     @property
     def uses(self) -> set[SideInput]:

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.encoders.subwords import START
+from shorttext_jax.evaluation.listed import changed
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.experts.class_texts import class_texts
 from shorttext_jax.student.config import StudentConfig
@@ -123,8 +124,10 @@ def _ask(
     scorer = teacher.scorer.cached_in(workspace)
 
     def answer(rows: np.ndarray) -> Parts:
-        scores = scorer.scores(query.take(rows))
-        ranking = Ranking.of((block / temperature for block in scores), multi_label, classes)
+        scores = scorer.listed_scores(query.take(rows))
+        ranking = Ranking.of(
+            (changed(b, lambda x: x / temperature) for b in scores), multi_label, classes
+        )
         return {
             "classes": teacher.columns[ranking.classes].astype(np.int32),
             "probabilities": ranking.probabilities.astype(np.float32),

@@ -23,7 +23,7 @@ _WORDS, _PAIRS, _CHARACTERS = range(3)
 _RANGE = 1 << 22
 _NGRAM_SIZES = (3, 4, 5)
 _MAX_CHARACTERS = 2000  # of a text; the rest is not read
-_MAX_FEATURES = 600_000
+MAX_FEATURES = 600_000
 _BLOCK = 32_768
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 
@@ -37,7 +37,7 @@ class Ngrams:
     accents: list[str] | None = None  # from `accent_patterns`; formats 1 to 3 have none
 
     @classmethod
-    def fit(cls, texts: Sequence[str]) -> "Ngrams":
+    def fit(cls, texts: Sequence[str], most: int = MAX_FEATURES) -> "Ngrams":
         """Keeps every feature of `texts` or, where they are too many, the commoner ones."""
         frequency = np.zeros(3 * _RANGE, np.int32)
         for counts in _count_blocks(texts, str):
@@ -45,8 +45,8 @@ class Ngrams:
         hashes = np.flatnonzero(frequency)
         if not len(hashes) or hashes[0] >= _PAIRS * _RANGE:
             raise no_words()
-        if len(hashes) > _MAX_FEATURES:
-            cut = np.partition(frequency[hashes], -_MAX_FEATURES)[-_MAX_FEATURES]
+        if len(hashes) > most:
+            cut = np.partition(frequency[hashes], -most)[-most]
             hashes = hashes[frequency[hashes] >= max(cut, 2)]
         idf = inverse_frequency(frequency[hashes], len(texts))
         return cls(hashes.astype(np.int32), idf, accent_patterns(itertools.chain(*_blocks(texts))))
@@ -54,7 +54,7 @@ class Ngrams:
     def transform(self, texts: Sequence[str]) -> sparse.csr_array:
         """Texts × features. Words with their pairs have length 1, as do the character n-grams."""
         blocks = _count_blocks(texts, self._respelt)
-        found = [self._normalized(self._known(counts)) for counts in blocks]
+        found = [self.normalized(self._known(counts)) for counts in blocks]
         return _stacked(found, len(self.hashes))
 
     def restricted(
@@ -64,13 +64,13 @@ class Ngrams:
         features = features.copy()
         features.data *= kept[features.indices]
         features.eliminate_zeros()
-        return self._normalized(features)
+        return self.normalized(features)
 
     def words(self, texts: Sequence[str]) -> sparse.csr_array:
         """The first features alone, single words, at length 1: a small matrix to compare texts."""
         width = np.searchsorted(self.hashes, _PAIRS * _RANGE)
         counts = (_count_words(block, self._respelt)[0] for block in _blocks(texts))
-        found = [self._normalized(self._known(block)) for block in counts]
+        found = [self.normalized(self._known(block)) for block in counts]
         return _stacked(found, len(self.hashes))[:, :width]
 
     def spells(self, word: str) -> bool:
@@ -96,15 +96,15 @@ class Ngrams:
     def _has(self, ngram: str) -> bool:
         return self._columns[_CHARACTERS * _RANGE + hashed_column(ngram, _RANGE)] >= 0
 
-    def _normalized(self, features: sparse.csr_array) -> sparse.csr_array:
-        """In place."""
+    def normalized(self, features: sparse.csr_array) -> sparse.csr_array:
+        """Scales each row's words, and its character n-grams, to length 1. It works in place."""
         halves = np.arange(0, 2 * features.shape[0], 2).repeat(np.diff(features.indptr))
-        halves += features.indices >= self._first_of_characters
+        halves += features.indices >= self.first_of_characters
         features.data /= np.sqrt(np.bincount(halves, features.data**2)).astype(np.float32)[halves]
         return features
 
     @functools.cached_property
-    def _first_of_characters(self) -> int:
+    def first_of_characters(self) -> int:
         return int(np.searchsorted(self.hashes, _CHARACTERS * _RANGE))
 
     def _known(self, counts: sparse.csr_array) -> sparse.csr_array:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 SideInput = Literal["context", "columns", "graph", "taxonomy"]
 
+_MOST_DENSE_CLASSES = 50_000
+
 
 def inherited(name: str, default: Any, source: "type[ModelConfig] | None" = None) -> Any:
     """A field of `ModelConfig`, or of `source`, with a model's own default."""
@@ -64,6 +66,12 @@ class ModelConfig:
 
     def check(self, data: "Dataset") -> None:
         """Refuses data that these settings cannot train on, before a folder is touched."""
+        if len(data.classes) > _MOST_DENSE_CLASSES:
+            raise InputError(
+                f"{self.name} scores every class for every row, and takes at most "
+                f"{_MOST_DENSE_CLASSES:,} classes. There are {len(data.classes):,}. Leave out "
+                "--model, since the default one searches for a shortlist."
+            )
 
     def file_contents(self) -> object:
         """What the tables that these settings name hold, as plain values."""

@@ -1,6 +1,6 @@
 """What a model has to provide. Everything above scores is written once, for all models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.data.repeats import Keys
+from shorttext_jax.evaluation.listed import Logits
 from shorttext_jax.text.coverage import readable
 from shorttext_jax.text.vocabulary import Vocabulary
 from shorttext_jax.util.blocks import ScoreBlocks
@@ -30,6 +31,10 @@ class Scorer(Protocol):
     def known_words(self) -> Vocabulary: ...
 
     # The other methods are optional.
+
+    def listed_scores(self, query: Query) -> Iterator[Logits]:
+        """Yields `scores`, but only for each row's shortlist of classes if the model makes one."""
+        return self.scores(query)
 
     def reads(self, word: str) -> bool:
         """Returns whether it can use a word outside `known_words`, such as by its spelling."""
@@ -95,7 +100,7 @@ class Fitted(NamedTuple):
     # Rows to calibrate on, each with logits from a model that had not seen it. Without them,
     # `judged` scores the validation rows.
     rows: Int[np.ndarray, " rows"] | None = None
-    logits: Float[np.ndarray, "rows classes"] | None = None
+    logits: Logits | None = None
     # Rows that stand in for those of the classes that have none, with logits from a model that
     # knew only the name of the row's class.
     stand_ins: tuple[Int[np.ndarray, " _rows"], Float[np.ndarray, "_rows classes"]] | None = None

@@ -6,7 +6,7 @@ import functools
 import json
 import logging
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.digest import digest
 from shorttext_jax.util.errors import warn
 from shorttext_jax.util.files import write_text
-from shorttext_jax.util.progress import progress_bar
+from shorttext_jax.util.progress import LONG_SECONDS, progress_bar
 from shorttext_jax.util.storage import DAMAGE, Parts, from_parts, read_parts, to_parts, write_parts
 
 _log = logging.getLogger(__name__)
@@ -132,6 +132,13 @@ class Workspace:
 
     def progress_bar(self, stage: str, done: int, steps: int) -> tqdm:
         return progress_bar(stage, steps, "step", initial=done, disable=not self.show_progress)
+
+    def progress(self, work: str, steps: Sequence[Result]) -> Iterable[Result]:
+        """Yields the steps, and shows a bar once they have taken a while."""
+        hidden = not self.show_progress
+        return progress_bar(
+            work, len(steps), "block", iterable=steps, delay=LONG_SECONDS, disable=hidden
+        )
 
 
 def _kept(path: Path | None, name: str, compute: Callable[[], Parts]) -> Parts:

@@ -6,11 +6,11 @@ import pytest
 from scipy import sparse, special
 
 import shorttext_jax
-from gcn_jax.plus import ranker, votes
-from gcn_jax.plus.shortlist import Shortlist
+from gcn_jax.plus import candidates, votes
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.rows import Rows
+from shorttext_jax.experts.shortlist import Shortlist
 from shorttext_jax.runs.model_folder import load_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
@@ -90,7 +90,7 @@ def test_the_neighbours_favourite_is_shortlisted_whatever_the_text_says():
     shares = np.array([[0.7, 0.3, 0, 0], [0, 0, 0, 0]], np.float32)
     evidence = {"text": text, "votes/share": shares, "votes/two_hops": 0 * shares}
     blend = Blend(["text"], np.ones(1))
-    shortlist = ranker.make_shortlist(blend, evidence, ["text"], 2)
+    shortlist = candidates.make_shortlist(blend, evidence, ["text"], 2)
     assert np.sort(shortlist.classes).tolist() == [[0, 3], [2, 3]]
 
 

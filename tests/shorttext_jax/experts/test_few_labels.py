@@ -156,7 +156,7 @@ def test_the_contrastive_loss_is_its_formula():
             np.log(t / sum(terms.values())) for o, t in terms.items() if labels[o] == labels[row]
         ]
         expected.append(-np.mean(own) if own else 0)
-    found = contrastive_loss(jnp.asarray(vectors), jnp.asarray(labels))
+    found = contrastive_loss(jnp.asarray(vectors), jnp.asarray(labels[:, None] == labels))
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 

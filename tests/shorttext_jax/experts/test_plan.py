@@ -10,9 +10,6 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 
-from gcn_jax.plus.ranker import Ranker
-from gcn_jax.plus.ranker_training import RankerNetwork
-from gcn_jax.plus.shortlist import Shortlist
 from pacs_jax.plus.config import PACSPlusConfig
 from pacs_jax.plus.stack import PACSPlus
 from pacs_jax.plus.word_network import WordNetwork
@@ -22,6 +19,9 @@ from shorttext_jax.experts.expert import Examples
 from shorttext_jax.experts.kernel import EncoderKernel
 from shorttext_jax.experts.network import vector_logits
 from shorttext_jax.experts.plan import make_plan
+from shorttext_jax.experts.ranker import Ranker
+from shorttext_jax.experts.ranker_training import RankerNetwork
+from shorttext_jax.experts.shortlist import Shortlist
 from shorttext_jax.layers.context_network import ContextNetwork
 from shorttext_jax.text.vocabulary import Ragged
 from shorttext_jax.util.vectors import unit_length
@@ -37,6 +37,10 @@ def test_every_size_has_one_expert_that_learns_from_the_encoder(rows, classes):
     labels, names = one_hot(np.arange(rows) % classes, classes), list(map(str, range(classes)))
     data = Dataset([""] * rows, labels, names, [], np.zeros(rows, np.int8), False)
     plan = make_plan(PACSPlusConfig(), data.for_training(), PACSPlus.expert_classes)
+    learners = {"kernel", "encoder_network", "near_vectors"} & set(plan.experts)
+    assert (learners == {"near_vectors"}) == (classes > 1000) == bool(plan.shortlist)
+    if plan.shortlist:
+        return
     assert ("kernel" in plan.experts) == (rows <= 12_000) != ("encoder_network" in plan.experts)
     if "kernel" in plan.experts:
         assert min(plan.kernel_anchors, rows + classes) * classes <= 10_000_000

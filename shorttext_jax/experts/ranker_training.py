@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,23 +11,31 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float
+from scipy import sparse
 
-from gcn_jax.plus.config import GRGCNPlusConfig
-from gcn_jax.plus.ranker import EDGE_SIGNALS, Ranker, make_shortlist
-from shorttext_jax.evaluation.metrics import Metrics, validate
-from shorttext_jax.experts.blend import Blend
-from shorttext_jax.experts.weighing import OutOfFold
+from shorttext_jax.evaluation.metrics import Metrics
+from shorttext_jax.experts.ranker import Ranker
+from shorttext_jax.experts.shortlist import Shortlist
 from shorttext_jax.layers.dropout import RowKeys, dropout, row_keys
 from shorttext_jax.training import loop
 from shorttext_jax.training.batching import repeated, shuffled_batches
 from shorttext_jax.training.task import Batch, Params, Task, Term
 from shorttext_jax.training.workspace import Workspace
 
-_SUMS_ONLY = "sizes/offset", "sizes/log_share"
 _BATCH_SIZE, _LEAST_STEPS = 128, 50
 _CORRECTION_PENALTY = 2.0  # This holds the network near the blend where rows are few.
 _LEAST_SPREAD = 0.05
 _WEIGHT_DECAY, _DECAY_PER_EPOCH = 0.05, 0.85
+
+
+class Lessons(NamedTuple):
+    """The rows that a ranker learns from."""
+
+    kinds: list[str]  # The names of the shortlists' signals.
+    views: Sequence[Shortlist]  # The rows as they are and, in a graph, without their edges.
+    labels: sparse.csr_array
+    weights: Float[np.ndarray, " rows"]
+    multi_label: bool
 
 
 class RankerNetwork(nn.Module):
@@ -53,40 +62,38 @@ class RankerNetwork(nn.Module):
 
 
 def fit_ranker(
-    config: GRGCNPlusConfig,
-    blend: Blend,
-    training: OutOfFold,
-    validation: OutOfFold,
-    multi_label: bool,
+    name: str,
+    config: Any,
+    lessons: Lessons,
     workspace: Workspace,
+    measure: Callable[[Ranker], Metrics] | None = None,
+    penalty: float = _CORRECTION_PENALTY,
 ) -> Ranker:
-    """Trains a ranker. It sees each training row with its edges or, now and then, without."""
-    kinds = [kind for kind in training.evidence if kind not in _SUMS_ONLY]
-    nothing = np.zeros(training.truth.shape, np.float32)
-    alone = training.evidence | {
-        k: nothing for k in training.evidence if k.startswith(EDGE_SIGNALS)
-    }
-    views = [
-        make_shortlist(blend, view, kinds, config.candidates) for view in (training.evidence, alone)
-    ]
+    """Trains a ranker. Without a `measure` to stop it, it runs for all the epochs.
+
+    It sees a share of the rows, `config.edge_dropout`, in their last view.
+    """
+    kinds, views, labels, weights, multi_label = lessons
     evidence = np.stack([view.evidence for view in views], axis=1)
     priors = np.stack([view.priors for view in views], axis=1)
-    truth = np.stack([view.truth(training.truth) for view in views], axis=1)
-    flat = evidence.reshape(-1, len(kinds))
+    truth = np.stack([view.truth(labels) for view in views], axis=1)
+    flat = evidence.reshape(-1, evidence.shape[-1])
     mean, spread = flat.mean(axis=0, dtype=np.float64), flat.std(axis=0, dtype=np.float64)
     # Evidence that hardly varied in training has taught little, and must not be magnified.
     scale = (spread > 1e-6) / np.maximum(spread, _LEAST_SPREAD)
     untrained = Ranker(kinds, mean.astype(np.float32), scale.astype(np.float32), {})
     network = RankerNetwork(config.hidden_size, config.dropout)
-    plan = repeated(shuffled_batches(np.arange(len(truth)), _BATCH_SIZE), _LEAST_STEPS)
+    plan = shuffled_batches(np.arange(len(truth)), _BATCH_SIZE)
+    # Going over few rows again and again overfits them, unless validation rows stop it.
+    plan = repeated(plan, _LEAST_STEPS) if measure else plan
 
     def gather(rows: np.ndarray, rng: np.random.Generator) -> Batch:
-        view = (rng.random(len(rows)) < config.edge_dropout).astype(int)
+        view = (rng.random(len(rows)) < config.edge_dropout) * (len(views) - 1)
         return {
             "evidence": untrained.standardized(evidence[rows, view]),
             "priors": priors[rows, view],
             "truth": truth[rows, view].astype(np.float32),
-            "weight": training.weights[rows],
+            "weight": weights[rows],
         }
 
     def loss(params: Params, _: Params, batch: Batch, key: Array) -> dict[str, Term]:
@@ -102,26 +109,22 @@ def fit_ranker(
             "correction": Term.over(corrections, batch["mask"]),
         }
 
-    shortlist = make_shortlist(blend, validation.evidence, kinds, config.candidates)
-    unranked = blend.logits(validation.evidence)
-
-    def measure(params: Params) -> Metrics:
-        ranked = dataclasses.replace(untrained, params=params).rank(shortlist)
-        return validate([shortlist.spread(ranked, unranked)], validation.truth, multi_label)
+    def having(params: Params) -> Ranker:
+        return dataclasses.replace(untrained, params=params)
 
     steps = len(plan(np.random.default_rng(0)))
     rate = optax.exponential_decay(config.learning_rate, steps, _DECAY_PER_EPOCH)
     start = jax.jit(network.init)(jax.random.key(config.seed), evidence[:1, 0], priors[:1, 0])
     task = Task.of(
         config,
-        "ranker",
+        name,
         start["params"],
         loss,
-        weights={"class": 1.0, "correction": _CORRECTION_PENALTY / len(truth)},
+        weights={"class": 1.0, "correction": penalty / len(truth)},
         optimizer=optax.adamw(rate, weight_decay=_WEIGHT_DECAY),
         batch_size=_BATCH_SIZE,
         plan=plan,
         gather=gather,
-        validate=measure,
+        validate=(lambda params: measure(having(params))) if measure else None,
     )
-    return dataclasses.replace(untrained, params=loop.train(task, workspace))
+    return having(loop.train(task, workspace))

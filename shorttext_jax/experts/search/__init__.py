@@ -1,0 +1,1 @@
+"""The experts for a long list of classes, which search it and score only what they find."""
