@@ -26,6 +26,7 @@ class Bench:
     only: str
     seeds: range
     released: Path | None = None
+    peers: Path | None = None
 
     @classmethod
     def from_command_line(cls, name: str, description: str, *, needs_data: bool = True) -> "Bench":
@@ -38,8 +39,16 @@ class Bench:
         parser.add_argument("--workdir", type=Path, default=Path("runs/benchmarks"))
         parser.add_argument("--only", default="", help="run the cells that this regex matches")
         parser.add_argument("--released", type=Path, help="a checkout to time beside this one")
+        parser.add_argument("--peers", type=Path, help="the Python of an environment with BERTopic")
         flags = parser.parse_args()
-        return cls(flags.data, flags.workdir / name, flags.only, range(flags.seeds), flags.released)
+        return cls(
+            flags.data,
+            flags.workdir / name,
+            flags.only,
+            range(flags.seeds),
+            flags.released,
+            flags.peers,
+        )
 
     def beside(self, name: str) -> "Bench":
         """Another benchmark's cells, so that a run serves both."""

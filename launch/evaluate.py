@@ -1,4 +1,4 @@
-"""Scores a trained model on a labelled file."""
+"""Scores a trained model on a labelled file, or checks an unlabelled one for drift."""
 
 import dataclasses
 import json
@@ -14,8 +14,8 @@ from shorttext_jax.util.errors import InputError, warn
 def evaluate(given: Given) -> None:
     from shorttext_jax.data.load import load_labelled
     from shorttext_jax.inference.labeller import Choice
+    from shorttext_jax.runs.assessment import Assessment
     from shorttext_jax.runs.earlier_corrections import corrected_labels
-    from shorttext_jax.runs.evaluation import Evaluation
     from shorttext_jax.runs.training_rows import with_trained_rows
     from shorttext_jax.util.files import write_text
 
@@ -31,21 +31,25 @@ def evaluate(given: Given) -> None:
     options = inputs.options_for(given, model, given["data"])
     options = dataclasses.replace(options, multi_label=options.multi_label or model.multi_label)
     links = inputs.graph_sources(given, model.config)
-    query, labels, warnings = load_labelled(given["data"], options, model.classes, **links)
+    names_labels = any(map(given.get, inputs.LABELS[:3]))
+    query, labels, warnings = load_labelled(
+        given["data"], options, model.classes, needs_labels=names_labels, **links
+    )
     warn(*warnings)
     labels = corrected_labels(labels, given["data"], options, model.classes, folder)
-    evaluation = Evaluation.of(model, folder, query, labels, given["data"])
-    metrics = evaluation.metrics(choice)
+    found = Assessment.of(model, folder, query, labels, given["data"], choice)
     if output:
-        write_text(output, evaluation.report().html())
+        write_text(output, found.html())
         print(f"Wrote the report to {output}.", file=sys.stderr)
-    print(*evaluation.notes(), *estimate_lines(metrics), sep="\n", file=sys.stderr)
-    print(json.dumps(metrics, indent=2))
+    lines = [*found.notes(), *estimate_lines(found.metrics), found.metrics.get("verdict")]
+    print(*filter(None, lines), sep="\n", file=sys.stderr)
+    print(json.dumps(found.metrics, indent=2))
 
 
 COMMAND = Command(
     "evaluate",
-    "Prints a model's metrics as JSON, on the labelled rows of --data that are new to it.",
+    "Prints a model's metrics as JSON, on the labelled rows of --data that are new to it.\n"
+    "Given unlabelled rows, it says whether they have drifted from the training rows.",
     {
         "Files": [inputs.SAVED_MODEL, *inputs.SOURCES],
         "What to report": [

@@ -27,6 +27,7 @@ def metrics_lines(metrics: dict[str, Any], has_named_parts: bool) -> list[str]:
 def estimate_lines(metrics: dict[str, Any]) -> list[str]:
     """Returns the headline figure and what it rests on. A run of an earlier release has neither."""
     lines = [metrics["estimate_basis"]] if "estimate_basis" in metrics else []
+    lines += [metrics["machine_labels"]["verdict"]] if "machine_labels" in metrics else []
     if estimate := metrics.get("estimate"):
         figures = "{accuracy:.1%} (95% interval: {low:.1%} to {high:.1%})".format(**estimate)
         lines.insert(0, f"Estimated accuracy on new rows: {figures}")

@@ -23,8 +23,9 @@ def review(given: Given) -> None:
     from shorttext_jax.data.load import links_of
     from shorttext_jax.data.review_format import REASONS, review_name
     from shorttext_jax.runs.earlier_corrections import earlier_corrections
+    from shorttext_jax.runs.input_rows import InputRows
     from shorttext_jax.runs.model_folder import load_model
-    from shorttext_jax.runs.review import Review, read_all_columns, require_no_new_answers
+    from shorttext_jax.runs.review import Review, require_no_new_answers
     from shorttext_jax.runs.run_files import run_of
     from shorttext_jax.runs.training_rows import with_trained_rows
     from shorttext_jax.training.workspace import Workspace
@@ -42,7 +43,7 @@ def review(given: Given) -> None:
     options = inputs.options_for(given, model, given["data"])
     sources = {"edges": "", "interactions": ""} | inputs.graph_sources(given, model.config)
     write.check_output(output, [given.get("corrections", "")])
-    table = read_all_columns(given["data"], options, model.classes)
+    table = InputRows.read(given["data"], options, model.classes).table
     earlier = earlier_corrections(given["data"], folder)
     current = corrected(table, given.get("corrections") or None, options, model.classes, earlier)
     if current.kept:

@@ -88,7 +88,7 @@ def train(given: Given) -> None:
 
 def _train(given: Given) -> None:
     folder = Path(given["workdir"])
-    run = planned_run(given, _origin(given, folder))
+    run = planned_run(given, origin_of(given, folder))
 
     from shorttext_jax.runs.rounds import progress, read_rounds
     from shorttext_jax.runs.tensorboard import Curves
@@ -115,7 +115,7 @@ def _train(given: Given) -> None:
         print(*filter(None, lines), sep="\n")
 
 
-def _origin(given: Given, folder: Path) -> "Origin | None":
+def origin_of(given: Given, folder: Path) -> "Origin | None":
     if given.get("teacher"):
         if given.get("init_from") or given.get("model", "auto") not in ("auto", StudentConfig.name):
             raise InputError("--teacher trains a student. Leave out --model and --init_from.")
@@ -131,14 +131,8 @@ def _origin(given: Given, folder: Path) -> "Origin | None":
 
 def planned_run(given: Given, origin: "Origin | None" = None, **more: Any) -> "Run":
     """Returns the run that the flags describe. `more` are further arguments of `build_run`."""
-    if given.get("teacher"):
-        config = model_config(given | {"model": StudentConfig.name}, None)
-    else:
-        config = model_config(given, origin.model.config if origin else None)
+    config, options = config_of(given, origin), options_of(given, origin)
     inputs.graph_sources(given, config)
-    options = inputs.data_options(given, DataOptions())
-    if origin:
-        options = inputs.options_for(given, origin.model, given.get("data", ""))
     more |= {"subset": subset_of(given), "overwrite": given.get("overwrite", False)}
 
     # Imported late, so that help and a mistyped flag are answered at once.
@@ -147,6 +141,18 @@ def planned_run(given: Given, origin: "Origin | None" = None, **more: Any) -> "R
     files = Files(**{flag.name: given[flag.name] for flag in _DATA if given.get(flag.name)})
     folder = Path(given["workdir"]) if "workdir" in given else None
     return build_run(config, files, options, origin=origin, folder=folder, **more)
+
+
+def config_of(given: Given, origin: "Origin | None") -> ModelConfig:
+    if given.get("teacher"):
+        return model_config(given | {"model": StudentConfig.name}, None)
+    return model_config(given, origin.model.config if origin else None)
+
+
+def options_of(given: Given, origin: "Origin | None") -> DataOptions:
+    if origin:
+        return inputs.options_for(given, origin.model, given.get("data", ""))
+    return inputs.data_options(given, DataOptions())
 
 
 def subset_of(given: Given) -> Subset:

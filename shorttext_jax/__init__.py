@@ -8,6 +8,7 @@ from shorttext_jax.util.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from shorttext_jax.estimator import create, load
+    from shorttext_jax.functions import ask, discover, drift
     from shorttext_jax.serving.app import create_app
     from shorttext_jax.serving.onnx_export import export
     from shorttext_jax.serving.predictor import Predictor
@@ -19,7 +20,20 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 # Transformers would ask a service on the hub to convert a model that has no safetensors file.
 os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
 
-__all__ = ["InputError", "InputWarning", "Predictor", "create", "create_app", "export", "load"]
+__all__ = [
+    "InputError",
+    "InputWarning",
+    "Predictor",
+    "ask",
+    "create",
+    "create_app",
+    "discover",
+    "drift",
+    "export",
+    "load",
+]
 __getattr__ = lazy.exports(
-    __name__, __all__, ["estimator", "serving.predictor", "serving.onnx_export", "serving.app"]
+    __name__,
+    __all__,
+    ["estimator", "functions", "serving.predictor", "serving.onnx_export", "serving.app"],
 )

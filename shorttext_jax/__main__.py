@@ -6,11 +6,14 @@ import sys
 from pathlib import Path
 
 _COMMANDS = {
+    "discover": "Group unlabelled rows into classes, or find new ones.",
     "train": "Train a model, or resume its run.",
     "predict": "Label the rows of a file.",
-    "evaluate": "Score a model on a labelled file.",
+    "evaluate": "Score a model on labelled rows, or check new rows for drift.",
     "explain": "Show why a text gets its label.",
     "review": "List likely wrong labels, and the rows to label next.",
+    "label": "Label rows on a page that learns as you go.",
+    "ask": "Have a language model label the most useful rows.",
     "distill": "Teach a small, fast model from a trained one.",
     "export": "Write a student as ONNX, to run from any language.",
     "serve": "Answer HTTP requests with a model.",

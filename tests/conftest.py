@@ -46,6 +46,7 @@ SLOW = {"docs", "embedding", "encoder", "estimators", "every_baseline", "explana
 SLOW |= {"fine_tuning", "formulas", "honest_scores", "packaging", "processes", "saved_runs"}
 SLOW |= {"scikit_learn", "scripts", "stack", "study", "training"}
 SLOW |= {"columns", "review", "tree", "export", "server", "ray"}
+SLOW |= {"ask", "discover", "changing_classes", "named_classes", "label_page", "label_server"}
 SLOW |= {"forks", "open_files", "long_lists", "page", "new_models"}
 
 

@@ -1,6 +1,7 @@
 """Runs the examples in the README and the manual, on small files with the names that they use."""
 
 import dataclasses
+import json
 import re
 import shlex
 from pathlib import Path
@@ -8,16 +9,45 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from launch import distill, evaluate, explain, export, predict, review, serve, study, train
+import shorttext_jax
+from benchmarks.chat_server import chat_server
+from launch import (
+    ask,
+    discover,
+    distill,
+    evaluate,
+    explain,
+    export,
+    label,
+    predict,
+    review,
+    serve,
+    study,
+    train,
+)
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.models import MODELS
 from tests.catalogue import SHELVES, catalogue
+from tests.tiny_bert import TOPICS
+from tests.topical_rows import drawn
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAUNCHERS = train, predict, evaluate, explain, review, distill, export, serve, study
+STORY = ROOT / "docs/over_time.md"
+LAUNCHERS = train, predict, evaluate, explain, review, distill, export, serve, study, discover
+LAUNCHERS += ask, label
 COMMANDS = {module.COMMAND.name: module.COMMAND for module in LAUNCHERS}
-OTHER_FLAGS = {"flagfile", "help", "only", "seeds", "formats", "logdir", "flag", "released"}
+OTHER_FLAGS = {
+    "flagfile",
+    "help",
+    "only",
+    "seeds",
+    "formats",
+    "logdir",
+    "flag",
+    "released",
+    "peers",
+}
 OTHER_FLAGS |= {"xla_gpu_deterministic_ops"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
@@ -67,19 +97,69 @@ def workplace(rows, edges, small, tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def commands(code):
+    """Yields the name and the flags of each command in a block of shell code."""
+    for line in code.replace("\\\n", "").splitlines():
+        if line.startswith("shorttext "):
+            _, command, *flags = shlex.split(line, comments=True)
+            yield command, flags
+
+
+def first_class(request):
+    schema = request["response_format"]["json_schema"]["schema"]
+    return json.dumps({"label": schema["properties"]["label"]["enum"][0]})
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page != STORY], ids=lambda p: p.name
+)
 def test_the_examples_run(page, workplace, capsys):
     names = {}
-    for kind, code in examples(page):
-        if kind == "python":
-            exec(code, names)
-            continue
-        for line in code.replace("\\\n", "").splitlines():
-            if line.startswith("shorttext "):
-                _, command, *flags = shlex.split(line, comments=True)
-                # So few validation rows cannot assure 95%.
-                flags = [flag.replace("precision=0.95", "precision=0.8") for flag in flags]
+    with chat_server(first_class) as server:
+        for kind, example in examples(page):
+            code = example.replace("http://localhost:11434/v1", server.url)
+            if kind == "python":
+                exec(code, names)
+                continue
+            # So few validation rows cannot assure 95%.
+            for command, flags in commands(code.replace("precision=0.95", "precision=0.8")):
+                flags += ["--encoder=none"] * (command == "discover")
                 assert COMMANDS[command].main(flags) == 0, capsys.readouterr().err
+
+
+def test_a_classifier_is_followed_to_its_third_month(launch, topical, tmp_path, monkeypatch):
+    """Between the page's commands, the test edits the files as the page tells its reader to."""
+    monkeypatch.chdir(tmp_path)
+    classes = {"food": "billing", "space": "fax", "sport": "delivery"}
+    months = {"january": drawn(200, topics=("food", "space")), "february": drawn(240, 1)}
+    for name, rows in (months | {"march": drawn(150, 2)}).items():
+        rows[["text"]].to_csv(f"{name}.csv", index=False)
+    Path("changes.csv").write_text(re.search(r"```text\n(.*?)```", STORY.read_text(), re.S)[1])
+
+    def edit(path, column):
+        topic_of = {word: topic for topic, words in TOPICS.items() for word in words.split()}
+        table = pd.read_csv(path, dtype=str)
+        labels = [classes[topic_of[text.split()[0]]] for text in table[column]]
+        table.assign(label=labels).to_csv(path, index=False)
+
+    said = []
+    for command, flags in commands("".join(code for _, code in examples(STORY))):
+        is_first = command in ("discover", "train") and "february" not in str(flags)
+        status, output, messages = launch(command, *flags, *[f"--encoder={topical}"] * is_first)
+        assert status == 0, messages
+        said.append(output)
+        if command in ("discover", "review"):
+            written = next(flag for flag in flags if "--output" in flag).partition("=")[2]
+            edit(
+                *((written, "text") if command == "review" else (f"{written}/classes.csv", "label"))
+            )
+    assert "Estimated accuracy" in said[3]
+    assert json.loads(said[4])["drift"]
+    assert set(pd.read_csv("new/classes.csv").label) == {"delivery"}
+    assert "that neither had learnt" in said[6]
+    model = shorttext_jax.load("runs/march")
+    assert model.classes_.tolist() == ["delivery", "payments"]
+    assert model.predict(["cheese soup", "goal referee"]).tolist() == ["payments", "delivery"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

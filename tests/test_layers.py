@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SHARED = "models util data text evaluation layers training encoders experts inference runs"
-LAYERS = [
-    f"shorttext_jax.{name}"
-    for name in f"{SHARED} estimators estimator baselines student serving".split()
-]
+SHARED = (
+    "models util data text evaluation layers training encoders experts inference discovery runs"
+)
+UPPER = "estimators estimator baselines student serving llm labelling functions"
+LAYERS = [f"shorttext_jax.{name}" for name in f"{SHARED} {UPPER}".split()]
 LAYERS += ["pacs_jax", "gcn_jax", "launch"]
 
 

@@ -11,6 +11,7 @@ from shorttext_jax.experts.expert import Examples, Fold, Scores, agree
 from shorttext_jax.experts.inner_nodes import allowed_classes
 from shorttext_jax.experts.kernel import EncoderKernel
 from shorttext_jax.text.topic_vectors import Vectors
+from shorttext_jax.util.balancing import balanced
 from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.vectors import unit_length
 
@@ -21,8 +22,6 @@ _SUREST = (0.6, 0.9)  # The share of each class's rows that the teacher learns f
 _SHARPNESS = 20.0  # This turns cosines into logits.
 _NEIGHBOURS, _SPREAD, _HOPS = 10, 0.6, 8
 _EDGE_SHARE = 0.7  # Of what a row with edges hears from other rows, this much comes along them.
-_BALANCING_STEPS = 10
-_BALANCE = 0.9  # Below 1, the classes' shares may differ from those of the labelled rows.
 _ROW_WEIGHT = 0.3  # A labelled row weighs 1.
 _LEAST_SHARE = 0.02  # A class with less of a row's probability gets none of the row.
 
@@ -61,6 +60,7 @@ def teach(fold: Fold, pool: Pool, adjacency: sparse.csr_array | None) -> Scores:
     shares = labelled[0].weights @ labelled[0].labels + 1e-3
     if (has_rows := fold.data.labels[fold.training].sum(axis=0) > 0).any():
         shares[~has_rows] = np.median(shares[has_rows])
+    shares = _without_noise(shares)
     among, from_labels = _transitions(fold, pool, adjacency)
     allowed = allowed_classes(fold.data, pool.rows)
 
@@ -97,15 +97,6 @@ def propagated(beliefs: Scores, among: sparse.csr_array, from_labels: Scores) ->
     return _summing_to_one(spread)
 
 
-def balanced(beliefs: Scores, shares: Float[np.ndarray, " classes"]) -> Scores:
-    """Scales the classes towards `shares`, as Sinkhorn does, so that none swallows the others."""
-    beliefs, factors = beliefs.astype(np.float64), np.ones(len(shares))
-    for _ in range(_BALANCING_STEPS):
-        found = factors * ((1 / (beliefs @ factors)) @ beliefs) / len(beliefs)
-        factors = (factors * shares / np.maximum(found, 1e-12)) ** _BALANCE
-    return _summing_to_one(beliefs * factors).astype(np.float32)
-
-
 def surest(beliefs: Scores, share: float) -> Int[np.ndarray, " surest"]:
     """Returns the surest `share` of the rows of each class."""
     labels = beliefs.argmax(axis=1)
@@ -126,6 +117,16 @@ def nearest_neighbours(vectors: Vectors) -> sparse.csr_array:
     entries = np.vstack(cosines).clip(min=0).ravel() ** 3, np.vstack(nearest).ravel(), starts
     near = sparse.csr_array(entries, (len(vectors), len(vectors)))
     return _summing_to_one(near + near.T)
+
+
+def _without_noise(counts: Float[np.ndarray, " classes"]) -> Float[np.ndarray, " classes"]:
+    """Pulls the counts towards their mean, by as much of their variance as chance explains.
+
+    Counts drawn at random have a variance equal to their mean, so classes that are about equally
+    common are evened out, and very unequal ones are left as they are.
+    """
+    mean = counts.mean()
+    return mean + (counts - mean) * (1 - mean / max(counts.var(), mean))
 
 
 def _contexts(fold: Fold, rows: np.ndarray) -> list[str]:

@@ -17,6 +17,7 @@ from shorttext_jax.data.links import resolve_links
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.place_columns import place_columns
 from shorttext_jax.data.rows import MergedRows, merge_rows
+from shorttext_jax.data.source_column import SOURCE, source_of
 from shorttext_jax.data.splits import UNSTATED, draw_split, split_groups, stated_split
 from shorttext_jax.data.summary import Summary, summarise
 from shorttext_jax.data.tables import Table
@@ -81,6 +82,7 @@ def assemble(
         paths=_class_paths(table, rows, split, classes, aliases),
         links=_links(links, rows, table.origin, warnings),
         weights=table.columns["weight"].to_numpy()[rows.first_line] if "weight" in table else None,
+        sources=label_sources(table, rows),
         named_parts=tuple(
             part
             for part in (Split.VALIDATION, Split.TEST)
@@ -113,6 +115,15 @@ def assemble(
     )
     described = with_classes(dataset, list(known)) if known else dataset
     return dataset, summarise(described, len(table), rows.notes, left_out, warnings, known)
+
+
+def label_sources(table: Table, rows: MergedRows) -> np.ndarray | None:
+    """Returns each row's `Source`, or None if all the labels are the user's own."""
+    cells = table.strings(SOURCE.role) or []
+    source_of_cell = {cell: source_of(cell) for cell in set(cells)}
+    if not any(source_of_cell.values()):
+        return None
+    return np.array([source_of_cell[cells[line]] for line in rows.first_line], np.int8)
 
 
 def require_ids(ids: list[str] | None, origin: str) -> list[str]:

@@ -131,6 +131,9 @@ def _followed_by(data: Dataset, old: Dataset, rows: np.ndarray) -> Dataset:
         weights[:count] = np.nan if data.weights is None else data.weights
         weights[count:] = np.nan if old.weights is None else old.weights[rows]
         weights[np.isnan(weights)] = np.nanmean(weights)
+    sources = np.zeros(count + len(rows), np.int8)
+    sources[:count] = 0 if data.sources is None else data.sources
+    sources[count:] = 0 if old.sources is None else old.sources[rows]
     paths = {
         name: path
         for source in (old, data)
@@ -159,6 +162,7 @@ def _followed_by(data: Dataset, old: Dataset, rows: np.ndarray) -> Dataset:
         nodes=old.nodes | data.nodes,
         place_columns=tuple(sorted({*data.place_columns, *old.place_columns})),
         weights=weights,
+        sources=sources if sources.any() else None,
     )
 
 

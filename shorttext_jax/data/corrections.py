@@ -43,6 +43,7 @@ class EarlierCorrections(NamedTuple):
 
     kept: tuple[Correction, ...] = ()
     patterns: tuple[str, ...] = ()  # the `--corrections` of runs that kept no copy of them
+    pages: tuple[str, ...] = ()  # labelling pages, of which `kept` has every answer that stands
 
 
 class Corrected(NamedTuple):
@@ -55,12 +56,14 @@ class Corrected(NamedTuple):
     kept: tuple[Correction, ...]  # all that a run must keep, as written, even if they match no row
     unmatched: int  # how many of those match no row
     reader: ReviewReader
+    by_machine: dict[int, Correction]  # by line, wherever a model's label fills a gap
 
     def summary(self, *, mention_absent: bool = True) -> str:
         """Counts the corrections of all rounds. An earlier run's rows are rightly absent."""
         changed, confirmed = len(self.changed), len(self.checked.keys() - self.changed)
         absent = f"; {self.unmatched:,} more are for rows that are not here"
         counts = f"Corrections: {changed} labels changed or added, {confirmed} confirmed so far"
+        counts += f", and {len(self.by_machine):,} given by a model" * bool(self.by_machine)
         return counts + absent * bool(self.unmatched and mention_absent)
 
 
@@ -77,22 +80,24 @@ def corrected(
     for given in (*earlier.patterns, source):
         for part in _parts(given, kept):
             if isinstance(part, Path) and part.name == KEPT_FILE:
-                kept = joined(kept, read_kept(part))
+                kept = joined(kept, [c for c in read_kept(part) if c.file not in earlier.pages])
             else:
                 reviews.append(reader.read(part, kept))
     kept = _with_reviews(kept, reviews, reader)
-    standing, unmatched = _standing(kept, reader)
+    standing, unmatched = _standing([c for c in kept if not c.machine], reader)
 
     aliases, in_data = reader.aliases, reader.data_labels
     answers = {line: found for line, found in standing.items() if found.action in _ANSWERS}
     checked = {line: aliases.of_correction(found) for line, found in answers.items()}
     changed = [n for n in sorted(checked) if checked[n].labels != aliases.of_row(in_data[n])]
-    labels = [checked[line].labels for line in changed]
+    by_machine = _filling_gaps([c for c in kept if c.machine], checked, reader)
+    lines = [*changed, *by_machine]
+    labels = [found.labels for found in (*map(checked.__getitem__, changed), *by_machine.values())]
     new = sorted({name for row in labels for name in row or ()} - reader.classes - {*aliases.nodes})
     if reader.classes and (new := sorted(set(new) - inner_nodes(new, [*reader.classes]).keys())):
         warn(f"Took {listing(new)}, from --corrections, for new classes. Check their spelling.")
-    table = _with_labels(table, changed, labels, reader.options.multi_label)
-    return Corrected(table, checked, changed, kept, unmatched, reader)
+    table = _with_labels(table, lines, labels, reader.options.multi_label)
+    return Corrected(table, checked, changed, kept, unmatched, reader, by_machine)
 
 
 def joined(first: Sequence[Correction], second: Sequence[Correction]) -> tuple[Correction, ...]:
@@ -187,7 +192,7 @@ def _open_rows(
     corrections: Sequence[Correction], reader: ReviewReader
 ) -> dict[tuple[object, ...], Correction]:
     """Returns the corrections that leave a row without a class, so that a review asks again."""
-    changed = [found for found in corrections if found.action == Action.CHANGED and found.reason]
+    changed = [c for c in corrections if c.action == Action.CHANGED and c.reason and not c.machine]
     incomplete = set(filter(reader.is_incomplete, {found.labels for found in changed}))
     return {
         found.row: found
@@ -199,6 +204,8 @@ def _open_rows(
 def _following(row: Correction, opened_by: Correction | None) -> Correction:
     """Dates an informative row that has no key after the correction that left it unlabelled."""
     if not opened_by or opened_by.file == row.file or row.shown_digest or row.reason != INFORMATIVE:
+        return row
+    if row.machine:
         return row
     return dataclasses.replace(
         row,
@@ -231,6 +238,23 @@ def _standing(
             f" {places[0]}: it was changed in the data after the review."
         )
     return {line: _prevailing(rivals, reader) for line, rivals in by_line.items()}, len(unmatched)
+
+
+def _filling_gaps(
+    answers: Sequence[Correction], checked: dict[int, Correction], reader: ReviewReader
+) -> dict[int, Correction]:
+    """Returns the models' answers for lines that no person has labelled, unless two differ."""
+    by_line = collections.defaultdict(list)
+    for found in map(reader.aliases.of_correction, answers):
+        for line in reader.finder.of_kept(found.id, found.text, found.cells):
+            is_open = reader.aliases.of_row(reader.data_labels[line]) is None
+            if is_open and line not in checked and found.labels is not None:
+                by_line[line].append(found)
+    return {
+        line: rivals[0]
+        for line, rivals in sorted(by_line.items())
+        if len({labels_digest(rival.labels) for rival in rivals}) == 1
+    }
 
 
 def _prevailing(rivals: list[Correction], reader: ReviewReader) -> Correction:

@@ -118,6 +118,7 @@ class Dataset:
     nodes: dict[str, Path] = dataclasses.field(default_factory=dict)
     links: Links | None = None
     weights: np.ndarray | None = None  # positive float32, one a row
+    sources: np.ndarray | None = None  # a `Source` a row, where the file has `label_source`
     named_parts: tuple[Split, ...] = ()  # the held-out parts that the user chose
     # Set by `for_training`: the parts whose labels show, and those that the saved model learns.
     labelled_parts: tuple[Split, ...] = (Split.TRAIN, Split.VALIDATION, Split.TEST)

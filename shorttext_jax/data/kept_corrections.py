@@ -43,6 +43,7 @@ class Correction:
     written_after: int = 0  # the last round before `review` wrote this row
     added_after: int = 0  # the same for the file, if a person typed or pasted this row into it
     data_labels: RowLabels = None  # what the data had when this was taken, which judges the model
+    machine: str = ""  # the cell of `label_source`, if no person gave this answer
 
     @property
     def row(self) -> tuple[object, ...]:
@@ -52,7 +53,7 @@ class Correction:
     @property
     def question(self) -> tuple[object, ...]:
         """Identifies the row of a review, in whichever copy of the file it stands."""
-        return *self.row, self.shown_digest, self.written_after
+        return *self.row, self.shown_digest, self.written_after, self.machine
 
 
 def last_round(corrections: Sequence[Correction]) -> int:
@@ -60,17 +61,20 @@ def last_round(corrections: Sequence[Correction]) -> int:
 
 
 def write_kept(corrections: Sequence[Correction], path: Path) -> None:
-    lines = (json.dumps(vars(correction), ensure_ascii=False) for correction in corrections)
-    write_text(path, "".join(f"{line}\n" for line in lines))
+    write_text(path, "".join(f"{as_line(correction)}\n" for correction in corrections))
 
 
 def read_kept(path: Path) -> tuple[Correction, ...]:
     with sources.open_text(path, "utf-8") as lines:
         numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
-    return tuple(_parsed(line, f"{path}, line {number}") for number, line in numbered)
+    return tuple(from_line(line, f"{path}, line {number}") for number, line in numbered)
 
 
-def _parsed(line: str, place: str) -> Correction:
+def as_line(correction: Correction) -> str:
+    return json.dumps(vars(correction), ensure_ascii=False)
+
+
+def from_line(line: str, place: str) -> Correction:
     try:
         stored = Correction(**json.loads(line))
         return dataclasses.replace(

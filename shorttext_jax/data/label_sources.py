@@ -5,7 +5,6 @@ Every label teaches. Only one that owes nothing to the model can show how good t
 
 import collections
 import dataclasses
-import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,16 +17,7 @@ from shorttext_jax.data.kept_corrections import Action, Correction, RowLabels
 from shorttext_jax.data.labels import label_key
 from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.data.review_format import AUDIT, INFORMATIVE
-
-
-class Source(enum.IntEnum):
-    FILE = 0  # The user's data, or a table of labels that is no review.
-    AUDIT = 1  # A random row, labelled with no suggestion in sight.
-    CHOSEN = 2  # The model chose the row, or suggested its label.
-
-
-JUDGES = {Source.FILE: True, Source.AUDIT: True, Source.CHOSEN: False}
-"""Whether a source's labels judge the model and back a promise. No other code decides this."""
+from shorttext_jax.data.source_column import JUDGES, Source
 
 
 class FirstLabels(NamedTuple):
@@ -50,17 +40,19 @@ class FirstLabels(NamedTuple):
 
 def first_labels(data: Dataset, corrections: Sequence[Correction]) -> FirstLabels:
     """Traces the rows of `data`, which has had the `corrections` applied."""
-    count, names = len(data.texts), data.classes + data.unseen_classes
-    sources, (revised, answered) = np.full(count, Source.FILE), np.zeros((2, count), bool)
-    if not (answers := _answers_by_row(data, corrections)):
+    count, is_labelled = len(data.texts), data.split != Split.UNLABELLED
+    sources = np.where(is_labelled, Source.FILE if data.sources is None else data.sources, 0)
+    revised, answered = np.zeros((2, count), bool)
+    if not corrections:
         return FirstLabels(data, sources, revised, answered)
-    column, labels = {label_key(name): n for n, name in enumerate(names)}, data.labels.tolil()
+    columns, labels, stated = _Columns(data), data.labels.tolil(), sources.copy()
 
-    def columns(given: RowLabels) -> list[int]:
-        return sorted(column.get(label_key(name), -1) for name in given or ())
-
-    for row, found in answers.items():
-        sources[row], first = _first_answer(found)
+    for row, found in _answers_by_row(data, [c for c in corrections if c.machine]).items():
+        # A language model's answer for a row that had a label was only a check.
+        if any(c.data_labels is None and columns(c.labels) == labels.rows[row] for c in found):
+            sources[row] = Source.MACHINE if is_labelled[row] else Source.FILE
+    for row, found in _answers_by_row(data, [c for c in corrections if not c.machine]).items():
+        sources[row], first = _first_answer(found, Source(stated[row]))
         # Otherwise the label has since been changed in the data, and the data prevails.
         answered[row] = any(columns(answer.labels) == labels.rows[row] for answer in found)
         differs = first is not None and columns(first) != labels.rows[row]
@@ -71,13 +63,38 @@ def first_labels(data: Dataset, corrections: Sequence[Correction]) -> FirstLabel
     return FirstLabels(traced, sources, revised, answered)
 
 
-def _first_answer(answers: list[Correction]) -> tuple[Source, RowLabels]:
-    """Returns a row's source, and its latest label that no suggestion has swayed."""
+def agreements(labels: FirstLabels, corrections: Sequence[Correction]) -> list[tuple[int, bool]]:
+    """Returns each judging row that a language model also labelled, and whether the two agree."""
+    data, judges, columns = labels.data, labels.judges, _Columns(labels.data)
+    return [
+        (row, columns(found[-1].labels) == sorted(data.labels[[row]].indices))
+        for row, found in _answers_by_row(data, [c for c in corrections if c.machine]).items()
+        if judges[row]
+    ]
+
+
+class _Columns:
+    """Finds a row's labels among the columns of a data set. An unknown one is at -1."""
+
+    def __init__(self, data: Dataset) -> None:
+        names = data.classes + data.unseen_classes
+        self._column = {label_key(name): number for number, name in enumerate(names)}
+
+    def __call__(self, labels: RowLabels) -> list[int]:
+        return sorted(self._column.get(label_key(name), -1) for name in labels or ())
+
+
+def _first_answer(answers: list[Correction], stated: Source) -> tuple[Source, RowLabels]:
+    """Returns a row's source, and its latest label that no suggestion has swayed.
+
+    `stated` is the source that the data gives for its own label.
+    """
     earliest = answers[0]
     unswayed = [answer.labels for answer in answers if not answer.suggestion_shown]
-    if earliest.reason == AUDIT and not earliest.suggestion_shown:
+    if any(answer.reason == AUDIT and not answer.suggestion_shown for answer in answers):
         return Source.AUDIT, unswayed[-1]
-    if earliest.reason == INFORMATIVE or not (unswayed or earliest.data_labels is not None):
+    had_a_label = earliest.data_labels is not None and JUDGES[stated]
+    if earliest.reason == INFORMATIVE or not (unswayed or had_a_label):
         return Source.CHOSEN, None
     return Source.FILE, unswayed[-1] if unswayed else earliest.data_labels
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shorttext_jax.data import cells
-from shorttext_jax.data.assemble import assemble, require_ids
+from shorttext_jax.data.assemble import assemble, label_sources, require_ids
 from shorttext_jax.data.columns import Column, counted, folded
 from shorttext_jax.data.dataset import Dataset, LinkTables, Query
 from shorttext_jax.data.formats import NEW_ROWS, ROLES, wanted_columns
@@ -17,6 +17,7 @@ from shorttext_jax.data.labels import parse_labels
 from shorttext_jax.data.links import listed_edges, read_links
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.rows import merge_rows
+from shorttext_jax.data.source_column import JUDGES, SOURCE
 from shorttext_jax.data.summary import Summary
 from shorttext_jax.data.tables import Table, concatenated, gather, query_of, read_parts, read_table
 from shorttext_jax.data.tree import inner_nodes
@@ -82,22 +83,32 @@ def load_labelled(
     *,
     edges: str = "",
     interactions: str = "",
+    needs_labels: bool = True,
 ) -> tuple[Query, list[list[str] | None], list[str]]:
     """Returns the rows to score a model on, their labels, and any warnings.
 
     Rows of one id are merged, and the split column is ignored. An unlabelled row's labels are None.
     """
-    table = read_data(data, options, (*NEW_ROWS, "label"), known=classes)
+    table = read_data(data, options, (*NEW_ROWS, "label"), needs_labels=needs_labels, known=classes)
     warnings = [f"Left out {what}." for what in table.left_out]
     rows = merge_rows(table, options, warnings, classes)
     labels = rows.label_lists(options.multi_label)
     if not (options.multi_label or options.exact_labels):
         inner = inner_nodes(sorted(set(rows.names) - set(classes)), classes)
+        if options.aliases:
+            inner |= options.aliases.inner_nodes(set(rows.names) - set(classes))
         if partial := [row for row, names in enumerate(labels) if names and names[0] in inner]:
             warnings.append(f"Left out {counted(len(partial), 'row')} labelled with an inner node.")
         for row in partial:
             labels[row] = None
-    if all(row is None for row in labels):
+    if (sources := label_sources(table, rows)) is not None:
+        swayed = [row for row, given in enumerate(labels) if given and not JUDGES[sources[row]]]
+        if swayed:
+            count = counted(len(swayed), "label")
+            warnings.append(f"Left out {count} that a model gave or suggested, by {SOURCE.name}.")
+        for row in swayed:
+            labels[row] = None
+    if needs_labels and all(row is None for row in labels):
         raise InputError(f"{data} has no labelled rows. Fill in labels, or check --label_column.")
     warnings += [f"{data}: {note}." for note in rows.notes]
     query = Query(rows.texts, rows.ids, links_of(table, options, edges, interactions), rows.columns)
@@ -137,10 +148,9 @@ def read_data(
     # A row's path tells apart classes of one name, so it is read wherever labels are.
     roles = [*roles, "path"] if "label" in roles and "path" not in roles else roles
     columns = wanted_columns(options, roles, needs_labels=needs_labels)
-    if "label" in roles and not any(
-        folded(name) == VERDICT.name for column in columns for name in (column.name, *column.parts)
-    ):
-        columns.append(VERDICT)
+    named = {folded(name) for column in columns for name in (column.name, *column.parts)}
+    if "label" in roles:
+        columns += [column for column in (VERDICT, SOURCE) if folded(column.name) not in named]
     columns += more
     if str(data).startswith("tfds:"):
         from shorttext_jax.data.tfds import read_tfds  # slow to import, and optional

@@ -26,6 +26,7 @@ from shorttext_jax.data.review_format import (
     text_digest,
 )
 from shorttext_jax.data.row_finder import RowFinder
+from shorttext_jax.data.source_column import SOURCE, Source, source_of
 from shorttext_jax.data.tables import Table, feature_cells, read_table
 from shorttext_jax.data.tree import Path, own_path, path_key
 from shorttext_jax.util.errors import InputError, warn
@@ -44,6 +45,7 @@ class _Row(NamedTuple):
     suggestion: RowLabels
     key: ReviewKey | None
     name: RowLabels  # the cell that shows the names of the labels
+    source: str  # the cell of `label_source`
 
 
 class ReviewReader:
@@ -119,9 +121,12 @@ class ReviewReader:
                 row = row._replace(key=None, reason="", suggestion=None)  # typed over another row
             if row.key:
                 verdict = self._judge_by_key(row, row.key, lines)
+            elif source_of(row.source) != Source.FILE and not (row.marked or row.reason):
+                verdict = self._judge_by_source(row)
             else:
                 verdict = self._judge_by_data(row, lines, lost_its_keys or bool(row.reason))
-            if verdict["labels"] is None and verdict["action"] != Action.CHANGED:
+            is_blank = verdict["labels"] is None and verdict["action"] != Action.CHANGED
+            if is_blank and not verdict.get("machine"):
                 marked_blanks += [row.place] * row.marked
                 continue
             if verdict.get("written_after") != written_after:
@@ -161,6 +166,18 @@ class ReviewReader:
             "data_digests": (key.data_digest,),
             "shown_digest": key.shown_digest,
             "written_after": key.written_after,
+        }
+
+    def _judge_by_source(self, row: _Row) -> dict[str, Any]:
+        """Returns the fields for a row that `ask`, `discover` or the labelling page wrote."""
+        labels, source = self._as_classes(row), source_of(row.source)
+        return {
+            "labels": labels,
+            "action": Action.UNTOUCHED if labels is None else Action.CHANGED,
+            "reason": AUDIT if source == Source.AUDIT else INFORMATIVE,
+            "suggestion_shown": source != Source.AUDIT,
+            "data_digests": (labels_digest(None),),
+            "machine": row.source if source == Source.MACHINE else "",
         }
 
     def _typed_as_name(self, row: _Row) -> RowLabels:
@@ -234,7 +251,7 @@ class ReviewReader:
             else column
             for column in review_columns(self.options)
         ]
-        columns += [Column(name, name, Kind.CELL) for name in ADDED_COLUMNS]
+        columns += [Column(name, name, Kind.CELL) for name in ADDED_COLUMNS] + [SOURCE]
         columns += [Column(name, name, Kind.LIST) for name in NAME_COLUMNS if self.aliases.names]
         reading = DataOptions(encoding=self.options.encoding)
         review = read_table(source, columns, reading, "corrections")
@@ -253,12 +270,13 @@ class ReviewReader:
 
         cells, roles = feature_cells(review.columns), ("id", "text", "checked", "reason")
         rows = zip(
-            *map(column, (*roles, "suggested_label", "review_key")),
+            *map(column, (*roles, "suggested_label", "review_key", SOURCE.role)),
             _line_labels(review, self.options, list(self._paths)),
             self._name_cells(review),
             strict=True,
         )
-        for number, (row_id, text, mark, reason, suggestion, key, labels, name) in enumerate(rows):
+        for number, row in enumerate(rows):
+            row_id, text, mark, reason, suggestion, key, source, labels, name = row
             place = review.where(number)
             if labels and len(labels) > 1 and not self.options.multi_label:
                 raise InputError(f"{place} gives a row several labels. Pass --multi_label.")
@@ -273,6 +291,7 @@ class ReviewReader:
                 self._split((suggestion,)) if suggestion else None,
                 ReviewKey.parse(key),
                 name,
+                source,
             )
 
     def _name_cells(self, review: Table) -> list[RowLabels]:

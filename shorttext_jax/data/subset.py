@@ -18,7 +18,7 @@ def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
     if 0 < subset.sample_rows < len(data.texts):
         # The rows that pandas' `sample` draws.
         order = np.random.RandomState(options.split_seed).permutation(len(data.texts))
-        data = _rows(data, order[: subset.sample_rows])
+        data = take_rows(data, order[: subset.sample_rows])
     elif subset.sample_rows > len(data.texts):
         warn(
             f"--sample_rows={subset.sample_rows} keeps all the rows: there are {len(data.texts):,}."
@@ -35,11 +35,11 @@ def take_subset(data: Dataset, subset: Subset, options: DataOptions) -> Dataset:
         )
     if subset.labelled_share < 1 and len(rows := data.rows(Split.TRAIN)):
         drawn = draw_split(data.labels[rows], 0, 1 - subset.labelled_share, options.split_seed)
-        data = _without_labels(data, rows[drawn == Split.TEST])
+        data = without_labels(data, rows[drawn == Split.TEST])
     if 0 < subset.labelled_rows < len(rows := data.rows(Split.TRAIN, Split.VALIDATION)):
         rows = np.random.default_rng(options.split_seed).permutation(rows)
         kept = rows[: subset.labelled_rows]
-        data = _without_labels(data, rows[subset.labelled_rows :])
+        data = without_labels(data, rows[subset.labelled_rows :])
         groups = split_groups(data.query(kept).texts, options)
         data.split[kept] = draw_split(
             data.labels[kept], options.validation_share, 0, options.split_seed, groups
@@ -70,7 +70,7 @@ def _with_trained_classes(data: Dataset, subset: Subset) -> Dataset:
     )
 
 
-def _rows(data: Dataset, rows: np.ndarray) -> Dataset:
+def take_rows(data: Dataset, rows: np.ndarray) -> Dataset:
     query, links = data.query(rows), data.links
     return dataclasses.replace(
         data,
@@ -82,6 +82,7 @@ def _rows(data: Dataset, rows: np.ndarray) -> Dataset:
         columns=query.columns,
         partial_labels=data.partial_labels and [data.partial_labels[row] for row in rows],
         weights=None if data.weights is None else data.weights[rows],
+        sources=None if data.sources is None else data.sources[rows],
         links=links and Links(links.edges[rows][:, rows], links.interactions[rows], links.items),
     )
 
@@ -89,7 +90,7 @@ def _rows(data: Dataset, rows: np.ndarray) -> Dataset:
 def _classes(data: Dataset, kept: np.ndarray) -> Dataset:
     labels = _masked(data.labels, np.isin(np.arange(data.labels.shape[1]), kept)[None])
     rows = np.flatnonzero((np.diff(labels.indptr) > 0) | (np.diff(data.labels.indptr) == 0))
-    return _rows(dataclasses.replace(data, labels=labels), rows)
+    return take_rows(dataclasses.replace(data, labels=labels), rows)
 
 
 def _fold(data: Dataset, number: int, folds: int, options: DataOptions) -> np.ndarray:
@@ -113,7 +114,7 @@ def _fold(data: Dataset, number: int, folds: int, options: DataOptions) -> np.nd
     return split
 
 
-def _without_labels(data: Dataset, rows: np.ndarray) -> Dataset:
+def without_labels(data: Dataset, rows: np.ndarray) -> Dataset:
     split = data.split.copy()
     split[rows] = Split.UNLABELLED
     labels = _masked(data.labels, (split != Split.UNLABELLED)[:, None])

@@ -11,23 +11,26 @@ from shorttext_jax.data.class_list import ClassList
 from shorttext_jax.data.class_map import ClassMap
 from shorttext_jax.data.corrections import EarlierCorrections, corrected
 from shorttext_jax.data.dataset import Dataset, LinkTables
-from shorttext_jax.data.kept_corrections import Correction
+from shorttext_jax.data.kept_corrections import KEPT_FILE, Correction
 from shorttext_jax.data.load import read_training_files
 from shorttext_jax.data.options import DataOptions, Subset
+from shorttext_jax.data.page_labels import PageClasses, PageLabels
 from shorttext_jax.data.subset import take_subset
 from shorttext_jax.data.summary import Summary
 from shorttext_jax.data.tables import Table
-from shorttext_jax.runs.earlier_corrections import earlier_corrections
+from shorttext_jax.runs.earlier_corrections import earlier_corrections, warn_of_unlearnt_labels
 from shorttext_jax.runs.known_classes import ClassInputs, KnownClasses, kept_class_map
 from shorttext_jax.runs.origin import Origin
 from shorttext_jax.runs.record import Record
 from shorttext_jax.runs.run import Run
+from shorttext_jax.runs.run_files import recorded_flags
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.util.errors import InputError, warn
 
 _log = logging.getLogger(__name__)
 
 _ROW_FILES = "data", "edges", "interactions", "validation_data", "test_data"
+_CLASS_FLAGS = "classes", "class_columns", "synonyms"
 
 
 class Inputs(ClassInputs, Protocol):
@@ -60,6 +63,7 @@ class Files(Inputs):
     class_columns: str = ""
     synonyms: str | None = None
     class_map: str | ClassMap | None = None
+    added_classes: tuple[tuple[str, str], ...] = ()
 
     def read(self, options: DataOptions, needs_labels: bool) -> tuple[Table, LinkTables | None]:
         files = {flag: getattr(self, flag) for flag in _ROW_FILES}
@@ -85,6 +89,7 @@ class InMemory(Inputs):
     class_columns: Any = ""
     synonyms: Any = None
     class_map: Any = None
+    added_classes: tuple[tuple[str, str], ...] = ()
 
     def read(self, options: DataOptions, needs_labels: bool) -> tuple[Table, LinkTables | None]:
         others = self.classes, self.synonyms, self.class_map
@@ -160,6 +165,11 @@ def build_run(
     if inputs.class_map is not None and origin and origin.labels_rows:
         raise InputError("A student has its teacher's classes. Give --class_map to the teacher.")
     options = dataclasses.replace(origin.reading(options) if origin else options, aliases=None)
+    page = PageLabels.of_run(folder)
+    if folder and page and isinstance(inputs, Files) and inputs.classes is None and not overwrite:
+        # The page was started with these, and its labels are of their classes.
+        recorded: Any = {k: v for k, v in recorded_flags(folder).items() if k in _CLASS_FLAGS}
+        inputs = dataclasses.replace(inputs, **recorded | inputs.flags())
     flags = inputs.flags()
     has_links = flags.keys() & {"edges", "interactions"} or options.format == "amazon_meta"
     if flags and "graph" in config.uses and not (origin or has_links):
@@ -171,11 +181,18 @@ def build_run(
     reading = dataclasses.replace(reading, aliases=origin.model.aliases if origin else None)
     kept_map = kept_class_map(None if overwrite else folder, reading)
     has_teacher = bool(origin and origin.labels_rows)
+    own_map, copy = None, Path(flags.get("corrections", ""))
+    if page:
+        inputs, own_map = _with_page(inputs, page.classes(), kept_map, reading)
+    elif copy.name == KEPT_FILE and (other := PageLabels.of_run(copy.parent)):
+        # These are another run's flags, and the labels from its page need that page's classes.
+        inputs, _ = _with_page(inputs, other.classes(), kept_map, reading)
     data, links, kept, classes = read(inputs, reading, known, has_teacher, earlier, kept_map)
     if subset and subset.flags():
         data = take_subset(data, subset, reading)
         _log.info("Kept %d rows, of %d classes", len(data.texts), len(data.classes))
     if origin:
+        warn_of_unlearnt_labels(origin.folder)
         origin = dataclasses.replace(origin, class_map=classes.aliases.class_map, links=links)
         data = origin.extend(config, data, links, reading)
         flags |= {origin.flag: str(origin.folder)} if flags else {}
@@ -184,8 +201,23 @@ def build_run(
     flags |= {flag: str(Path(path).absolute()) for flag, path in paths.items()}
     flags |= subset.flags() if subset else {}
     run = Run(config, data, options, flags, origin=origin, corrections=kept)
-    run = dataclasses.replace(run, class_map=classes.class_map, aliases=classes.aliases)
+    own_map = classes.class_map if own_map is None else own_map
+    run = dataclasses.replace(run, class_map=own_map, aliases=classes.aliases)
     if not origin or data.classes != origin.model.classes:  # A new class may be of any type.
         return run
     label_type, columns = origin.model.label_type, origin.model.indicator_columns
     return dataclasses.replace(run, label_type=label_type, indicator_columns=columns)
+
+
+def _with_page(
+    inputs: Any, page: PageClasses, kept_map: ClassMap, options: DataOptions
+) -> tuple[Inputs, ClassMap | None]:
+    """Adds what was done to the classes on the page. Also returns the map without the page's part.
+
+    The run keeps only that map, since the page may have moved on by the time that it is trained.
+    """
+    inputs = dataclasses.replace(inputs, added_classes=tuple(page.descriptions.items()))
+    if not page.changes:
+        return inputs, None
+    given = ClassMap.of(kept_map if inputs.class_map is None else inputs.class_map, options)
+    return dataclasses.replace(inputs, class_map=page.with_map(given)), given

@@ -10,7 +10,7 @@ from shorttext_jax.data.columns import counted
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.data.near_copies import copies_among
 from shorttext_jax.evaluation.ranking import probabilities
-from shorttext_jax.inference.classifier import Classifier, check_thresholds
+from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.doubts import Block, Suggestion, doubted
 from shorttext_jax.inference.labeller import Choice, Labeller
 from shorttext_jax.inference.outcome import Outcome
@@ -83,7 +83,6 @@ class Evaluation:
 
     def _above_threshold(self, choice: Choice) -> dict[str, Any]:
         """Returns how the model's threshold fares here, and the one that these rows would allow."""
-        check_thresholds(choice.threshold, choice.target_precision)
         found = {}
         if choice.target_precision is not None and not (choice.back_off or self._has_only_copies):
             found["allowed_by_these_rows"] = self.outcome.allowed(choice.target_precision)

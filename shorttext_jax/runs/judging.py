@@ -9,9 +9,10 @@ from jaxtyping import Bool, Int
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Split
-from shorttext_jax.data.label_sources import FirstLabels, Source
+from shorttext_jax.data.label_sources import FirstLabels
 from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.data.repeats import text_groups, text_keys
+from shorttext_jax.data.source_column import Source
 from shorttext_jax.evaluation.listed import Logits, joined
 from shorttext_jax.evaluation.metrics import RANKS
 from shorttext_jax.evaluation.ranking import Ranking, best_threshold

@@ -39,6 +39,10 @@ class ClassInputs(Protocol):
     @property
     def class_map(self) -> Any: ...
 
+    @property
+    def added_classes(self) -> tuple[tuple[str, str], ...]:
+        """The labels and descriptions that were typed on the run's labelling page."""
+
 
 class KnownClasses(NamedTuple):
     """Everything here is as it stands after the class map."""
@@ -105,6 +109,9 @@ def _read_lists(
         listed = read_classes(inputs.classes, options, earlier, inputs.class_columns)
     elif inputs.class_columns:
         raise InputError("--class_columns names the columns of --classes. Pass that too.")
+    if added := dict(inputs.added_classes):
+        listed = listed or ClassList({}, {}, is_complete=False)
+        listed = dataclasses.replace(listed, descriptions=added | listed.descriptions)
     if inputs.synonyms is not None:
         label_column = named_columns(inputs.class_columns).get("label", "label")
         synonyms = read_synonyms(inputs.synonyms, options, label_column)

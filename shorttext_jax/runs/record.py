@@ -20,7 +20,7 @@ from shorttext_jax.util.errors import InputError
 from shorttext_jax.util.files import write_text
 
 _PACKAGES = ("shorttext_jax", "pacs_jax", "gcn_jax")
-_BY_LABELS = ("labels", "partial labels", "splits", "taxonomy paths", "contexts")
+_BY_LABELS = ("labels", "partial labels", "splits", "taxonomy paths", "contexts", "label sources")
 CLASS_MAP = "class map"  # The name of its fingerprint.
 _BY_CLASS_MAP = (*_BY_LABELS, CLASS_MAP, "listed classes", "class names", "synonyms")
 # The first format whose stages and checkpoints fit each of these models as it is today.
@@ -109,9 +109,10 @@ class Record:
             found.append(f"the files of the encoder {self.settings['encoder']!r} have changed")
         return found
 
-    def differs_only_in_labels(self, new: "Record") -> bool:
+    def differs_only_in_labels(self, new: "Record", *, or_classes: bool = False) -> bool:
         other_data = set(self._other_data(new))
-        return set() < other_data <= set(_BY_LABELS) and not self._other_settings(new)
+        allowed = _BY_CLASS_MAP if or_classes else _BY_LABELS
+        return set() < other_data <= set(allowed) and not self._other_settings(new)
 
     def differs_only_by_class_map(self, new: "Record") -> bool:
         other_data = set(self._other_data(new))
@@ -144,6 +145,7 @@ def fingerprints(data: Dataset) -> dict[str, str]:
         **({"synonyms": digest(data.synonyms)} if data.synonyms else {}),
         **({"feature columns": digest(data.columns)} if data.columns else {}),
         **({"partial labels": digest(data.partial_labels)} if data.partial_labels else {}),
+        **({} if data.sources is None else {"label sources": digest(data.sources)}),
         "edges": digest(links and links.edges),
         "interactions": digest(links and links.interactions, links and links.items),
     }

@@ -7,17 +7,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from shorttext_jax.data.aliases import Aliases
 from shorttext_jax.data.assemble import assemble
 from shorttext_jax.data.class_list import ClassList
 from shorttext_jax.data.columns import Column, Kind, counted, folded
 from shorttext_jax.data.corrections import Corrected, corrected, untaken_answers
-from shorttext_jax.data.dataset import Dataset, LinkTables, Query, Split
-from shorttext_jax.data.formats import MARK, NEW_ROWS
+from shorttext_jax.data.dataset import Dataset, LinkTables, Query
 from shorttext_jax.data.kept_corrections import last_round
-from shorttext_jax.data.load import read_data
+from shorttext_jax.data.label_sources import first_labels
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.data.review_format import (
     ADDED_COLUMNS,
     AUDIT,
@@ -27,18 +24,17 @@ from shorttext_jax.data.review_format import (
     REASONS,
     ReviewKey,
     labels_digest,
-    review_columns,
     review_name,
     text_digest,
 )
-from shorttext_jax.data.rows import MergedRows, merge_rows
-from shorttext_jax.data.stream import KEPT
+from shorttext_jax.data.source_column import Source
 from shorttext_jax.data.tables import Table, read_table
 from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.doubts import Suggestion
-from shorttext_jax.inference.informative import informative
+from shorttext_jax.inference.informative import RowPicker, audit_order
 from shorttext_jax.inference.wrong_labels import likely_wrong
+from shorttext_jax.runs.input_rows import InputRows, label_cells
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.errors import InputError
 
@@ -94,15 +90,20 @@ class Review:
         data, _ = assemble(table, options, None, model.classes, listed)
         if data.multi_label != model.multi_label:
             raise InputError(f"The model gives one label a row, and {table.origin} has several.")
-        rows = merge_rows(table, options, [], model.classes)
+        inputs = InputRows(table, options, data.classes)
+        rows, labels = inputs.merged, inputs.labels.copy()
         query = model.scorer.placed(Query(data.texts, data.ids, links, data.columns))
 
         confirmed = set(rows.row_of_line[list(corrections.checked)].tolist())
-        by_reason = self._choose(data, query, workspace, confirmed)
+        answers = list(map(model.aliases.of_correction, corrections.kept))
+        by_machine = first_labels(data, answers).sources == Source.MACHINE
+        by_reason = self._choose(data, query, workspace, confirmed, by_machine)
+        for suggestion in by_reason[AUDIT]:  # A model's label would sway the person.
+            labels[suggestion.row] = None if by_machine[suggestion.row] else labels[suggestion.row]
         found = [suggestion for kind in by_reason.values() for suggestion in kind]
         reasons = [reason for reason, kind in by_reason.items() for _ in kind]
         chosen = np.array([suggestion.row for suggestion in found], int)
-        labels, written_after = rows.label_lists(multi_label), last_round(corrections.kept)
+        written_after = last_round(corrections.kept)
         keys = [
             ReviewKey(
                 written_after,
@@ -116,7 +117,7 @@ class Review:
         ]
         added = (
             pa.array(reasons, pa.string()),
-            _label_cells(
+            label_cells(
                 [
                     each.labels if reason != AUDIT else None
                     for each, reason in zip(found, reasons, strict=True)
@@ -127,18 +128,23 @@ class Review:
             pa.array([""] * len(found), pa.string()),
             pa.array(map(str, keys), pa.string()),
         )
-        columns = _input_columns(table, options, rows, chosen, data.classes)
+        shown = [labels[row] for row in chosen]
+        columns = inputs.columns(chosen, shown)
         columns |= dict(zip(ADDED_COLUMNS, added, strict=True))
         if not model.names:
             return pa.table(columns), rows.first_line[chosen], data.classes
-        shown = [labels[row] for row in chosen]
-        columns = _with_names(columns, _label_cells(shown, multi_label), model, options)
+        columns = _with_names(columns, label_cells(shown, multi_label), model, options)
         names = model.aliases.names
         choices = [f"{c} - {names[c]}" if c in names else c for c in data.classes]
         return pa.table(columns), rows.first_line[chosen], choices
 
     def _choose(
-        self, data: Dataset, query: Query, workspace: Workspace, confirmed: set[int]
+        self,
+        data: Dataset,
+        query: Query,
+        workspace: Workspace,
+        confirmed: set[int],
+        by_machine: np.ndarray,
     ) -> dict[str, list[Suggestion]]:
         """Returns the rows for each reason. Where one kind is scarce, the others fill its place."""
         wanted = [reason for reason in REASONS if folded(self.reason) in ("", reason)]
@@ -146,34 +152,21 @@ class Review:
         if AUDIT in wanted:
             has_enough = np.sum(self.model.calibration.ranks == 0) >= _ENOUGH_TO_JUDGE
             share = _LATER_AUDIT_SHARE if has_enough else _EARLY_AUDIT_SHARE
-            audit = _random_unlabelled(data, self.rows, self.model.config.seed)
+            audit = audit_order(data, by_machine, self.model.config.seed)[: self.rows].tolist()
             audit = audit if self.reason else audit[: int(share * len(audit))]
         left = self.rows - len(audit)
         if LIKELY_WRONG in wanted:
             wrong = likely_wrong(self.model, data, query, workspace)
-            wrong = [suggestion for suggestion in wrong if suggestion.row not in confirmed]
+            wrong = [each for each in wrong if each.row not in confirmed and each.row not in audit]
         if INFORMATIVE in wanted:
             count = left - min(len(wrong), left // 2)
-            new = informative(self.model, data, query, workspace, count, audit)
+            model = dataclasses.replace(self.model, scorer=self.model.scorer.cached_in(workspace))
+            new = RowPicker.of(model, data).informative(model, data, query, count, audit)
         return {
             LIKELY_WRONG: wrong[: left - len(new)],
             INFORMATIVE: new,
             AUDIT: [Suggestion(row, [], math.nan) for row in audit],
         }
-
-
-def _random_unlabelled(data: Dataset, count: int, seed: int) -> list[int]:
-    """Draws unlabelled rows whose texts are new, whatever the model thinks of them.
-
-    Every round goes down one shuffled list. A row that was skipped therefore comes back, since
-    leaving out the hard rows would flatter the model.
-    """
-    rows = np.random.default_rng([seed, 1]).permutation(len(data.texts))
-    rows = rows[data.split[rows] == Split.UNLABELLED]
-    keys = text_keys(data.query(rows).texts)
-    first = np.sort(np.unique(keys, return_index=True)[1])
-    is_new = ~np.isin(keys[first], data.text_keys(*data.labelled_parts)) & (keys[first] != 0)
-    return rows[first[is_new]][:count].tolist()
 
 
 def require_no_new_answers(output: Path, current: Corrected) -> None:
@@ -197,49 +190,6 @@ def require_no_new_answers(output: Path, current: Corrected) -> None:
     )
 
 
-def read_all_columns(source: str, options: DataOptions, classes: list[str]) -> Table:
-    """Reads the columns that a model needs, and every other one whose name is unique."""
-    roles = *NEW_ROWS, "label"
-    table = read_data(source, options, roles, needs_labels=False, known=classes)
-    keys = [folded(name) for name in table.header]
-    present = [column for column in review_columns(options) if column.role in table]
-    taken = {"", *(folded(column.name) for column in present)}
-    others = [
-        Column(KEPT + name, name, Kind.CELL)
-        for name, key in zip(table.header, keys, strict=True)
-        if keys.count(key) == 1 and not {key, folded(review_name(name))} & taken
-    ]
-    if options.format or not others:
-        return table
-    return read_data(source, options, roles, others, needs_labels=False, known=classes)
-
-
-def _input_columns(
-    table: Table, options: DataOptions, rows: MergedRows, chosen: np.ndarray, classes: list[str]
-) -> dict[str, pa.Array]:
-    """Returns the chosen rows' columns in the file's order, with the labels as they now stand."""
-    every_label, lines = rows.label_lists(options.multi_label), rows.first_line[chosen]
-    labels, found = [every_label[row] for row in chosen], {}
-    spread = _spread_labels(labels, options, classes)
-    for column in review_columns(options):
-        if column.role == "label":
-            found[column.name] = _label_cells(labels, options.multi_label)
-        elif column.role.startswith(MARK):
-            found[column.name] = spread[column.role.removeprefix(MARK)]
-        elif column.role == "text":
-            found[column.name] = pa.array([rows.texts[row] for row in chosen], pa.string())
-        elif column.role in table:
-            found[column.name] = table.columns[column.role].take(lines)
-    for role in table.columns.column_names:
-        if role.startswith(KEPT):
-            found[review_name(role.removeprefix(KEPT))] = table.columns[role].take(lines)
-    spellings = {folded(name): name for name in map(review_name, table.header)}
-    by_key = {
-        folded(name): (spellings.get(folded(name), name), cells) for name, cells in found.items()
-    }
-    return dict(by_key[key] for key in spellings | by_key if key in by_key)
-
-
 def _with_names(
     columns: dict[str, pa.Array], labels: pa.Array, model: Classifier, options: DataOptions
 ) -> dict[str, pa.Array]:
@@ -256,26 +206,3 @@ def _with_names(
     for name, cells in columns.items():
         found |= {f"input_{name}" if name in taken else name: cells} | after.get(name, {})
     return found
-
-
-def _spread_labels(labels: list, options: DataOptions, classes: list[str]) -> dict[str, pa.Array]:
-    """Returns the cells of `--label_columns`: 1 or 0 if they are classes, or else a label each."""
-    columns, aliases = options.listed("label_columns"), options.aliases or Aliases()
-    class_of = {name: aliases.current(name) for name in columns}
-    if not set(class_of.values()).isdisjoint(classes):
-        return {
-            name: pa.array([None if row is None else int(own in row) for row in labels], pa.int8())
-            for name, own in class_of.items()
-        }
-    return {
-        name: pa.array(
-            ["|".join((row or [])[place :: len(columns)]) for row in labels], pa.string()
-        )
-        for place, name in enumerate(columns)
-    }
-
-
-def _label_cells(labels: list, multi_label: bool) -> pa.Array:
-    if multi_label:
-        return pa.array(labels, pa.list_(pa.string()))
-    return pa.array([row[0] if row else None for row in labels], pa.string())

@@ -13,6 +13,7 @@ from shorttext_jax.util.digest import digest
 
 # Two rounds share most of their evidence, so their difference is about this much of an interval.
 _NOISE_SHARE = 0.25
+_LEAST_GROWTH, _TELLING_GROWTH = 1.1, 1.5  # Of the number of labels.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +48,10 @@ def followed_by(earlier: list[Round], latest: Round, *, continues: bool) -> list
     if not (earlier and (continues or earlier[-1].texts == latest.texts)):
         return [latest]
     is_repeat = (earlier[-1].texts, earlier[-1].labels) == (latest.texts, latest.labels)
-    return [*earlier[: len(earlier) - is_repeat], latest]
+    # The labelling page trains after every few labels, and such small steps would only show noise.
+    sizes = [each.labelled_rows for each in earlier[-2:]]
+    is_small = sizes[0] < sizes[-1] < _LEAST_GROWTH * sizes[0]
+    return [*earlier[: len(earlier) - (is_repeat or is_small)], latest]
 
 
 def progress(rounds: list[Round]) -> str:
@@ -57,12 +61,7 @@ def progress(rounds: list[Round]) -> str:
     before, after = rounds[-2:]
     if before.accuracy is None or after.accuracy is None:
         return ""
-    widest = max((each.high or 0) - (each.low or 0) for each in (before, after))
-    gain, noise = after.accuracy - before.accuracy, _NOISE_SHARE * widest
-    change = (
-        f"the estimate went from {before.accuracy:.1%} with {before.labelled_rows:,} labels to"
-        f" {after.accuracy:.1%} with {after.labelled_rows:,}"
-    )
+    gain, noise, change = _change(before, after)
     if gain > noise:
         return f"The last round helped: {change}. Another is likely to help too."
     if gain < -noise:
@@ -71,3 +70,25 @@ def progress(rounds: list[Round]) -> str:
         f"The last round made no clear difference: {change}, which may be chance. If the next"
         " round shows no gain either, you can stop."
     )
+
+
+def outlook(rounds: list[Round]) -> str:
+    """Returns whether more labels still help, going by the last third of the labels."""
+    known = [each for each in rounds if each.accuracy is not None]
+    earlier = [e for e in known if _TELLING_GROWTH * e.labelled_rows <= known[-1].labelled_rows]
+    if not earlier:
+        return "It is too early to say whether more labels help. They nearly always do at first."
+    gain, noise, change = _change(earlier[-1], known[-1])
+    if gain > noise:
+        return f"More labels are likely to help: {change}."
+    return f"The latest labels made no clear gain: {change}. If that stays so, you can stop."
+
+
+def _change(before: Round, after: Round) -> tuple[float, float, str]:
+    """Returns the estimate's gain, how large chance may make that, and both rounds in words."""
+    widest = max((each.high or 0) - (each.low or 0) for each in (before, after))
+    change = (
+        f"the estimate went from {before.accuracy:.1%} with {before.labelled_rows:,} labels to"
+        f" {after.accuracy:.1%} with {after.labelled_rows:,}"
+    )
+    return (after.accuracy or 0) - (before.accuracy or 0), _NOISE_SHARE * widest, change

@@ -1,9 +1,12 @@
 """One training run, from a data set to a model and its figures, for launchers and estimators."""
 
 import dataclasses
+import functools
 import json
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from shorttext_jax.data.aliases import Aliases
 from shorttext_jax.data.carry_over import with_classes
@@ -16,6 +19,7 @@ from shorttext_jax.data.kept_corrections import KEPT_FILE, Correction, write_kep
 from shorttext_jax.data.label_sources import first_labels
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.repeats import text_keys
+from shorttext_jax.data.source_column import Source
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.held_out import HeldOut
 from shorttext_jax.inference.outcome import Outcome
@@ -23,6 +27,7 @@ from shorttext_jax.models import MODELS
 from shorttext_jax.runs import run_files, run_folder
 from shorttext_jax.runs.comparison import comparison
 from shorttext_jax.runs.judging import Judgement
+from shorttext_jax.runs.machine_labels import Trust, weighted
 from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.runs.origin import Origin
 from shorttext_jax.runs.record import CLASS_MAP, Record, fingerprints, source_hash
@@ -81,13 +86,13 @@ class Run:
             workspace.take_vectors(run_files.run_of(origin.folder))
         if folder is None or not cluster.is_first():
             cluster.wait_for_all()  # The first process must claim the folder before others use it.
-            results = self._train(pinned, workspace)
-            return results.model, self._metrics(results, workspace)
+            results, metrics = self._train(pinned, workspace)
+            return results.model, metrics
 
         with run_folder.locked(folder):
             workspace.take_vectors(folder)  # Claiming the folder may delete its stages.
             inputs = {k: v for k, v in self.sources.items() if k in run_files.FILE_FLAGS}
-            record, is_corrected = self._record(identity, earlier), self.corrections is not None
+            record, is_corrected = self.record(identity, earlier), self.corrections is not None
             start = run_folder.claim(folder, record, inputs, config.epochs, overwrite, is_corrected)
             if self.corrections is not None:
                 write_kept(self.corrections, folder / KEPT_FILE)
@@ -101,12 +106,30 @@ class Run:
             if start == "finished":
                 metrics = json.loads((folder / "metrics.json").read_bytes())
                 return load_model(folder, with_held_out=True), metrics
-            results = self._train(pinned, workspace)
-            model, metrics = results.model, self._metrics(results, workspace)
+            results, metrics = self._train(pinned, workspace)
+            model = results.model
             rows = self._rows_to_keep(model)
             results.save(metrics, self._rounds(results, folder), rows, self.sources, folder)
             self._write_flags(folder)  # --epochs may have grown.
         return model, metrics
+
+    @functools.cached_property
+    def answers(self) -> list[Correction]:
+        """The corrections, with their labels as they are after the class map."""
+        return [*map(self.aliases.of_correction, self.corrections or ())]
+
+    def trusted_data(
+        self, config: ModelConfig, workspace: Workspace
+    ) -> tuple[Dataset, Trust | None]:
+        """Returns the data with the labels that no person gave weighted, or left out."""
+        labels = first_labels(self.data, self.answers)
+        (rows,) = np.nonzero(labels.sources == Source.MACHINE)
+        if not len(rows):
+            return self.data, None
+        if self.origin and self.origin.labels_rows:  # The teacher labels those rows better.
+            return weighted(self.data, rows, 0), None
+        trust = Trust.of(labels, self.answers, config, workspace)
+        return weighted(self.data, rows, trust.weight), trust
 
     def _rows_to_keep(self, model: Classifier) -> Dataset | None:
         if self.config.instead_of_continuing or self.plain_hold_out:  # These are never continued.
@@ -119,7 +142,7 @@ class Run:
         config, options = dataclasses.asdict(self.config), dataclasses.asdict(self.options)
         return {"model": self.config.name, **config, **options}
 
-    def _record(self, encoder: dict[str, str], earlier: Record | None) -> Record:
+    def record(self, encoder: dict[str, str], earlier: Record | None) -> Record:
         settings = self._settings() | {"init_from": None, "teacher": None}
         del settings["epochs"]  # They may grow on resume.
         if self.origin:
@@ -138,9 +161,9 @@ class Run:
             flags["class_map"] = str(folder.absolute() / run_files.KEPT_MAP)
         write_text(folder / run_files.FLAGS, format_flags(flags | self._settings()))
 
-    def _train(self, pinned: ModelConfig, workspace: Workspace) -> Results:
+    def _train(self, pinned: ModelConfig, workspace: Workspace) -> tuple[Results, dict[str, Any]]:
         """Returns the final model, with all that is known of how good it is."""
-        origin, data = self.origin, self.data
+        origin, (data, trust) = self.origin, self.trusted_data(pinned, workspace)
         learns_held_out = not self.plain_hold_out and (
             self.config.learns_from_held_out or bool(origin and origin.knows_held_out)
         )
@@ -152,7 +175,7 @@ class Run:
             fitted = Fitted.of(
                 fit(pinned, seen, workspace, origin.earlier(data) if origin else None)
             )
-        labels = first_labels(data, [*map(self.aliases.of_correction, self.corrections or ())])
+        labels = first_labels(data, self.answers)
         judgement = Judgement.of(self._uncalibrated(fitted, seen), labels, seen, fitted, origin)
         if not judgement.model.calibration.is_fitted and (seen.descriptions or not seen.labels.nnz):
             warn(_UNCALIBRATED)
@@ -162,7 +185,9 @@ class Run:
             Outcome.of_part(judged if part in seen.learnt_parts else final, labels, part, fitted)
             for part in (Split.VALIDATION, Split.TEST)
         ]
-        return Results.of(final, outcomes, judgement, fitted, self._unlabelled(seen), workspace)
+        results = Results.of(final, outcomes, judgement, fitted, self._unlabelled(seen), workspace)
+        metrics = self._metrics(results, workspace)
+        return results, metrics | ({"machine_labels": trust.metrics()} if trust else {})
 
     def _uncalibrated(self, fitted: Fitted, seen: Dataset) -> Classifier:
         """Returns the model that has learnt only the training rows."""

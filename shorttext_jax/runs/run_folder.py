@@ -14,6 +14,7 @@ import filelock
 
 from shorttext_jax.data import sources
 from shorttext_jax.data.kept_corrections import KEPT_FILE
+from shorttext_jax.data.page_labels import PAGE_FILE
 from shorttext_jax.runs import run_files
 from shorttext_jax.runs.record import Record
 from shorttext_jax.util.errors import InputError, warn
@@ -66,7 +67,14 @@ def claim(
     # A run that was refused before its first stage holds nothing to protect.
     before_stages = {run_files.RECORD, run_files.FLAGS, KEPT_FILE, run_files.KEPT_MAP}
     afresh = overwrite or set(present) <= before_stages
-    if earlier and not afresh and corrected and earlier.differs_only_in_labels(record):
+    has_page = (folder / PAGE_FILE).exists()  # On which classes may have been added too.
+    may_differ = corrected or has_page
+    if (
+        earlier
+        and not afresh
+        and may_differ
+        and earlier.differs_only_in_labels(record, or_classes=has_page)
+    ):
         _log.info("Training again in %s, with the corrected labels", folder)
         afresh = True
     if earlier and not afresh and earlier.differs_only_by_class_map(record):

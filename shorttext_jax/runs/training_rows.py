@@ -30,6 +30,7 @@ def rows_as_parts(data: Dataset) -> Parts:
     data = dataclasses.replace(data, contexts=data.for_training(learn_held_out=True).contexts)
     names = *_AS_JSON.split(), *_AS_TUPLES, "named_parts", "place_columns"
     arrays = {"labels": data.labels, "split": data.split, "weights": data.weights}
+    arrays["sources"] = data.sources
     return to_parts(arrays) | {"cells": [{name: getattr(data, name) for name in names}]}
 
 
@@ -60,19 +61,23 @@ def training_rows(folder: Path, options: DataOptions) -> Dataset | None:
     cells["place_columns"] = tuple(cells["place_columns"])
     cells["nodes"] = {code: tuple(path) for code, path in cells.get("nodes", {}).items()}
     labels = from_parts(sparse.csr_array, ungroup("labels", parts))
-    return Dataset(labels=labels, split=parts["split"], weights=parts.get("weights"), **cells)
+    cells |= {name: parts.get(name) for name in ("weights", "sources")}
+    return Dataset(labels=labels, split=parts["split"], **cells)
+
+
+def rows_of_run(model: Classifier, folder: Path) -> Dataset | None:
+    """Returns the rows that any kind of model learnt from, or None if they cannot be found."""
+    if model.graph:
+        return graph_rows(model, model.graph, folder)
+    teacher = run_files.recorded_flags(run_files.run_of(folder)).get("teacher")
+    # A student's run keeps no rows, but its labelled ones are its teacher's.
+    source = Path(teacher) if teacher and Path(teacher).is_dir() else folder
+    return training_rows(source, model.options)
 
 
 def learnt_texts(model: Classifier, folder: Path) -> list[str]:
     """Returns the labelled texts that the model learnt, or none if they cannot be found."""
-    if model.graph:
-        rows: Dataset | None = model.graph.training_rows(model.classes, model.multi_label)
-    else:
-        teacher = run_files.recorded_flags(run_files.run_of(folder)).get("teacher")
-        # A student's run keeps no rows, but its labelled ones are its teacher's.
-        source = Path(teacher) if teacher and Path(teacher).is_dir() else folder
-        rows = training_rows(source, model.options)
-    if not rows:
+    if not (rows := rows_of_run(model, folder)):
         return []
     query = rows.query(rows.rows(Split.TRAIN, Split.VALIDATION, Split.TEST))
     return query.take(np.flatnonzero(model.trained_on(query))).texts

@@ -8,8 +8,8 @@ import numpy as np
 
 from shorttext_jax.data.columns import counted
 from shorttext_jax.data.dataset import Query
-from shorttext_jax.data.label_sources import Source
 from shorttext_jax.data.near_copies import copy_groups
+from shorttext_jax.data.source_column import Source
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.inference.estimate import FEWEST_ROWS, Checks, Estimate, half_width
 from shorttext_jax.inference.outcome import Outcome
@@ -144,6 +144,7 @@ def _what_it_takes(rows: int, sources: np.ndarray) -> str:
     return (
         f"There is no estimate of the accuracy, since {reason} can judge the model."
         + " Rows that the model chose for a review cannot." * bool(chosen)
+        + " Labels that a model gave cannot." * bool(np.any(sources == Source.MACHINE))
         + f" Labelling 30 random rows would give one to within about {half_width(30)} points either"
         f" way, and 100 to within {half_width(100)}. {MORE_ROWS}"
     )

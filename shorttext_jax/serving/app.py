@@ -24,7 +24,7 @@ from shorttext_jax.serving import messages
 from shorttext_jax.serving.answers import Answer
 from shorttext_jax.serving.batcher import Batcher, Overloaded
 from shorttext_jax.serving.figures import Figures
-from shorttext_jax.serving.guard import Guard, Refusal, host_names, overloaded
+from shorttext_jax.serving.guard import NO_TELEMETRY, Guard, Refusal, host_names, overloaded
 from shorttext_jax.serving.limits import Limits
 from shorttext_jax.serving.pages import page_response
 from shorttext_jax.serving.watcher import LoadedModel, ModelWatcher
@@ -61,8 +61,7 @@ def app_of(folder: Path, choice: Choice, limits: Limits, hosts: set[str] | None)
         # FastAPI's documentation pages would load scripts from other sites.
         docs_url=None,
         redoc_url=None,
-        # It would hand requests and their errors to any OpenTelemetry exporter in the process.
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        telemetry=NO_TELEMETRY,
     )
     app.add_middleware(Guard, limits=limits, hosts=hosts, count=service.figures.count_request)
     app.add_exception_handler(RequestValidationError, _invalid)

@@ -10,6 +10,7 @@ import time
 import traceback
 import urllib.parse
 from collections.abc import Callable, Collection
+from typing import Any
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
@@ -20,6 +21,9 @@ from shorttext_jax.serving.limits import Limits
 from shorttext_jax.util.errors import InputError
 
 _log = logging.getLogger(__name__)
+
+# FastAPI would hand requests and their errors to any OpenTelemetry exporter in the process.
+NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
 
 _BODY_SECONDS = 30
 _CLIENT_GONE = 499  # the status that nginx logs for such a request

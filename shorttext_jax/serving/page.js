@@ -1,37 +1,11 @@
-"use strict";
-
 const TYPING_MS = 250, SLOW_MS = 700, TIMEOUT_MS = 30000, RETRY_MS = 3000;
 const LEAST_EFFECT = 0.05;  // in log-odds; a smaller one is not shown as a reason
 const MOST_REASONS = 12;
 const SURE = 0.5;  // the probability below which the page says "not sure", if no threshold is set
 
-const byId = id => document.getElementById(id);
-
-// Strings among the children become text nodes, so no text is ever read as markup.
-function make(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-
-// Lets a label such as card_not_working wrap between its words.
-function wrapping(text) {
-  return make("bdi", {}, ...text.split(/(?<=[_/>.:|])/).flatMap(part => [part, make("wbr", {})]));
-}
-
-function labelled({label, name}) {
-  if (!name || name === label) return [wrapping(label)];
-  return [wrapping(name), " ", make("span", {className: "note"}, wrapping(label))];
-}
-
 function percent(probability) {
   if (probability < 0.001) return "under 0.1%";
   return probability > 0.999 ? "over 99.9%" : `${(100 * probability).toFixed(1)}%`;
-}
-
-function shortened(text, most) {
-  const characters = [...text];
-  return characters.length > most ? `${characters.slice(0, most).join("")}…` : text;
 }
 
 // The model and its fields.

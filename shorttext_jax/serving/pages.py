@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from importlib import resources
 
 from starlette.responses import HTMLResponse
@@ -14,15 +15,17 @@ _POLICY = (
 )
 
 
-def page_response(package: str, name: str) -> HTMLResponse:
-    """Returns the package's `NAME.html`, with the shared style and `NAME.js` inside it.
+def page_response(package: str, name: str, scripts: Sequence[str] = ()) -> HTMLResponse:
+    """Returns the package's `NAME.html`, with the shared style and its scripts inside it.
 
-    They take the places of `/* shared style */` and of an empty `<script>` element.
+    They take the places of `/* shared style */` and of an empty `<script>` element. The scripts are
+    this package's `common.js`, and then `NAME.js` or the named ones.
     """
-    page, script = (
-        resources.files(package).joinpath(f"{name}.{kind}").read_text("utf-8")
-        for kind in ("html", "js")
-    )
+    files = resources.files(package)
+    page = files.joinpath(f"{name}.html").read_text("utf-8")
+    parts = [resources.files(__package__) / "common.js"]
+    parts += [files / f"{script}.js" for script in scripts or [name]]
+    script = "\n".join(part.read_text("utf-8") for part in parts)
     page = page.replace("/* shared style */", shared_style(), 1)
     page = page.replace("<script></script>", f"<script>{script}</script>", 1)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -13,20 +13,9 @@ from shorttext_jax.runs.model_folder import load_model
 from shorttext_jax.runs.rounds import read_rounds
 from shorttext_jax.runs.verdict import Verdict
 from tests.tiny_bert import TOPICS
+from tests.topical_rows import drawn
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")]
-
-
-def drawn(count, seed=0, noise=0.0, topics=tuple(TOPICS)):
-    """Returns rows that are no near-copies. A share of them, `noise`, has another topic's words."""
-    rng = np.random.default_rng(seed)
-    labels = rng.choice(topics, count)
-    about = np.where(rng.random(count) < noise, rng.choice(topics, count), labels)
-    texts = [
-        " ".join([*rng.choice(TOPICS[topic].split(), 3), "".join(rng.choice(list("qxzjkv"), 8))])
-        for topic in about
-    ]
-    return pd.DataFrame({"text": texts, "label": labels})
 
 
 @pytest.fixture

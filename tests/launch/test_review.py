@@ -8,7 +8,7 @@ import pytest
 
 import shorttext_jax
 from shorttext_jax.encoders.bert_encoder import BertEncoder
-from shorttext_jax.inference.informative import covering
+from shorttext_jax.inference.informative import RowPicker, covering
 from shorttext_jax.util.vectors import unit_length
 from tests.catalogue import SHELVES, catalogue
 from tests.tiny_bert import TOPICS
@@ -213,9 +213,12 @@ def test_rows_are_picked_from_every_cluster_and_never_twice():
     clusters = np.repeat(np.arange(5), [200, 30, 30, 30, 30])
     vectors = unit_length(np.eye(30)[clusters] + 0.12 * rng.normal(size=(320, 30)))
     vectors[1:100] = vectors[0]
-    picked = covering(vectors, np.ones(320), 320)
+    picker = RowPicker(np.arange(320), vectors, vectors, (vectors @ vectors.T).clip(0) ** 3, None)
+    picked = covering(picker, np.ones(320), np.zeros(320), np.arange(320), 320)
     assert set(clusters[picked[:6]]) == set(range(5))
     assert np.sum(np.array(picked) < 100) == 1
+    labelled = picker.likeness[[0, 150, 210, 240]].max(axis=0)
+    assert set(clusters[covering(picker, np.ones(320), labelled, np.arange(320), 2)]) == {3, 4}
 
 
 def test_what_cannot_be_reviewed(run, trained):

@@ -11,6 +11,7 @@ import shorttext_jax
 from pacs_jax.plus import teacher
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.training.loop import Progress
+from shorttext_jax.util.balancing import balanced
 from tests.tiny_bert import TOPICS
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
@@ -25,7 +26,7 @@ def beliefs(rows=60, classes=4):
 
 def test_balancing_brings_the_classes_near_their_shares():
     before, shares = beliefs(400), np.full(4, 0.25)
-    after = teacher.balanced(before, shares)
+    after = balanced(before, shares)
     np.testing.assert_allclose(after.sum(axis=1), 1, atol=1e-5)
     assert abs(before.mean(axis=0) - shares).max() > 0.25 > 0.06 > abs(after.mean(0) - shares).max()
 

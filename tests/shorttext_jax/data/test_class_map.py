@@ -9,10 +9,11 @@ from shorttext_jax.data.class_changes import mapped_rows
 from shorttext_jax.data.class_map import ClassMap
 from shorttext_jax.data.corrections import EarlierCorrections
 from shorttext_jax.data.dataset import Split
-from shorttext_jax.data.label_sources import Source, first_labels
+from shorttext_jax.data.label_sources import first_labels
 from shorttext_jax.data.memory import table_of_columns
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.review_format import ReviewKey, labels_digest, text_digest
+from shorttext_jax.data.source_column import Source
 from shorttext_jax.runs.building import InMemory, read_inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")

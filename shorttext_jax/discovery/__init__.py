@@ -1,0 +1,1 @@
+"""What unlabelled rows show: groups that could be classes, and drift."""

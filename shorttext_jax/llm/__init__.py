@@ -1,0 +1,1 @@
+"""Asking a language model for labels, through the OpenAI chat protocol."""
