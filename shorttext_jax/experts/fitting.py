@@ -122,6 +122,30 @@ def fold_stacks(
     return [(dataclasses.replace(stacks[fold], blend=blend), fold.unseen) for fold in folds]
 
 
+def quick_stack(
+    config: PlusConfig, data: Dataset, workspace: Workspace, last: Stack | None = None
+) -> Stack:
+    """Fits each expert but the networks once, on every row that may be learnt, with no folds.
+
+    It takes the `last` full fit's weights if that had the same signals, or else the starting ones.
+    """
+    config = dataclasses.replace(config, fine_tune_layers=0, encoder_bits=32)
+    stack_class = MODELS[config.name].scorer()
+    offered = [expert for expert in stack_class.expert_classes if not expert.is_network]
+    data = data.with_training(data.rows(*data.learnt_parts))
+    plan = make_plan(config, data, offered)
+    plan = dataclasses.replace(
+        plan, most_folds=0, hides_classes=False, taught_anchors=plan.taught_anchors_in_a_fold
+    )
+    encoder, extras = _encoder(config, data, workspace), stack_class.extras(config, data)
+    folds = make_folds(config, plan, data, workspace, encoder, extras)
+    stacks = _fit_stacks(stack_class, [e for e in offered if e.name in plan.experts], folds)
+    stack = weighing.with_prior(stacks[folds.final], folds.final)
+    if last and set(last.blend.kinds) == set(stack.blend.kinds):
+        return dataclasses.replace(stack, blend=last.blend)
+    return stack
+
+
 def _with_sureness(stack: Stack, classes: Sequence[type[Expert]], fold: Fold) -> Stack:
     """Sets the scale of the logits by held-out synonyms, if the plan has too few rows for that."""
     if not fold.plan.scaled_by_synonyms:

@@ -80,8 +80,12 @@ class RowPicker:
         (places,) = np.nonzero(~np.isin(keys, settled))
         if not (len(places) and count):
             return []
-        logits = _below_partial_labels(model, data, self.rows[places], query)
-        ranking, worth = Ranking.of(logits, model.multi_label, 2), np.zeros(len(keys), np.float32)
+        if data.partial_labels:
+            logits = _below_partial_labels(model, data, self.rows[places], query)
+            ranking = Ranking.of(logits, model.multi_label, 2)
+        else:
+            ranking = model.rank(query.take(self.rows[places]), 2)
+        worth = np.zeros(len(keys), np.float32)
         sizes = data.labels.sum(axis=0)[data.columns_of(model.classes)]
         smallness = (1 + sizes[ranking.classes[:, 0]]) ** -_SMALL_CLASS_POWER
         worth[places] = _doubt(ranking, model.multi_label) * smallness

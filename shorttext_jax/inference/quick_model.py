@@ -6,8 +6,8 @@ from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.earlier_model import EarlierModel
+from shorttext_jax.experts.fitting import quick_stack
 from shorttext_jax.experts.plan import FEW_LABELS
-from shorttext_jax.experts.refitting import quick_stack
 from shorttext_jax.experts.stack import Stack
 from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.training.workspace import Workspace
@@ -21,7 +21,7 @@ def quick_model(last: Classifier, data: Dataset, workspace: Workspace) -> Classi
     stack = last.scorer
     assert isinstance(stack, Stack)
     is_slow = data.labelled_count > FEW_LABELS or stack.config.fine_tune_layers
-    if is_slow or EarlierModel.name in stack.experts:
+    if is_slow or EarlierModel.name in stack.experts or (stack.shortlist and stack.ranker):
         return last
     model = first_model(stack.config, data, workspace, stack)
     if model.scorer.blend is not stack.blend:  # type: ignore[attr-defined]

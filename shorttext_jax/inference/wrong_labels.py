@@ -20,11 +20,12 @@ Scored = tuple[Int[np.ndarray, " rows"], Logits, list[str]]
 
 
 def likely_wrong(
-    model: Classifier, data: Dataset, query: Query, workspace: Workspace
+    model: Classifier, data: Dataset, query: Query, workspace: Workspace, by_machine: np.ndarray
 ) -> list[Suggestion]:
     """Returns the rows whose labels are in doubt, the most contradicted first.
 
-    `query` holds the same rows as `data`.
+    They are followed by the rows `by_machine` whose label is merely not the model's own. `query`
+    holds the same rows as `data`.
     """
     rows = data.rows(Split.TRAIN)
     seen = model.may_have_trained_on(data.query(rows))
@@ -42,7 +43,26 @@ def likely_wrong(
             found = rows[known], logits[known], truth[known]
             yield from blocks_of(*found, classes, sizes[columns], data.multi_label)
 
-    return doubted(blocks(), data.multi_label)
+    disputed: list[Suggestion] = []
+
+    def noting_disputes(block: Block) -> Block:
+        disputed.extend(_disputed(block, by_machine[block.rows], data.multi_label))
+        return block
+
+    wrong = doubted(map(noting_disputes, blocks()), data.multi_label)
+    listed = {suggestion.row for suggestion in wrong}
+    disputed.sort(key=lambda suggestion: -suggestion.probability)
+    return wrong + [suggestion for suggestion in disputed if suggestion.row not in listed]
+
+
+def _disputed(block: Block, wanted: np.ndarray, multi_label: bool) -> Iterator[Suggestion]:
+    """Yields the `wanted` rows to which the model would give other labels."""
+    best = block.chances.max(axis=1, keepdims=True)
+    given = block.chances >= (0.5 if multi_label else best)
+    columns = np.arange(len(block.classes)) if block.columns is None else block.columns
+    for place in np.flatnonzero(wanted & (given != block.truth).any(axis=1)):
+        labels = [block.classes[label] for label in columns[given[place]]]
+        yield Suggestion(int(block.rows[place]), labels, float(best[place, 0]))
 
 
 def _by_model(model: Classifier, query: Query, rows: np.ndarray) -> Iterator[Scored]:

@@ -9,9 +9,8 @@ import numpy as np
 from shorttext_jax.data.columns import counted
 from shorttext_jax.data.dataset import Query
 from shorttext_jax.data.near_copies import copies_among
-from shorttext_jax.evaluation.ranking import probabilities
 from shorttext_jax.inference.classifier import Classifier
-from shorttext_jax.inference.doubts import Block, Suggestion, doubted
+from shorttext_jax.inference.doubts import Block, Suggestion, blocks_of, doubted
 from shorttext_jax.inference.labeller import Choice, Labeller
 from shorttext_jax.inference.outcome import Outcome
 from shorttext_jax.runs.report.page import Report
@@ -101,13 +100,11 @@ class Evaluation:
         outcome, model = self.outcome, self.outcome.model
         (wrong,) = np.nonzero(~outcome.right)
         wrong = wrong[np.argsort(-outcome.ranking.probabilities[wrong, 0])[:_MOST_DOUBTED_ROWS]]
-        blocks, truth = [], outcome.truth[:, : len(model.classes)]
-        for logits in model.logits(outcome.query.take(wrong)):
+        blocks, truth = list[Block](), outcome.truth[:, : len(model.classes)]
+        for logits in model.listed_logits(outcome.query.take(wrong)):
             rows, wrong = wrong[: len(logits)], wrong[len(logits) :]
-            chances = probabilities(logits, model.multi_label)
-            blocks.append(
-                Block(rows, chances, truth[rows].toarray(), model.classes, truth.sum(axis=0))
-            )
+            sizes = truth.sum(axis=0)
+            blocks += blocks_of(rows, logits, truth[rows], model.classes, sizes, model.multi_label)
         return doubted(blocks, model.multi_label)
 
 

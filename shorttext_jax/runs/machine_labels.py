@@ -17,7 +17,7 @@ from shorttext_jax.data.source_column import Source
 from shorttext_jax.data.subset import without_labels
 from shorttext_jax.evaluation.ranking import Ranking
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.refitting import quick_stack
+from shorttext_jax.inference.quick_model import first_model
 from shorttext_jax.training.config import ModelConfig
 from shorttext_jax.training.workspace import Workspace
 
@@ -111,10 +111,11 @@ def _gains(
     for half in filter(np.any, (is_odd, ~is_odd)):
         truth, ranks = seen.labels[by_people[half]], []
         for learnt in (np.concatenate([by_people[~half], others]), by_people[~half]):
-            trial = dataclasses.replace(seen.with_training(learnt), learnt_parts=(Split.TRAIN,))
-            stack = quick_stack(config, trial, workspace)
-            scores = stack.scores(data.query(by_people[half]))
-            ranks.append(_reciprocal_ranks(Ranking.of(scores, False, _RANKS), truth))
+            trial = dataclasses.replace(seen.with_training(learnt), named_parts=(Split.TEST,))
+            ranking = first_model(config, trial, workspace).rank(
+                data.query(by_people[half]), _RANKS
+            )
+            ranks.append(_reciprocal_ranks(ranking, truth))
         gains.append(ranks[0] - ranks[1])
     return np.concatenate(gains)
 

@@ -156,7 +156,7 @@ class Review:
             audit = audit if self.reason else audit[: int(share * len(audit))]
         left = self.rows - len(audit)
         if LIKELY_WRONG in wanted:
-            wrong = likely_wrong(self.model, data, query, workspace)
+            wrong = likely_wrong(self.model, data, query, workspace, by_machine)
             wrong = [each for each in wrong if each.row not in confirmed and each.row not in audit]
         if INFORMATIVE in wanted:
             count = left - min(len(wrong), left // 2)

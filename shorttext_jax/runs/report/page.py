@@ -19,6 +19,8 @@ from shorttext_jax.runs.report.templates import render
 from shorttext_jax.runs.rounds import Round, progress
 from shorttext_jax.runs.verdict import Verdict
 
+_MOST_CLASSES = 1000
+
 
 @dataclasses.dataclass(frozen=True)
 class Report:
@@ -41,6 +43,7 @@ class Report:
             "data": Path(self.data).name,
             "progress": progress(list(self.rounds)),
             "metric_names": METRIC_NAMES,
+            "most_classes": _MOST_CLASSES,
             "few_rows": FEW_ROWS,
             "curves": {stage: charts.learning_curves(list(records)) for stage, records in stages},
             "findings": Findings(self.evidence) if self.evidence else None,
