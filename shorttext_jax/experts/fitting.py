@@ -127,7 +127,7 @@ def quick_stack(
 ) -> Stack:
     """Fits each expert but the networks once, on every row that may be learnt, with no folds.
 
-    It takes the `last` full fit's weights if that had the same signals, or else the starting ones.
+    It takes the weights of the `last` full fit if they are for the same signals.
     """
     config = dataclasses.replace(config, fine_tune_layers=0, encoder_bits=32)
     stack_class = MODELS[config.name].scorer()
@@ -141,7 +141,9 @@ def quick_stack(
     folds = make_folds(config, plan, data, workspace, encoder, extras)
     stacks = _fit_stacks(stack_class, [e for e in offered if e.name in plan.experts], folds)
     stack = weighing.with_prior(stacks[folds.final], folds.final)
-    if last and set(last.blend.kinds) == set(stack.blend.kinds):
+    # A full fit drops the signals that got no weight, but one with no labels lacks many more.
+    signals = {*last.blend.kinds} if last else set()
+    if last and signals <= {*stack.blend.kinds} and len(stack.blend.kinds) - len(signals) <= 2:
         return dataclasses.replace(stack, blend=last.blend)
     return stack
 

@@ -27,6 +27,7 @@ _PLACES_PER_CLASS, _FEWEST_PLACES, _MOST_PLACES = 3, 30, 300
 _FEWEST_FOR_A_GRAPH, _PLACING_NEIGHBOURS = 10, 5
 _RULED_OUT = 100.0  # This is subtracted from the logit of a class that a row cannot have.
 _NEAR_DUPLICATE = 0.95  # Above this cosine, a row is too like a picked one.
+_SHOWN_POWER = 3
 _SMALL_CLASS_POWER = 0.5  # A class with four times the rows counts half as much.
 
 
@@ -69,11 +70,13 @@ class RowPicker:
         count: int,
         taken: Sequence[int] = (),
         passed: Collection[int] = (),
+        shown: int = 0,
     ) -> list[Suggestion]:
         """Returns up to `count` rows that stand for many doubtful rows with no label near them.
 
         The `taken` rows are to be labelled anyway, and the `passed` ones are not to be picked.
-        `query` holds the same rows as `data`.
+        If a person is `shown` several suggestions, rows whose class is likely to be among them
+        count for more. `query` holds the same rows as `data`.
         """
         keys, labelled = text_keys(data.query(self.rows).texts), data.rows(*data.labelled_parts)
         settled = text_keys(data.query(np.array([*labelled, *taken], int)).texts)
@@ -82,13 +85,15 @@ class RowPicker:
             return []
         if data.partial_labels:
             logits = _below_partial_labels(model, data, self.rows[places], query)
-            ranking = Ranking.of(logits, model.multi_label, 2)
+            ranking = Ranking.of(logits, model.multi_label, max(shown, 2))
         else:
-            ranking = model.rank(query.take(self.rows[places]), 2)
+            ranking = model.rank(query.take(self.rows[places]), max(shown, 2))
         worth = np.zeros(len(keys), np.float32)
         sizes = data.labels.sum(axis=0)[data.columns_of(model.classes)]
         smallness = (1 + sizes[ranking.classes[:, 0]]) ** -_SMALL_CLASS_POWER
         worth[places] = _doubt(ranking, model.multi_label) * smallness
+        if shown and not model.multi_label:
+            worth[places] *= ranking.probabilities.sum(axis=1) ** _SHOWN_POWER
 
         labelled = np.random.default_rng(0).permutation(labelled)[:_MOST_LABELLED]
         covered = self._covered_by(data.query(np.array([*labelled, *taken], int)).texts)

@@ -13,7 +13,7 @@ from shorttext_jax.data.review_format import AUDIT, LIKELY_WRONG
 from shorttext_jax.data.stream import KEPT
 from shorttext_jax.discovery.grouping import Grouping
 from shorttext_jax.labelling.class_index import Entry, searchable
-from shorttext_jax.labelling.learner import Learner
+from shorttext_jax.labelling.learner import SUGGESTIONS, Learner
 from shorttext_jax.labelling.ledger import Ledger
 from shorttext_jax.labelling.project import Project
 from shorttext_jax.labelling.queues import Queues, Turn
@@ -24,7 +24,6 @@ from shorttext_jax.util.errors import InputError
 
 Json = dict[str, Any]
 
-SUGGESTIONS = 5
 _EXAMPLES, _MOST_NEEDY, _ENOUGH_ROWS = 3, 12, 3
 _MOST_MATCHES, _MOST_LISTED = 30, 200
 _MOST_LIKELY = 30

@@ -27,6 +27,7 @@ from shorttext_jax.runs.run import Run
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.blocks import blocks
 
+SUGGESTIONS = 5
 _FIRST_ROWS, _ROWS_PER_STEP, _MOST_EMBEDDED = 800, 200, 300_000
 _QUEUE_ROWS, _STALE_AFTER = 40, 8  # The queue is made again at the latest after so many changes.
 _LEAST_OPEN_SHARE = 0.3  # With less of the sample unlabelled, another is drawn.
@@ -138,7 +139,12 @@ class Learner:
             with ledger.lock:
                 passed = np.flatnonzero(np.isin(rows, [r for r, a in ledger.answers.items() if a]))
             picks = self._picker.informative(
-                model, data, query.take(rows), _QUEUE_ROWS, passed=passed.tolist()
+                model,
+                data,
+                query.take(rows),
+                _QUEUE_ROWS,
+                passed=passed.tolist(),
+                shown=SUGGESTIONS,
             )
             self.queue, self.queue_version = [int(rows[pick.row]) for pick in picks], version
 
