@@ -17,7 +17,7 @@ from shorttext_jax.data.links import resolve_links
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.place_columns import place_columns
 from shorttext_jax.data.rows import MergedRows, merge_rows
-from shorttext_jax.data.source_column import SOURCE, source_of
+from shorttext_jax.data.source_column import SOURCE, Source, source_of
 from shorttext_jax.data.splits import UNSTATED, draw_split, split_groups, stated_split
 from shorttext_jax.data.summary import Summary, summarise
 from shorttext_jax.data.tables import Table
@@ -63,7 +63,8 @@ def assemble(
     labelled = rows.labelled(multi_label) & (stated != Split.UNLABELLED)
     if not listed and (len(table) or not known):
         _require_labels(rows, labelled, stated, table.origin)
-    split = _split(rows, labelled, stated, options, table.origin, warnings)
+    sources = label_sources(table, rows)
+    split = _split(rows, labelled, stated, sources, options, table.origin, warnings)
 
     trained = labels[split == Split.TRAIN].sum(axis=0) > 0
     classes, unseen = np.flatnonzero(trained), np.flatnonzero(~trained & (labels.sum(axis=0) > 0))
@@ -82,7 +83,7 @@ def assemble(
         paths=_class_paths(table, rows, split, classes, aliases),
         links=_links(links, rows, table.origin, warnings),
         weights=table.columns["weight"].to_numpy()[rows.first_line] if "weight" in table else None,
-        sources=label_sources(table, rows),
+        sources=sources,
         named_parts=tuple(
             part
             for part in (Split.VALIDATION, Split.TEST)
@@ -197,6 +198,7 @@ def _split(
     rows: MergedRows,
     labelled: np.ndarray,
     stated: np.ndarray,
+    sources: np.ndarray | None,
     options: DataOptions,
     origin: str,
     warnings: list[str],
@@ -207,6 +209,9 @@ def _split(
         warnings.append(f"{origin}: took {counted(unstated, 'row')} with no split for training.")
     split = np.where(labelled, np.maximum(stated, Split.TRAIN), Split.UNLABELLED).astype(np.int8)
     training = np.flatnonzero(split == Split.TRAIN)
+    # A model's labels cannot score anything, so they do not change which rows are held out.
+    if sources is not None and (by_people := sources[training] != Source.MACHINE).any():
+        training = training[by_people]
     if len(training) and not (split == Split.VALIDATION).any():
         test_share = 0 if obeyed else options.test_share
         groups = split_groups([rows.texts[row] for row in training.tolist()], options)

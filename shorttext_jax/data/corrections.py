@@ -31,6 +31,7 @@ from shorttext_jax.data.kept_corrections import (
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.review_format import INFORMATIVE, labels_digest
 from shorttext_jax.data.review_reader import ReviewReader
+from shorttext_jax.data.source_column import SOURCE
 from shorttext_jax.data.tables import Table
 from shorttext_jax.data.tree import inner_nodes
 from shorttext_jax.util.errors import InputError, warn
@@ -97,6 +98,10 @@ def corrected(
     if reader.classes and (new := sorted(set(new) - inner_nodes(new, [*reader.classes]).keys())):
         warn(f"Took {listing(new)}, from --corrections, for new classes. Check their spelling.")
     table = _with_labels(table, lines, labels, reader.options.multi_label)
+    if by_machine:
+        stated = table.strings(SOURCE.role) or [""] * len(table)
+        stated = [by_machine[n].machine if n in by_machine else s for n, s in enumerate(stated)]
+        table = table.with_column(SOURCE.role, pa.array(stated, pa.string()))
     return Corrected(table, checked, changed, kept, unmatched, reader, by_machine)
 
 

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,7 @@ _SAMPLED_REQUESTS = 20
 # Without this many of a person's rows, a few that the classifier is sure of serve as checks.
 _ENOUGH_CHECKS, _CONTROLS, _CONTROL_SHARE, _MOST_RANKED = 20, 12, 0.2, 2000
 _FEWEST_TO_WARN, _POOR_AGREEMENT = 5, 0.5
+_CLASSES_FOR_A_TOP_FIVE = range(15, 201)  # With fewer it is too easy, and with more too hard.
 
 
 class Asking:
@@ -104,32 +105,42 @@ class Asking:
             lines.append("A model that reasons before it answers may need more --llm_tokens.")
         if not self._llm.takes_schemas:
             lines.append("The server takes no JSON schema, so the answers were checked afterwards.")
-        data = questions.labels.data
-        names, of_person = data.classes + data.unseen_classes, data.labels[questions.checks]
-        by_person = {
-            row: sorted(names[label] for label in labels)
-            for row, labels in zip(questions.checks.tolist(), of_person.tolil().rows, strict=True)
-        }
-        for expected, which in (
-            (by_person, "a person labelled"),
+        comparisons = [(words, agreed) for words, agreed in self._comparisons() if agreed]
+        for words, agreed in comparisons:
+            lines.append(words.format(f"{sum(agreed):,} of {counted(len(agreed), 'row')}"))
+        if any(len(a) >= _FEWEST_TO_WARN and np.mean(a) < _POOR_AGREEMENT for _, a in comparisons):
+            warn(
+                f"{name} seems to label these rows badly. Try a larger model, or describe the"
+                " classes. Once a person has labelled some rows, train leaves out labels that do"
+                " harm."
+            )
+        return lines
+
+    def _comparisons(self) -> Iterator[tuple[str, list[bool]]]:
+        """Yields the ways to check the answers: a sentence, and whether each row passes."""
+        questions, model = self._questions, self._questions.model
+        answers = {row: a for row, a in self.answers.items() if a is not Problem.FAILED}
+        data, checks = questions.labels.data, questions.checks.tolist()
+        names = data.classes + data.unseen_classes
+        of_person = [sorted(names[n] for n in row) for row in data.labels[checks].tolil().rows]
+        for expected, words in (
+            (dict(zip(checks, of_person, strict=True)), "a person labelled"),
             (self._controls, "the classifier is surest of"),
         ):
-            rows = [
-                row
-                for row in expected
-                if self.answers.get(row, Problem.FAILED) is not Problem.FAILED
+            agreed = [answers[row] == labels for row, labels in expected.items() if row in answers]
+            yield f"It agrees on {{}} that {words}.", agreed
+        # A small model gets the plainest rows right, and shows itself only on the others.
+        if len(checks) < _ENOUGH_CHECKS and len(model.classes) in _CLASSES_FOR_A_TOP_FIVE:
+            rows = [row for row in answers if row not in self._controls]
+            query = model.scorer.placed(questions.query, quiet=True).take(np.array(rows, int))
+            likeliest = [
+                {model.classes[n] for n in best[:5]} for best in model.rank(query, 5).classes
             ]
-            if agreed := [self.answers[row] == expected[row] for row in rows]:
-                lines.append(
-                    f"It agrees on {sum(agreed)} of {counted(len(rows), 'row')} that {which}."
-                )
-            if len(agreed) >= _FEWEST_TO_WARN and np.mean(agreed) < _POOR_AGREEMENT:
-                warn(
-                    f"{name} seems to label these rows badly. Try a larger model, or describe the"
-                    " classes. Once a person has labelled some rows, train leaves out labels that"
-                    " do harm."
-                )
-        return lines
+            near = [
+                not (isinstance(answers[r], Problem) or five.isdisjoint(answers[r]))
+                for r, five in zip(rows, likeliest, strict=True)
+            ]
+            yield "For {}, it gives one of the classifier's five likeliest classes.", near
 
     def _ask(self, rows: Sequence[int], bar: tqdm) -> None:
         questions = self._questions

@@ -13,7 +13,7 @@ import pytest
 import shorttext_jax
 from benchmarks.chat_server import Failure, chat_server, row_of
 from launch import train
-from shorttext_jax.llm import questions
+from shorttext_jax.llm import asking, questions
 from shorttext_jax.runs.training_rows import training_rows
 from tests.catalogue import catalogue, joined
 from tests.serving import eventually
@@ -196,7 +196,18 @@ def test_a_poor_model_is_named_and_a_persons_rows_undo_its_harm(run):
     with_them, without = (
         shorttext_jax.load(f).predict_proba(ROWS.text) for f in ("run", "without")
     )
-    np.testing.assert_allclose(with_them, without, atol=0.1)
+    np.testing.assert_allclose(with_them, without, atol=1e-4)
+
+
+def test_a_model_that_gets_only_the_plainest_rows_right_is_named_too(run, monkeypatch):
+    monkeypatch.setattr(asking, "_CLASSES_FOR_A_TOP_FIVE", [3])
+
+    def answer(request):
+        return truthful(request) if len(run.server.requests) <= 12 else "none of these"
+
+    said = run("ask", "--rows=60", "--llm_requests=1", answer=answer)
+    for words in ("agrees on 12 of 12", "For 0 of 48 rows", "seems to label these rows badly"):
+        assert words in said
 
 
 def test_in_python_with_a_graph_columns_and_a_shortlist(tmp_path, monkeypatch):
