@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from scipy import sparse, special
 
 from shorttext_jax.data.repeats import among, text_keys
@@ -11,7 +11,7 @@ from shorttext_jax.experts.expert import Examples, Fold, Scores, agree
 from shorttext_jax.experts.inner_nodes import allowed_classes
 from shorttext_jax.experts.kernel import EncoderKernel
 from shorttext_jax.text.topic_vectors import Vectors
-from shorttext_jax.util.balancing import balanced
+from shorttext_jax.util.balancing import balanced, without_noise
 from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.vectors import unit_length
 
@@ -60,7 +60,7 @@ def teach(fold: Fold, pool: Pool, adjacency: sparse.csr_array | None) -> Scores:
     shares = labelled[0].weights @ labelled[0].labels + 1e-3
     if (has_rows := fold.data.labels[fold.training].sum(axis=0) > 0).any():
         shares[~has_rows] = np.median(shares[has_rows])
-    shares = _without_noise(shares)
+    shares = without_noise(shares)
     among, from_labels = _transitions(fold, pool, adjacency)
     allowed = allowed_classes(fold.data, pool.rows)
 
@@ -117,16 +117,6 @@ def nearest_neighbours(vectors: Vectors) -> sparse.csr_array:
     entries = np.vstack(cosines).clip(min=0).ravel() ** 3, np.vstack(nearest).ravel(), starts
     near = sparse.csr_array(entries, (len(vectors), len(vectors)))
     return _summing_to_one(near + near.T)
-
-
-def _without_noise(counts: Float[np.ndarray, " classes"]) -> Float[np.ndarray, " classes"]:
-    """Pulls the counts towards their mean, by as much of their variance as chance explains.
-
-    Counts drawn at random have a variance equal to their mean, so classes that are about equally
-    common are evened out, and very unequal ones are left as they are.
-    """
-    mean = counts.mean()
-    return mean + (counts - mean) * (1 - mean / max(counts.var(), mean))
 
 
 def _contexts(fold: Fold, rows: np.ndarray) -> list[str]:

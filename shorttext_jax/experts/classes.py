@@ -13,6 +13,7 @@ from shorttext_jax.experts.class_texts import class_texts
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.expert import Evidence, Expert, Fold
 from shorttext_jax.experts.rows import Rows
+from shorttext_jax.util.balancing import without_noise
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,7 @@ class ClassSizes(Expert):
         # A class with no rows is expected as often as a small one, where others have several.
         if fold.plan.hides_classes and sizes.any():
             sizes = np.where(sizes > 0, sizes, np.quantile(sizes[sizes > 0], 0.25))
-        return cls(sizes)
+        return cls(without_noise(sizes) if fold.plan.thinly_labelled else sizes)
 
     def score(self, rows: Rows) -> Evidence:
         if rows.candidates is not None:

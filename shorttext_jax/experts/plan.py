@@ -75,6 +75,7 @@ class Plan:
     taught_anchors_in_a_fold: int
     ranker: bool
     hides_classes: bool  # Further folds hide whole classes, since some classes have only a name.
+    thinly_labelled: bool = False  # The classes' sizes are then mostly chance.
     shortlist: int | None = None  # How many classes are scored for a row. None is all of them.
     scaled_by_synonyms: bool = False  # Too few rows are labelled to set the logits' scale.
     # This share of the classes have all their rows in one fold, to stand for classes with none.
@@ -162,6 +163,7 @@ def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) 
         taught_anchors=_TAUGHT_ANCHORS,
         taught_anchors_in_a_fold=_TAUGHT_ANCHORS_IN_A_FOLD,
         ranker="votes" in names and many_validation_rows and not too_slow_for_folds,
+        thinly_labelled=is_thinly_labelled(whole),
         hides_classes=empty_class_rows(whole) > 0
         and len(whole.labels_of(Split.TRAIN)) > 1
         and not too_slow_for_folds
@@ -231,6 +233,13 @@ def empty_class_rows(data: Dataset) -> float:
         return 0
     small = float(np.quantile(sizes[sizes > 0], 0.25))
     return small if small >= _ROWS_OF_A_KNOWN_CLASS else 0
+
+
+def is_thinly_labelled(data: Dataset) -> bool:
+    """Returns whether the labels are so few that a listed class may lack rows by mere chance."""
+    sizes = data.labels[:, : len(data.classes)].sum(axis=0)
+    has_empty = bool(data.descriptions) and sizes.any() and not sizes.all()
+    return bool(has_empty and not (data.multi_label or empty_class_rows(data)))
 
 
 def wants_8_bits(config: PlusConfig, data: Dataset) -> bool:

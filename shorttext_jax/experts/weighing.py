@@ -18,6 +18,7 @@ from shorttext_jax.experts.earlier_model import EarlierModel
 from shorttext_jax.experts.expert import Evidence, Fold, Scores
 from shorttext_jax.experts.familiarity import Familiarity
 from shorttext_jax.experts.folds import RowNumbers
+from shorttext_jax.experts.plan import is_thinly_labelled
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.experts.search.near_ngrams import NearNgrams
 from shorttext_jax.experts.search.pooled import Pooled
@@ -31,6 +32,7 @@ from shorttext_jax.util.sparse_rows import at_columns
 _TOTAL_WITHOUT_LABELS = 15.0  # Every expert then repeats what the names say, so weights are capped.
 _EMPTY_CLASS_ALLOWANCE = 4  # An empty class may deserve the rows of this many classes with one.
 _ROWS_FOR_CHANCE = 1000
+_LOG_SHARE = "sizes/log_share"
 _FEWEST_USUAL_ROWS = 6  # With fewer out-of-fold rows, training rows show what evidence is usual.
 
 
@@ -94,7 +96,12 @@ class OutOfFold(NamedTuple):
         elif not (has_rows := data.labels.sum(axis=0) > 0).all():
             evidence = {name: scores[:, has_rows] for name, scores in evidence.items()}
             truth = truth[:, has_rows]
-        return stack.blend.fit(evidence, truth, self.weights, data.multi_label)
+        blend = stack.blend.fit(evidence, truth, self.weights, data.multi_label)
+        if stack.shortlist or not is_thinly_labelled(data):
+            return blend
+        # No row speaks for a class that its fold lacks, which would overrate the classes' sizes.
+        most = np.where(np.array(blend.kinds) == _LOG_SHARE, stack.blend.weights, np.inf)
+        return dataclasses.replace(blend, weights=np.minimum(blend.weights, most, dtype=np.float32))
 
 
 class Weighed(NamedTuple):

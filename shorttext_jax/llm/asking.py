@@ -93,7 +93,7 @@ class Asking:
 
     def summary(self) -> list[str]:
         """Counts the answers, and warns if they look poor."""
-        questions, name = self._questions, self._llm.settings.llm
+        name = self._llm.settings.llm
         problems = collections.Counter(a for a in self.answers.values() if isinstance(a, Problem))
         labelled, asked = len(self.answers) - problems.total(), counted(len(self.answers), "row")
         lines = [f"{name} labelled {labelled:,} of {asked}."]

@@ -17,3 +17,13 @@ def balanced(
         factors = (factors * shares / np.maximum(found, 1e-12)) ** _STRENGTH
     scaled = beliefs * factors
     return (scaled / scaled.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def without_noise(counts: Float[np.ndarray, " classes"]) -> Float[np.ndarray, " classes"]:
+    """Pulls the counts towards their mean, by as much of their variance as chance explains.
+
+    Counts drawn at random have a variance equal to their mean, so classes that are about equally
+    common are evened out, and very unequal ones are left as they are.
+    """
+    mean = counts.mean()
+    return mean + (counts - mean) * (1 - mean / max(counts.var(), mean))

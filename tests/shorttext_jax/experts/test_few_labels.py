@@ -12,6 +12,7 @@ import shorttext_jax
 from shorttext_jax import InputError
 from shorttext_jax.experts.contrastive import contrastive_loss
 from shorttext_jax.experts.familiarity import Familiarity, towards_even_odds
+from shorttext_jax.util.balancing import without_noise
 from tests.tiny_bert import TOPICS
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
@@ -180,3 +181,21 @@ def test_fine_tuning_on_few_rows_draws_a_class_together(model, bert, rows, tmp_p
     np.testing.assert_allclose(
         shorttext_jax.load(tmp_path).predict_proba(rows.text), model.predict_proba(rows.text)
     )
+
+
+def test_chance_differences_between_the_sizes_of_classes_are_evened_out():
+    rng = np.random.default_rng(0)
+    by_chance, real = rng.poisson(2, 500).astype(float), rng.poisson([200, 40, 2]).astype(float)
+    assert without_noise(by_chance).std() < 0.15 * by_chance.std()
+    assert without_noise(by_chance).sum() == pytest.approx(by_chance.sum())
+    np.testing.assert_allclose(without_noise(real), real, atol=1.5)
+
+
+def test_a_few_random_labels_do_not_shut_out_the_classes_that_they_missed():
+    words = [f"{a}{b}{a}{b}word" for a in "bcdfgh" for b in "aeiou"]
+    labels = np.random.default_rng(0).choice(words, 40)
+    texts = [f"{label} number {'xyz'[row % 3] * (row + 1)}" for row, label in enumerate(labels)]
+    model = shorttext_jax.create("pacs_plus", encoder="none").fit(texts, labels, classes=words)
+    sizes = model._model.scorer.experts["sizes"].sizes
+    assert sizes.max() < 2 * sizes.min()
+    assert model.predict(words).tolist() == words
