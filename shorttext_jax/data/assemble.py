@@ -61,7 +61,9 @@ def assemble(
     if ignored := rows.labels.nnz - labels.nnz:
         left_out.append(f"{counted(ignored, 'label')} of rows whose split is 'unlabelled'")
     labelled = rows.labelled(multi_label) & (stated != Split.UNLABELLED)
-    if not listed and (len(table) or not known):
+    if not listed and known and len(table) and not labelled.any():
+        warnings.append(f"{table.origin} has no labels, so it adds only unlabelled rows.")
+    elif not listed and (len(table) or not known):
         _require_labels(rows, labelled, stated, table.origin)
     sources = label_sources(table, rows)
     split = _split(rows, labelled, stated, sources, options, table.origin, warnings)
@@ -185,7 +187,7 @@ def _require_labels(
     if not rows.labels[labelled].nnz:
         raise InputError(
             f"{origin} has no labelled rows. Fill in labels, check --label_column, or list the"
-            " classes with --classes."
+            " classes with --classes. `shorttext discover` suggests such a list."
         )
     if not rows.labels[labelled & (stated <= Split.TRAIN)].nnz:
         raise InputError(

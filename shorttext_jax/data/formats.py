@@ -27,7 +27,8 @@ NEW_ROWS = "text", "id", "features"  # the roles that prediction reads
 MARK = "mark:"  # what the roles of --label_columns begin with
 
 _OTHER_LABELS = (
-    ", or several with --label_columns or --path_columns. To train with no labels, pass --classes"
+    ", or several with --label_columns or --path_columns. To train with no labels, pass --classes,"
+    " which `shorttext discover` can write"
 )
 
 # Scraping cut some tags short, so one with an attribute may also end with the cell.

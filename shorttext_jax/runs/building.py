@@ -128,7 +128,7 @@ def read_inputs(
     """
     is_corrected = inputs.corrections is not None or earlier is not None
     is_listed = inputs.classes is not None or inputs.synonyms is not None
-    table, links = inputs.read(options, needs_labels=not (is_listed or has_teacher or is_corrected))
+    table, links = inputs.read(options, needs_labels=not (is_listed or known or is_corrected))
     taken = earlier.kept if earlier else ()
     classes = KnownClasses.read(inputs, table, options, known, taken, kept_map or ClassMap())
     options, listed, kept = (

@@ -182,8 +182,10 @@ class Origin:
 
     def _check_without_rows(self, data: Dataset) -> None:
         model, missing = self.model, f"The rows that {self.folder} learnt are not beside it"
-        if not (data.texts or data.descriptions):
-            raise InputError(f"--init_from: {missing}. Name the model's run, or pass --data.")
+        if not (data.labelled_count or data.descriptions):
+            raise InputError(
+                f"--init_from: {missing}. Name the model's run, or give labelled rows."
+            )
         if isinstance(model.scorer, Stack):
             warn(
                 f"{missing}, so it becomes one expert of the new model, and only the new rows "
