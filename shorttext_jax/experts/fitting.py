@@ -180,7 +180,9 @@ def _encoder(config: PlusConfig, data: Dataset, workspace: Workspace) -> Encoder
     encoder = None if config.encoder == "none" else workspace.encoder or Stack.fetch(config)
     if isinstance(encoder, BertEncoder) and wants_8_bits(config, data):
         texts = data.query(data.rows(Split.TRAIN)).texts
-        return encoder.with_8_bit_products(texts or class_texts(data, 2) * has_shortlist(data))
+        return encoder.with_8_bit_products(
+            texts or class_texts(data, 2) * has_shortlist(config, data)
+        )
     return encoder
 
 

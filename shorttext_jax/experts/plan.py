@@ -29,6 +29,8 @@ VALIDATION_ROWS_FOR_A_RANKER = 200
 
 # With more classes, the experts search for a shortlist of each row's classes, and score only those.
 CLASSES_FOR_A_SHORTLIST = 1000
+# A graph's votes score every class in any case, so a search saves less there.
+GRAPH_CLASSES_FOR_A_SHORTLIST = 5000
 # With fewer out-of-fold rows, the weighted sum orders a shortlist as well as a ranker does.
 ROWS_FOR_A_RANKER = 1000
 
@@ -100,7 +102,7 @@ def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) 
     """Returns the plan for `data`, which has been through `for_training`."""
     whole = data.with_training(data.rows(*data.learnt_parts))
     rows, classes = len(whole.rows(Split.TRAIN)), len(data.classes)
-    if has_shortlist(data) and not any(e.name == "earlier_model" for e in expert_classes):
+    if has_shortlist(config, data) and not any(e.name == "earlier_model" for e in expert_classes):
         return _plan_with_a_shortlist(config, data, whole, expert_classes)
     has_encoder, has_graph = config.encoder != "none", "graph" in config.uses
     few_labels = rows <= FEW_LABELS and not data.multi_label
@@ -172,9 +174,10 @@ def make_plan(config: PlusConfig, data: Dataset, expert_classes: Sequence[Any]) 
     )
 
 
-def has_shortlist(data: Dataset) -> bool:
+def has_shortlist(config: Any, data: Dataset) -> bool:
     """Returns whether the classes are too many to score them all for each row."""
-    return len(data.classes) > CLASSES_FOR_A_SHORTLIST
+    most = GRAPH_CLASSES_FOR_A_SHORTLIST if "graph" in config.uses else CLASSES_FOR_A_SHORTLIST
+    return len(data.classes) > most
 
 
 def _plan_with_a_shortlist(
@@ -245,7 +248,7 @@ def is_thinly_labelled(data: Dataset) -> bool:
 def wants_8_bits(config: PlusConfig, data: Dataset) -> bool:
     """Returns whether the encoder should multiply in 8 bits, which only a frozen one can."""
     texts = data.labelled_count + sum(map(len, data.synonyms.values()))
-    texts += len(data.classes) * has_shortlist(data)
+    texts += len(data.classes) * has_shortlist(config, data)
     bits = config.encoder_bits or (8 if texts >= ROWS_FOR_8_BITS else 32)
     return bits == 8 and config.encoder != "none" and not config.fine_tune_layers
 
@@ -253,8 +256,8 @@ def wants_8_bits(config: PlusConfig, data: Dataset) -> bool:
 def wants_large_encoder(config: Any, data: Dataset) -> bool:
     """Returns whether `--encoder=auto` can afford a larger encoder, which it fine-tunes."""
     texts = len(data.rows(*data.learnt_parts)) + sum(map(len, data.synonyms.values()))
-    few_labels = texts <= FEW_LABELS and not has_shortlist(data)
-    return getattr(config, "fine_tune_layers", 0) > 0 and few_labels
+    is_tuned = getattr(config, "fine_tune_layers", 0) > 0
+    return is_tuned and texts <= FEW_LABELS and not has_shortlist(config, data)
 
 
 def _not_left_out(config: PlusConfig, expert_classes: Sequence[Any]) -> list[Any]:

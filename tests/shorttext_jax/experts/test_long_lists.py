@@ -47,6 +47,7 @@ def _model(**settings):
 def short_lists_count_as_long():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(plan, "CLASSES_FOR_A_SHORTLIST", 100)
+        patch.setattr(plan, "GRAPH_CLASSES_FOR_A_SHORTLIST", 100)
         patch.setattr(plan, "ROWS_FOR_A_RANKER", 400)
         yield
 
@@ -192,6 +193,7 @@ def test_a_graphs_neighbours_put_their_class_on_the_shortlist():
     edges = pd.DataFrame({"source": rows.id, "target": rows.groupby("label").id.shift()}).dropna()
     model = shorttext_jax.create("gr_gcn_plus", encoder="none", embedding_size=8)
     model.fit(rows[["id", "text"]], rows.label, edges=edges, classes=BOOK)
+    assert model._model.scorer.shortlist
     known = rows[rows.label >= CODES[50]][:20]
     new = pd.DataFrame({"id": "new" + known.id, "text": NOISE[0]})
     links = pd.DataFrame({"source": new.id, "target": known.id})
