@@ -4,7 +4,7 @@ import dataclasses
 from typing import ClassVar, Self, cast
 
 import numpy as np
-from jaxtyping import Float, Real
+from jaxtyping import Float
 from scipy import sparse
 
 from gcn_jax.graph_scorer import PlacedQuery
@@ -14,6 +14,7 @@ from shorttext_jax.experts.expert import Evidence, Expert, Fold, Found, Scores
 from shorttext_jax.experts.ngram_svm import NgramSVM
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.util.sparse_product import dense_product
+from shorttext_jax.util.sparse_rows import scaled_rows
 
 _MAX_NEIGHBOURS = 64  # All neighbours vote, but only these have their words and edges read.
 _LEAST_LIKENESS = 0.05
@@ -47,7 +48,10 @@ class Votes(Expert):
     def on(cls, adjacency: sparse.csr_array, labels: sparse.csr_array) -> Self:
         labels = labels.astype(np.float32)
         between = sparse.csr_array(labels.T) @ adjacency @ labels
-        compatibility, sizes = _scaled(between, _inverse(between.sum(axis=1))), labels.sum(axis=0)
+        compatibility, sizes = (
+            scaled_rows(between, _inverse(between.sum(axis=1))),
+            labels.sum(axis=0),
+        )
         # Where every training text suffices, the fitted weights alone would never heed votes.
         above_chance = np.maximum(compatibility.diagonal() - sizes / max(sizes.sum(), 1), 0)
         return cls(labels, compatibility, _VOTE_LOGITS * above_chance)
@@ -65,7 +69,7 @@ class Votes(Expert):
         )
         edges = overlay.edges(nodes)
         votes = edges @ labels
-        sparse_shares = _scaled(votes, _inverse(votes.sum(axis=1)))
+        sparse_shares = scaled_rows(votes, _inverse(votes.sum(axis=1)))
         shares, counts = sparse_shares.toarray(), votes.toarray()
 
         near, neighbours = _strongest(edges)
@@ -76,7 +80,7 @@ class Votes(Expert):
         )
         by_words = {}
         if ngrams := rows.experts.get(NgramSVM.name):
-            their_words = _scaled(near, _inverse(near.sum(axis=1))) @ words
+            their_words = scaled_rows(near, _inverse(near.sum(axis=1))) @ words
             # Single words are the first of the SVM's features.
             their_words.resize((len(nodes), ngrams.svm.weights.shape[0]))
             by_words["their_words"] = dense_product(their_words, ngrams.svm.weights)
@@ -86,7 +90,7 @@ class Votes(Expert):
             "share": shares,
             "log_count": np.log1p(counts),
             "two_hops": two_hops,
-            "by_likeness": _scaled(by_likeness, _inverse(by_likeness.sum(axis=1))).toarray(),
+            "by_likeness": scaled_rows(by_likeness, _inverse(by_likeness.sum(axis=1))).toarray(),
             "likeness": np.sqrt(by_likeness.toarray()),
             "compatible": dense_product(sparse_shares, self.compatibility),
             "homophily": self.compatibility.diagonal() * (degrees > 0),
@@ -114,7 +118,7 @@ def _two_hops(
     reach = near.astype(np.float64)
     reach.data = entries.data * _inverse(others * (others > 1e-9 * totals))
     returning = np.bincount(entries.row, reach.data * entries.data, len(nodes))
-    shares = dense_product(reach, votes) - _scaled(given, returning).toarray()
+    shares = dense_product(reach, votes) - scaled_rows(given, returning).toarray()
     return (shares * _inverse(near.sum(axis=1))[:, None]).astype(np.float32)
 
 
@@ -138,11 +142,6 @@ def _by_likeness(
     cosines = words[entries.row].multiply(theirs[entries.col]).sum(axis=1)
     weighted.data = entries.data * (cosines + _LEAST_LIKENESS) ** 2
     return weighted
-
-
-def _scaled(matrix: sparse.csr_array, factors: Real[np.ndarray, " rows"]) -> sparse.csr_array:
-    values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _inverse(values: np.ndarray) -> np.ndarray:

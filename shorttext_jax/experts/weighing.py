@@ -202,8 +202,9 @@ def with_about_one_label(stack: Stack, fold: Fold) -> Stack:
         return stack
     if NAME_COSINES not in stack.blend.kinds:
         return stack
-    # With synonyms, a text need not be like its class's name.
-    rows = data.distinct_unlabelled(0 if data.synonyms else _ROWS_FOR_CHANCE, fold.config.seed)
+    # Where descriptions or synonyms say what a class is, a text need not be like its name.
+    most = _ROWS_FOR_CHANCE if len(fold.names) == len(data.classes) else 0
+    rows = data.distinct_unlabelled(most, fold.config.seed)
     cosines = np.zeros((0, len(data.classes)), np.float32)
     if len(rows):
         read = Rows(data.query(rows), stack.features)

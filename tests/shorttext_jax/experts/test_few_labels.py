@@ -53,6 +53,15 @@ def test_codes_are_learnt_from_their_names_and_synonyms(topical, with_encoder):
     assert model.predict([second[1], first[1]]).tolist() == codes
 
 
+def test_names_alone_give_about_one_of_several_labels(model, rows):
+    model.set_params(multi_label=True).fit(rows.text, classes=DESCRIBED)
+    found = model.predict(rows.text)
+    assert (
+        np.mean([labels == [label] for labels, label in zip(found, rows.label, strict=True)]) > 0.7
+    )
+    assert max(map(len, found)) <= 2
+
+
 def test_a_listed_class_without_rows_is_predicted_beside_the_others(model, rows):
     others = rows[rows.label != "sport"][:12]
     model.fit(others.text, others.label, classes=DESCRIBED)

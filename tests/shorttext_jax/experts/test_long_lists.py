@@ -5,11 +5,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import shorttext_jax
 from shorttext_jax import InputError
-from shorttext_jax.data.dataset import Query
+from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.experts import plan
+from shorttext_jax.models import MODELS
 from shorttext_jax.runs.model_folder import load_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
@@ -103,6 +105,15 @@ def test_review_explain_and_distill_work_on_a_shortlist(folder, launch, tmp_path
     student = f"--teacher={folder / 'run'}", run[1], f"--workdir={tmp_path / 'student'}"
     assert launch("distill", *student, "--epochs=6")[0] == 0
     assert shorttext_jax.load(tmp_path / "student").predict([SLANG[0]])[0] == CODES[0]
+
+
+@pytest.mark.parametrize(("model", "classes"), [("student", 45_000), ("pacs", 50_001)])
+def test_a_model_that_scores_every_class_refuses_too_many(model, classes):
+    names, labels = list(map(str, range(classes))), sparse.csr_array((1, classes), dtype=bool)
+    data = Dataset(["text"], labels, names, [], np.zeros(1, np.int8), False)
+    MODELS["pacs_plus"].config()().check(data)
+    with pytest.raises(InputError, match="scores every class"):
+        MODELS[model].config()().check(data)
 
 
 def test_a_model_without_its_rows_is_not_continued(folder, tmp_path):
