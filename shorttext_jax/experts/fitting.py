@@ -13,7 +13,9 @@ from shorttext_jax.data.dataset import Dataset, Query, Split
 from shorttext_jax.encoders.bert_encoder import BertEncoder
 from shorttext_jax.encoders.encoder import Encoder
 from shorttext_jax.evaluation.listed import listed_truth
-from shorttext_jax.experts import weighing
+
+# The solver is imported here, so that the second thread of a fit imports nothing.
+from shorttext_jax.experts import svm_solver, weighing  # noqa: F401
 from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.class_folds import with_empty_classes
 from shorttext_jax.experts.class_texts import class_texts
