@@ -22,7 +22,7 @@ _QUIET_SECONDS, _MOST_UNTRAINED = (
     8.0,
     25,
 )  # Training starts after a pause, or after so many changes.
-_NICENESS = 15
+_NICENESS = 5
 
 
 class Trained(NamedTuple):
@@ -50,6 +50,7 @@ class Trainer:
         self.version = -1 if is_stale or not self.trained else ledger.version
         self._hurry, self._has_stopped = threading.Event(), False
         self._process: subprocess.Popen[str] | None = None
+        self._started_at = self.version  # The version that the latest process reads.
         self._starting = threading.Lock()  # No process may start after `stop` has looked for one.
         self.worker = Worker(self._train)
 
@@ -64,7 +65,12 @@ class Trainer:
         self.worker.wake()
 
     def hurry(self) -> None:
-        self._hurry.set()
+        """Trains at once. A training that lacks the latest labels is not waited for."""
+        with self._starting:
+            if self._process and self._started_at != self._ledger.version:
+                self._process.kill()
+                self._process = None
+            self._hurry.set()
         self.worker.wake()
 
     def stop(self) -> None:
@@ -86,8 +92,11 @@ class Trainer:
         with self._starting:
             if self.is_current or len(self._ledger.index.classes) < 2 or self._has_stopped:
                 return
-            self._process = process = _start(flags)
+            process = self._process = _start(flags)
+            self._started_at = version
         messages = process.communicate()[0].strip().splitlines() or ["it was stopped"]
+        if process is not self._process:
+            return
         if process.returncode:
             raise InputError(f"Training failed: {messages[-1].removeprefix('error: ')}")
         self._flags.pop("overwrite", None)
