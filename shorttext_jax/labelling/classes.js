@@ -27,7 +27,7 @@ const classes = {
     const rest = () => line.replaceChildren(make(
       "div", {className: "row"},
       make("div", {className: "grow"}, described(entry), make("small", {}, rows)),
-      button("Rename", rename), button("Merge", merge), button("Retire", retire),
+      make("div", {className: "row"}, button("Rename", rename), button("Merge", merge), button("Retire", retire)),
     ));
     const question = (text, ...controls) => {
       line.replaceChildren(make("p", {}, text), make("div", {className: "row"}, ...controls, make("button", {onclick: rest}, "Cancel")));

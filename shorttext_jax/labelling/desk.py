@@ -24,6 +24,7 @@ from shorttext_jax.util.errors import InputError
 
 Json = dict[str, Any]
 
+_PANDAS_INDEX = "__index_level_"  # How the column begins in which pandas saves row numbers.
 _EXAMPLES, _MOST_NEEDY, _ENOUGH_ROWS = 3, 12, 3
 _MOST_MATCHES, _MOST_LISTED = 30, 200
 _MOST_LIKELY = 30
@@ -164,7 +165,8 @@ class Desk:
         cells = {name: column[row] for name, column in inputs.merged.columns.items()}
         for role in table.column_names:
             name = role.removeprefix(KEPT)
-            if name != role and folded(name) != folded(inputs.options.context_column):
+            is_context = folded(name) == folded(inputs.options.context_column)
+            if name != role and not (is_context or name.startswith(_PANDAS_INDEX)):
                 cells[name] = table[role][line].as_py()
         cells = {"id": inputs.merged.ids[row]} | cells if inputs.merged.ids else cells
         return {

@@ -6,7 +6,7 @@ const range = ({low, high}) => `${in100(low)} to ${in100(high)}`;
 function drawProgress() {
   const {estimate, rounds} = state;
   const right = estimate && `The model gets about ${Math.min(in100(estimate.accuracy), 99)} rows in 100 right`;
-  const reading = state.embedded < 1 ? ` It has read ${in100(state.embedded)}% of the rows so far.` : "";
+  const reading = state.embedded < 1 ? ` Still reading the rows: ${in100(state.embedded)}%.` : "";
   byId("headline").textContent = `${state.labelled.toLocaleString("en")} of ${counted(state.rows, "row")} labelled.` + (estimate ? ` ${right} (${range(estimate)}).` : "") + reading;
   byId("estimate").textContent = estimate
     ? `${right}${state.multi_label ? ", with all their labels" : ""}. The true figure is very likely from ${range(estimate)}.`

@@ -44,7 +44,7 @@ class Map(NamedTuple):
         for number in sorted(dots.keys() - {NO_GROUP}):
             name, (x, y) = grouping.groups[number].name, np.median([d[:2] for d in dots[number]], 0)
             reach = _LETTER_WIDTH * len(name) / 2
-            caption = Dot(int(np.clip(x, reach, _WIDTH - reach)), int(y), name)
+            caption = Dot(int(np.clip(x, reach, _WIDTH - reach)), int(y) - _LINE_HEIGHT // 2, name)
             if not any(_overlap(caption, other) for other in captions.values()):
                 captions[number] = caption
         hues = [round(_GOLDEN_ANGLE * number) % 360 for number in range(len(grouping.groups))]
@@ -66,7 +66,7 @@ def _flat(places: Float[np.ndarray, "dots width"]) -> Float[np.ndarray, "dots 2"
     from sklearn.manifold import TSNE
 
     # Without the noise, rows in the same place would be drawn as one dot.
-    places = places + np.random.default_rng(0).normal(0, 0.01, places.shape)
+    places = places + np.random.default_rng(0).normal(0, 0.03, places.shape)
     flat = TSNE(perplexity=min(30, len(places) / 4), max_iter=400, random_state=0)
     points = flat.fit_transform(places)
     points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
