@@ -198,7 +198,7 @@ def _open_rows(
 ) -> dict[tuple[object, ...], Correction]:
     """Returns the corrections that leave a row without a class, so that a review asks again."""
     changed = [c for c in corrections if c.action == Action.CHANGED and c.reason and not c.machine]
-    incomplete = set(filter(reader.is_incomplete, {found.labels for found in changed}))
+    incomplete = set(filter(reader.typed.is_incomplete, {found.labels for found in changed}))
     return {
         found.row: found
         for found in changed

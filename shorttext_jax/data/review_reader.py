@@ -2,15 +2,14 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shorttext_jax.data.aliases import Aliases
-from shorttext_jax.data.columns import Column, Kind, counted, folded, listing, shown
+from shorttext_jax.data.columns import Column, Kind, counted, folded, shown
 from shorttext_jax.data.kept_corrections import Action, Correction, RowLabels
 from shorttext_jax.data.label_columns import with_marks_as_labels
-from shorttext_jax.data.labels import label_key, written_labels
+from shorttext_jax.data.labels import written_labels
 from shorttext_jax.data.options import DataOptions
 from shorttext_jax.data.review_format import (
     ADDED_COLUMNS,
@@ -28,7 +27,7 @@ from shorttext_jax.data.review_format import (
 from shorttext_jax.data.row_finder import RowFinder
 from shorttext_jax.data.source_column import SOURCE, Source, source_of
 from shorttext_jax.data.tables import Table, feature_cells, read_table
-from shorttext_jax.data.tree import Path, own_path, path_key
+from shorttext_jax.data.typed_labels import TypedLabels
 from shorttext_jax.util.errors import InputError, warn
 
 
@@ -68,13 +67,8 @@ class ReviewReader:
         several |= bool(options.label_separator or options.label_columns or table.line_per_label)
         self.options = dataclasses.replace(options, multi_label=options.multi_label or several)
         rows = map(self.aliases.of_row, set(self.data_labels))
-        self.classes = {*classes, *(name for row in rows for name in row or ())}
-        self._settled = set(classes)
-        self._paths = {name: path_key(own_path(name)) for name in sorted(self.classes)}
-        self._class_of_key = {label_key(name): name for name in self._paths}
-        self._inner_nodes = {
-            path[:depth] for path in self._paths.values() for depth in range(1, len(path))
-        }
+        self.typed = TypedLabels(self.options, classes, (n for row in rows for n in row or ()))
+        self.classes = set(self.typed.classes)
 
     def data_digest(self, line: int) -> str:
         return labels_digest(self.data_labels[line] or None)
@@ -91,13 +85,6 @@ class ReviewReader:
         today = self.aliases.of_row(labels)
         # A line that still has an old label was not one of the others that have since joined it.
         return self.digests(labels) if today == labels else {*map(labels_digest, (labels, today))}
-
-    def is_incomplete(self, labels: RowLabels) -> bool:
-        """Tells whether a row has no label, or only a node above the classes."""
-        if not (labels := self.aliases.of_row(labels)):
-            return True
-        is_node = labels[0] in self.aliases.nodes and labels[0] not in self._settled
-        return is_node or path_key(own_path(labels[0])) in self._inner_nodes
 
     def read(self, source: Any, kept: Sequence[Correction]) -> list[Correction]:
         """Returns what one file or table says about each of its rows.
@@ -150,7 +137,9 @@ class ReviewReader:
         """Compares the row with what `review` wrote, and returns the fields of its correction."""
         if key.showed(row.labels) and (typed := self._typed_as_name(row)):
             row = row._replace(labels=typed)
-        labels = row.labels if key.showed(row.labels) else self._as_classes(row)
+        labels = (
+            row.labels if key.showed(row.labels) else self.typed.as_classes(row.labels, row.place)
+        )
         edited = not (key.showed(labels) or key.showed(self.aliases.of_row(labels)))
         if self.options.exact_labels and key.shown_digest == self.data_digest(lines[0]):
             today, in_data = map(self.aliases.of_row, (labels, self.data_labels[lines[0]]))
@@ -170,7 +159,7 @@ class ReviewReader:
 
     def _judge_by_source(self, row: _Row) -> dict[str, Any]:
         """Returns the fields for a row that `ask`, `discover` or the labelling page wrote."""
-        labels, source = self._as_classes(row), source_of(row.source)
+        labels, source = self.typed.as_classes(row.labels, row.place), source_of(row.source)
         return {
             "labels": labels,
             "action": Action.UNTOUCHED if labels is None else Action.CHANGED,
@@ -188,20 +177,23 @@ class ReviewReader:
             return None
         if any(label in self.aliases.class_map for label in labels):
             return None  # The name that the review showed is no longer known.
-        names = self._split(row.name) or ()
-        if row.labels and not all(map(self._is_class, names)):
+        names = self.typed.split(row.name) or ()
+        if row.labels and not all(map(self.typed.is_class, names)):
             return None  # The class has been given another name since the review was written.
-        return self._as_classes(row._replace(labels=names))
+        return self.typed.as_classes(names, row.place)
 
     def _judge_by_data(self, row: _Row, lines: list[int], from_review: bool) -> dict[str, Any]:
         """Compares a row that has no key with the data, and returns its correction's fields."""
-        labels, in_data = self._as_classes(row), {self.data_labels[line] for line in lines}
+        labels, in_data = (
+            self.typed.as_classes(row.labels, row.place),
+            {self.data_labels[line] for line in lines},
+        )
         if labels is None and row.reason == LIKELY_WRONG and () in in_data:
             labels = ()
         # A review writes a row as informative only if it has no class, and never suggests the
         # label that a row has. Where the data says otherwise, it has been changed since.
         if row.reason in (INFORMATIVE, AUDIT):
-            replaceable = set(filter(self.is_incomplete, in_data))
+            replaceable = set(filter(self.typed.is_incomplete, in_data))
         else:
             replaceable = in_data - {row.suggestion} if row.suggestion else in_data
         # Copies of a text may disagree, and the one that was left must not change the others.
@@ -229,7 +221,7 @@ class ReviewReader:
             untouched = row.labels is None and row.reason != LIKELY_WRONG
         if untouched and not row.marked:
             return
-        labels = self._as_classes(row)
+        labels = self.typed.as_classes(row.labels, row.place)
         for correction in kept:
             same_id = row.id and correction.id == row.id
             if correction.labels == labels and (same_id or correction.text == row.text):
@@ -261,7 +253,7 @@ class ReviewReader:
         if copied and "checked" in review and "input checked" not in map(folded, review.header):
             review = dataclasses.replace(review, columns=review.columns.drop("checked"))
         if self.options.label_columns:
-            return with_marks_as_labels(review, list(self._paths))
+            return with_marks_as_labels(review, self.typed.classes)
         return review
 
     def _rows(self, review: Table) -> Iterator[_Row]:
@@ -271,7 +263,7 @@ class ReviewReader:
         cells, roles = feature_cells(review.columns), ("id", "text", "checked", "reason")
         rows = zip(
             *map(column, (*roles, "suggested_label", "review_key", SOURCE.role)),
-            _line_labels(review, self.options, list(self._paths)),
+            _line_labels(review, self.options, self.typed.classes),
             self._name_cells(review),
             strict=True,
         )
@@ -285,10 +277,10 @@ class ReviewReader:
                 row_id,
                 text,
                 [(name, values[number]) for name, values in cells.items()],
-                self._split(labels) if self.options.multi_label else labels or None,
+                self.typed.split(labels) if self.options.multi_label else labels or None,
                 is_mark(mark, place),
                 folded(reason) if folded(reason) in REASONS else "",
-                self._split((suggestion,)) if suggestion else None,
+                self.typed.split((suggestion,)) if suggestion else None,
                 ReviewKey.parse(key),
                 name,
                 source,
@@ -302,48 +294,6 @@ class ReviewReader:
             return [None] * len(review)
         names = review.with_column("label", review.columns[role])
         return _line_labels(names, DataOptions(exact_labels=True), ())
-
-    def _is_class(self, label: str) -> bool:
-        aliases = self.aliases
-        return label in self.classes or label in aliases.class_map or bool(aliases.meanings(label))
-
-    def _split(self, labels: RowLabels) -> RowLabels:
-        """Spells the labels as the classes are spelled, and splits a cell that lists classes."""
-        if labels is None:
-            return None
-        names = set()
-        for label in labels:
-            whole, parts = self._spelled(label), set(map(self._spelled, re.split("[|;,]", label)))
-            is_list = (
-                self.options.multi_label
-                and not self._is_class(whole)
-                and all(map(self._is_class, parts))
-            )
-            names |= parts if is_list else {whole}
-        return tuple(sorted(names))
-
-    def _spelled(self, label: str) -> str:
-        label = label.strip()
-        if self.options.exact_labels or label in self.classes:
-            return label
-        return self._class_of_key.get(label_key(label), label)
-
-    def _as_classes(self, row: _Row) -> RowLabels:
-        """Reads a name as its code, `Tea` as `Drinks > Tea`, and `7` as a shortened `007`."""
-        if row.labels is None:
-            return None
-        names, is_exact = set(), self.options.exact_labels
-        for name in (self.aliases.code(label, row.place) for label in row.labels):
-            meant = []
-            if not (is_exact or self._is_class(name) or self.is_incomplete((name,))):
-                end = path_key(own_path(name))
-                meant = [known for known, path in self._paths.items() if _is_short_for(end, path)]
-            if len(meant) > 1:
-                raise InputError(
-                    f"{row.place}: {shown(name)} may be {listing(meant)}. Write which."
-                )
-            names.add(meant[0] if meant else name)
-        return tuple(sorted(names))
 
     def _pool_labels(self, lines: list[int]) -> None:
         """Gives each line of one id the labels of them all, since those lines make one row."""
@@ -361,10 +311,3 @@ def _line_labels(table: Table, options: DataOptions, classes: Sequence[str]) -> 
         tuple(parsed.names[label] for label in labels) if labels or is_list else None
         for labels, is_list in lines
     ]
-
-
-def _is_short_for(typed: Path, whole: Path) -> bool:
-    steps = *typed, *whole
-    if len(steps) == 2 and all(re.fullmatch(r"\d+(\.\d+)?", step) for step in steps):
-        return len(typed[0]) < len(whole[0]) and float(typed[0]) == float(whole[0])
-    return whole[-len(typed) :] == typed

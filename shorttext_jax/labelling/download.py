@@ -60,11 +60,9 @@ def _sources(project: Project, ledger: Ledger) -> list[str | None]:
         first = first_labels(run.data, run.answers)
         found = np.where(first.revised, Source.CHOSEN, first.sources)[:count]
     cells = [SOURCE_CELLS[Source(source)] for source in found]
-    if stated := project.inputs.table.strings(SOURCE.role):
+    if stated := ledger.current.table.strings(SOURCE.role):
         for row in ledger.by_machine:
             cells[row] = stated[merged.first_line[row]]
-    for line, correction in ledger.current.by_machine.items():
-        cells[merged.row_of_line[line]] = correction.machine
     return [
         None if given is None else cell for given, cell in zip(ledger.labels, cells, strict=True)
     ]

@@ -150,17 +150,14 @@ class Learner:
 
     def _working_rows(self, data: Dataset) -> np.ndarray:
         """Returns the sample, and then the other labelled rows. A graph needs all its rows."""
-        is_open = data.split[self._sample] == Split.UNLABELLED
-        size = min(self.embedded, MOST_ROWS)
-        if size >= min(1.5 * len(self._sample), self.to_embed, MOST_ROWS) > len(
-            self._sample
-        ) or not len(is_open):
-            self._sample, self._picker = self._order[:size], None
-        elif (
-            is_open.mean() < _LEAST_OPEN_SHARE
-            and len(more := self.unlabelled_sample(size)) > is_open.sum()
-        ):
-            self._sample, self._picker = more, None
+        size, old_size = min(self.embedded, MOST_ROWS), len(self._sample)
+        still_open = int(np.sum(data.split[self._sample] == Split.UNLABELLED))
+        is_whole = size == min(self.to_embed, MOST_ROWS)
+        has_grown = size > old_size and (is_whole or size >= 2 * old_size)
+        if has_grown or still_open < _LEAST_OPEN_SHARE * old_size:
+            fresh = self._order[data.split[self._order] == Split.UNLABELLED][:size]
+            if len(fresh) > still_open:
+                self._sample, self._picker = fresh, None
         is_used = (data.split != Split.UNLABELLED) | (data.links is not None)
         is_used[data.partly_labelled()] = True
         return np.concatenate([self._sample, np.setdiff1d(np.flatnonzero(is_used), self._sample)])

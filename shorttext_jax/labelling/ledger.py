@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from shorttext_jax.data.aliases import Aliases
 from shorttext_jax.data.assemble import label_sources
 from shorttext_jax.data.columns import shown
@@ -17,6 +19,7 @@ from shorttext_jax.data.source_column import Source
 from shorttext_jax.labelling.class_index import ClassIndex
 from shorttext_jax.labelling.project import Project
 from shorttext_jax.runs.earlier_corrections import earlier_corrections
+from shorttext_jax.runs.input_rows import InputRows
 from shorttext_jax.runs.run import Run
 from shorttext_jax.util.errors import InputError, collected_warnings
 
@@ -44,45 +47,17 @@ class Ledger:
     def reload(self) -> None:
         """Reads the classes and the labels again from the run's folder."""
         with self.lock:
-            project, store = self._project, self._project.store
-            run, self.index = self._classes()
-            inputs = project.inputs
-            self.multi_label = run.data.multi_label if run else inputs.options.multi_label
-            options = dataclasses.replace(
-                inputs.options, multi_label=self.multi_label, aliases=self.index.aliases
-            )
-            origin = project.origin.folder if project.origin else None
-            with collected_warnings():
-                earlier = earlier_corrections(project.flags["data"], project.folder, origin)
-                given = project.flags.get("corrections") or None
-                self.current = corrected(inputs.table, given, options, self.index.classes, earlier)
-            self.inputs = dataclasses.replace(
-                inputs, table=self.current.table, options=options, classes=self.index.classes
-            )
-            merged, count = inputs.merged, len(inputs.merged.texts)
-            self._at_load: list[RowLabels] = [
-                None if x is None else tuple(x) for x in self.inputs.labels
-            ]
+            self._read_labels()
             self.labels = self._at_load.copy()
             self.rows_of_class = collections.defaultdict[str, dict[int, None]](dict)
             for row, labels in enumerate(self.labels):
-                for label in labels or ():
-                    self.rows_of_class[label][row] = None
-            stated = label_sources(inputs.table, merged)
-            self.by_machine = {
-                row for row in range(count) if stated is not None and stated[row] == Source.MACHINE
-            }
-            self.by_machine |= {*merged.row_of_line[list(self.current.by_machine)].tolist()}
-            self.by_machine -= {*merged.row_of_line[list(self.current.checked)].tolist()}
-            self._round, self.files_taken = (
-                last_round(self.current.kept),
-                self.from_files(self.current.kept),
-            )
+                self._set(row, labels)
             self.answers = collections.defaultdict[int, list[Answer]](list)
             self.requests = collections.defaultdict[str, list[Answer]](list)
-            for answer in store.answers():
+            for answer in self._project.store.answers():
                 self._note(answer)
-            self._loaded_at = self.latest_number
+            self._loaded_at, self._round = self.latest_number, last_round(self.current.kept)
+            self.files_taken = self.from_files(self.current.kept)
 
     def from_files(self, corrections: Sequence[Correction]) -> int:
         """Counts the corrections that did not come from this page."""
@@ -174,6 +149,29 @@ class Ledger:
         audits = [found for found in firsts if found.reason == AUDIT]
         skipped = sum(found.action == Action.UNTOUCHED for found in audits)
         return collections.Counter(all=len(firsts), audit=len(audits), skipped=skipped)
+
+    def _read_labels(self) -> None:
+        """Applies every correction to the rows, by the same rules as `train`."""
+        project, inputs = self._project, self._project.inputs
+        run, self.index = self._classes()
+        self.multi_label = run.data.multi_label if run else inputs.options.multi_label
+        options = dataclasses.replace(
+            inputs.options, multi_label=self.multi_label, aliases=self.index.aliases
+        )
+        origin = project.origin.folder if project.origin else None
+        with collected_warnings():
+            earlier = earlier_corrections(project.flags["data"], project.folder, origin)
+            given = project.flags.get("corrections") or None
+            self.current = corrected(inputs.table, given, options, self.index.classes, earlier)
+        self.inputs = InputRows(self.current.table, options, self.index.classes)
+        self._at_load: list[RowLabels] = [
+            None if labels is None else tuple(labels) for labels in self.inputs.labels
+        ]
+        sources = label_sources(self.current.table, inputs.merged)
+        checked = inputs.merged.row_of_line[list(self.current.checked)]
+        self.by_machine = set(
+            np.setdiff1d(np.flatnonzero(sources == Source.MACHINE), checked).tolist()
+        )
 
     def _classes(self) -> tuple[Run | None, ClassIndex]:
         project = self._project

@@ -67,7 +67,7 @@ def corrected_labels(
     row_of_line = merge_rows(table, options, [], classes).row_of_line
     for line in result.changed:
         given = result.checked[line].labels
-        partial = not options.multi_label and result.reader.is_incomplete(given)
+        partial = not options.multi_label and result.reader.typed.is_incomplete(given)
         labels[row_of_line[line]] = None if given is None or partial else list(given)
     if result.changed:
         _log.info(result.summary())

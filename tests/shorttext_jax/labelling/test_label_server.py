@@ -15,6 +15,7 @@ import pytest
 import shorttext_jax
 from shorttext_jax import InputError
 from shorttext_jax.data.aliases import Aliases
+from shorttext_jax.experts import plan
 from shorttext_jax.labelling.class_index import ClassIndex, Entry
 from shorttext_jax.runs.training_rows import training_rows
 from tests.serving import eventually
@@ -264,3 +265,28 @@ def test_a_class_is_found_by_its_code_or_by_any_words_of_its_name():
     assert index.matching("00123", 3)[0] == "00123"
     assert index.matching("HEAD patiss", 3) == ["X1", "X2"]
     assert index.matching("bakes", 3) == ["X1"]
+
+
+def test_a_code_book_with_a_shortlist_is_labelled_by_name_and_downloaded_with_both(
+    open_page, monkeypatch
+):
+    monkeypatch.setattr(plan, "CLASSES_FOR_A_SHORTLIST", 20)
+    words = " ".join(TOPICS.values()).split()
+    book = pd.DataFrame({"label": [f"{n:03}" for n in range(len(words))], "name": words})
+    book.to_csv("book.csv", index=False)
+    pd.DataFrame({"text": [f"{words[n % 24]} item{n}" for n in range(120)]}).to_csv(
+        "rows.csv", index=False
+    )
+    learnt(client := open_page("--classes=book.csv"))
+    card = next_card(client)
+    assert card["suggestions"][0]["name"] == card["text"].split()[0]
+    assert client.get("api/classes?typed=come").json()["classes"][0]["label"] == "011"
+    answer(client, [0], ["comet"])
+    found = download(client)
+    assert found.loc[0, ["label", "name", "label_source"]].tolist() == [
+        11,
+        "comet",
+        "person:suggested",
+    ]
+    assert (found.name == found.text.str.split().str[0]).mean() > 0.8
+    assert shorttext_jax.drift(found.text[::2], "run")["drift"] is False
