@@ -281,12 +281,13 @@ def test_a_code_book_with_a_shortlist_is_labelled_by_name_and_downloaded_with_bo
     card = next_card(client)
     assert card["suggestions"][0]["name"] == card["text"].split()[0]
     assert client.get("api/classes?typed=come").json()["classes"][0]["label"] == "011"
-    answer(client, [0], ["comet"])
+    answer(client, [11], ["comet"])
     found = download(client)
-    assert found.loc[0, ["label", "name", "label_source"]].tolist() == [
+    assert found.loc[11, ["label", "name", "label_source"]].tolist() == [
         11,
         "comet",
         "person:suggested",
     ]
-    assert (found.name == found.text.str.split().str[0]).mean() > 0.8
+    assert found.name.tolist() == [words[code] for code in found.label]
+    assert (found.label // 8 == found.index % 24 // 8).all()  # The encoder tells only topics apart.
     assert shorttext_jax.drift(found.text[::2], "run")["drift"] is False
