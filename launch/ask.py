@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import logging
 import sys
 from pathlib import Path
 
@@ -55,6 +56,8 @@ def ask(given: Given) -> None:
     rows = InputRows.read(given["data"], options, model.classes)
     links = rows.links(**inputs.graph_sources(given, model.config))
     corrections, budget = given.get("corrections") or None, given.get("rows", _ROWS)
+    # What the fits would log is about a run that is never trained.
+    logging.getLogger("shorttext_jax").setLevel(logging.WARNING)
     questions = Questions.of(origin, rows, links, corrections, settings.llm, budget)
 
     with contextlib.closing(LanguageModel(settings)) as llm:

@@ -41,8 +41,8 @@ def evaluate(given: Given) -> None:
     if output:
         write_text(output, found.html())
         print(f"Wrote the report to {output}.", file=sys.stderr)
-    lines = [*found.notes(), *estimate_lines(found.metrics), found.metrics.get("verdict")]
-    print(*filter(None, lines), sep="\n", file=sys.stderr)
+    lines = [*found.notes(), *estimate_lines(found.metrics), *found.verdict()]
+    print(*lines, sep="\n", file=sys.stderr)
     print(json.dumps(found.metrics, indent=2))
 
 

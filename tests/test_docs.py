@@ -157,6 +157,7 @@ def test_a_classifier_is_followed_to_its_third_month(launch, topical, tmp_path, 
     assert json.loads(said[4])["drift"]
     assert set(pd.read_csv("new/classes.csv").label) == {"delivery"}
     assert "that neither had learnt" in said[6]
+    assert json.loads(Path("runs/february/metrics.json").read_text())["estimate"]["low"] < 0.7
     model = shorttext_jax.load("runs/march")
     assert model.classes_.tolist() == ["delivery", "payments"]
     assert model.predict(["cheese soup", "goal referee"]).tolist() == ["payments", "delivery"]

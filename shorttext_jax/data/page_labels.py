@@ -146,7 +146,7 @@ class PageLabels:
             database.executemany("INSERT INTO class_changes (old, new) VALUES (?, ?)", changes)
 
     def restore_classes(self, before: PageClasses) -> None:
-        """Takes back a call of `change_classes` that turned out to leave no valid run."""
+        """Takes back the calls of `change_classes` that came after `before`."""
         with self._transaction() as database:
             database.execute("DELETE FROM added_classes")
             added = before.descriptions.items()

@@ -114,6 +114,11 @@ def labelling_app(desk: Desk, hosts: set[str] | None, token: str | None) -> fast
         ledger.change_class(asked.old, asked.new)
         return {}
 
+    @app.post("/api/classes/undo")
+    def undo_class_change(asked: _Change) -> Json:
+        ledger.undo_class_change(asked.old)
+        return {}
+
     @app.get("/api/search")
     def search(
         typed: str = "", group: int | None = None, label: str = "", unlabelled: bool = False

@@ -23,9 +23,14 @@ const cards = {
     this.fetch();
   },
 
+  waitsForModel() {
+    return state.learnt_version === null && state.classes > 1 && !this.doubts && !this.startsBlind;
+  },
+
   // Replaces the rows ahead, since the model may have learnt something since they came.
   async fetch() {
     const number = ++this.fetches;
+    if (this.waitsForModel()) return this.draw();
     const unsaved = outbox.waiting.filter(change => change.path === "answer").flatMap(({body}) => body.rows.map(row => [row, body.reason]));
     const held = [...unsaved, ...(this.current ? [[this.current.row, this.current.reason]] : [])];
     const reply = await ask("next", {tab: this.tab, held, count: ROWS_AHEAD, doubts: this.doubts}).catch(() => null);
@@ -51,10 +56,10 @@ const cards = {
     byId("last").textContent = last ? `Last: ${last.summary}` : "";
     byId("confirm").hidden = !(card && state.multi_label);
     byId("no-card").textContent = card ? "" : this.whyNone();
+    byId("start-blind").hidden = Boolean(card) || !this.waitsForModel();
     if (!card) return;
-    const isWaiting = card.reason === "audit" && state.learnt_version === null && state.classes > 1;
     byId("why").replaceChildren(
-      isWaiting ? "The model is still reading the rows. You can start without its suggestions." : WHY[card.reason],
+      WHY[card.reason],
       ...(card.labels ? [" Now: ", make("b", {}, wrapping(names(card.labels)))] : []),
     );
     byId("text").textContent = card.text;
@@ -64,6 +69,9 @@ const cards = {
     this.offered = [...card.suggestions, ...others];
     setChildren("suggestions", this.offered.map((entry, place) => {
       const button = make("button", {onclick() { this.blur(); cards.take(entry); }}, make("kbd", {}, `${place + 1}`), described(entry));
+      if (card.reason === "likely wrong" && !state.multi_label && place < 2) {
+        button.lastChild.prepend(make("b", {}, entry.label === card.labels?.[0].label ? "Keep: " : "Change to: "));
+      }
       if (state.multi_label) button.ariaPressed = this.chosen.has(entry.label);
       return make("li", {}, button);
     }));
@@ -71,10 +79,11 @@ const cards = {
   },
 
   whyNone() {
+    if (this.waitsForModel()) return "The model is reading the rows, to suggest their classes. This takes under a minute.";
     if (!this.isEmpty) return "Fetching a row…";
     if (!this.doubts) return "No unlabelled row is left, apart from any that were skipped. Search finds those.";
     if (state.is_doubting || !state.is_trained) return "Looking for labels that may be wrong…";
-    return "No label is in doubt.";
+    return "No label is in doubt, apart from any that were skipped.";
   },
 
   take(entry) {
@@ -89,7 +98,7 @@ const cards = {
     if (!card) return;
     const summary = entries ? names(entries) : "skipped", about = `${summary}, for “${shortened(card.text, 80)}”`;
     const {request} = saveAnswer([card.row], entries, card, about);
-    this.remember([...this.done, {request, card, summary, doubts: this.doubts}]);
+    this.remember([...this.done, {request, card, summary: about}]);
     this.show(this.ahead.shift());
   },
 
@@ -98,6 +107,7 @@ const cards = {
     if (!last) return;
     this.remember(this.done.slice(0, -1));
     outbox.add("undo", {request: last.request}, `undoing ${last.summary}`);
+    if (!last.card) return this.draw();  // It labelled many rows at once.
     if (this.current) this.ahead.unshift(this.current);
     this.show(last.card);
   },
@@ -139,6 +149,7 @@ const cardPicker = new Picker("card-picker", entry => cards.take(entry));
 for (const [id, act] of Object.entries({
   undo: () => cards.undo(),
   skip: () => cards.answer(null),
+  "start-blind": () => { cards.startsBlind = true; cards.fetch(); },
   confirm: () => cards.answer([...cards.chosen.values()]),
 })) {
   byId(id).onclick = event => { event.currentTarget.blur(); act(); };

@@ -33,8 +33,8 @@ const classes = {
       line.replaceChildren(make("p", {}, text), make("div", {className: "row"}, ...controls, make("button", {onclick: rest}, "Cancel")));
       line.querySelector("input, button").focus();
     };
-    const sure = (text, verb, to) => question(text, make("button", {className: "primary", onclick: () => this.change(entry, to)}, verb));
-    const merging = other => sure(`Merge “${name}” into “${names([other])}”? Its ${rows} will move there. A merge cannot be undone here.`, "Yes, merge", other.label);
+    const sure = (text, verb, to, done) => question(text, make("button", {className: "primary", onclick: () => this.change(entry, to, done)}, verb));
+    const merging = other => sure(`Merge “${name}” into “${names([other])}”? Its ${rows} will move there.`, "Yes, merge", other.label, `Merged “${name}” into “${names([other])}”.`);
     const rename = () => {
       const box = make("input", {className: "grow", value: entry.label, dir: "auto", required: true, ariaLabel: "New name"});
       const onsubmit = async event => {
@@ -45,24 +45,30 @@ const classes = {
         else this.change(entry, to);
       };
       question(`Rename “${name}”.`, make("form", {className: "row grow", onsubmit}, box, make("button", {className: "primary"}, "Save name")));
+      box.select();
     };
     const merge = () => {
       const id = `merge-${randomName()}`;
       question(`Merge “${name}” into which class?`, make("div", {id, style: "width: 100%"}));
-      new Picker(id, other => other.label === entry.label ? rest() : merging(other)).input.focus();
+      new Picker(id, merging, entry.label).input.focus();
     };
-    const retire = () => sure(`Retire “${name}”? Its ${rows} will be unlabelled. Adding the class again brings them back.`, "Yes, retire", "");
+    const retire = () => sure(`Retire “${name}”? Its ${rows} will be unlabelled. Adding the class again brings them back.`, "Yes, retire", "", `Retired “${name}”.`);
     rest();
     return line;
   },
 
-  async change(entry, to) {
-    await outbox.add("classes/change", {old: entry.label, new: to}, `the change to ${names([entry])}`);
+  // `done` is the notice that offers to undo it.
+  async change(entry, to, done) {
+    const change = {old: entry.label, new: to}, about = `the change to ${names([entry])}`;
+    const reply = await outbox.add("classes/change", change, about);
+    const undo = () => outbox.add("classes/undo", change, `undoing ${about}`).then(() => this.changed());
+    if (reply && done) notify(done, "good", ["Undo", undo]);
     this.changed();
+    byId("class-filter").focus();
   },
 
   async add(added) {
-    const reply = await outbox.add("classes/add", {classes: added}, `the new ${shortened(Object.keys(added).join(", "), 200)}`);
+    const reply = await outbox.add("classes/add", {classes: added}, `adding ${shortened(Object.keys(added).join(", "), 200)}`);
     await refresh();
     this.changed();
     return reply;

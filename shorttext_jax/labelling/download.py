@@ -13,6 +13,8 @@ from shorttext_jax.labelling.project import Project
 from shorttext_jax.runs.input_rows import label_cells
 from shorttext_jax.training.workspace import Workspace
 
+_SUREST = 0.9999  # Only a label that a person gave has the probability 1.
+
 
 def labelled_rows(
     project: Project, ledger: Ledger, model: Classifier | None, workspace: Workspace
@@ -38,7 +40,10 @@ def labelled_rows(
             if texts[row].strip() or model.graph:
                 # A language model's label stands where the classifier has come to agree with it.
                 sources[row] = sources[row] if sorted(guess) == labels[row] else BY_MODEL
-                labels[row], chances[row] = guess, probabilities[chosen].round(4).tolist()
+                labels[row], chances[row] = (
+                    guess,
+                    probabilities[chosen].round(4).clip(max=_SUREST).tolist(),
+                )
     several = ledger.multi_label
     added = {"label": label_cells(labels, several)}
     if names:

@@ -131,6 +131,17 @@ class Ledger:
             elif (self.index.find(old) or "") != (new and self.index.find(new)):
                 raise InputError(f"{shown(old)} is no longer a class.")
 
+    def undo_class_change(self, old: str) -> None:
+        """Takes back the latest change to the classes. The labels were kept as they were given."""
+        with self.lock:
+            added, changes = self._project.store.classes()
+            if changes and changes[-1][0] == old:
+                self._project.store.restore_classes(PageClasses(added, changes[:-1]))
+                self.reload()
+                self._changed()
+            elif old not in self.index.entries:
+                raise InputError("Only the latest change to the classes can be undone.")
+
     def labelling(self, row: int) -> list[Answer]:
         """Returns the page's answers that gave this row a label, the earliest first."""
         return [a for a in self.answers.get(row, ()) if a.correction.action != Action.UNTOUCHED]

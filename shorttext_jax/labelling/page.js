@@ -26,9 +26,6 @@ async function refresh() {
   drawProgress();
   classes.draw();
   if (!before || !showsCards()) return;
-  // A row that was shown only because there was no model yet gives way to one with suggestions.
-  const isFirstModel = before.learnt_version === null && state.learnt_version !== null;
-  if (isFirstModel && !cardPicker.input.value && !cards.chosen.size) cards.current = null;
   if (!cards.current || before.learnt_version !== state.learnt_version || before.queue_version !== state.queue_version) cards.fetch();
 }
 

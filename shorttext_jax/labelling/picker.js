@@ -1,7 +1,9 @@
 // A box that finds any class by its name or code, and offers to add one that is missing.
 
 class Picker {
-  constructor(id, onPick) {
+  // It never offers the class `without`.
+  constructor(id, onPick, without) {
+    this.without = without;
     this.onPick = onPick;
     this.entries = [];
     this.fetches = 0;
@@ -33,6 +35,7 @@ class Picker {
     // What was typed stays, and is looked up when the server is back.
     if (!found) return void setTimeout(() => number === this.fetches && this.search(), RETRY_MS);
     if (number !== this.fetches) return;
+    found.classes = found.classes.filter(entry => entry.label !== this.without);
     this.entries = [...found.classes, ...(typed && !found.exists ? [{label: typed, isNew: true}] : [])];
     // One Enter must not add a class that is only a typing error, so that line does not start active.
     this.active = typed && found.classes.length ? 0 : -1;
@@ -61,6 +64,7 @@ class Picker {
       this.input.blur();
     } else if (event.key === "Enter" && (this.input.value.trim() || this.active >= 0)) {
       event.stopPropagation();
+      event.preventDefault();  // The same press must not also work a button that gets the focus next.
       const typed = this.input.value.trim();
       await this.searching;  // Quick fingers reach Enter before the matches have come.
       if (this.shown !== typed || this.input.value.trim() !== typed) return;

@@ -14,7 +14,7 @@ function drawProgress() {
   byId("outlook").textContent = state.outlook;
   byId("basis").textContent = [
     state.is_trained || state.classes < 2 ? "" : "These figures are being brought up to date with your latest labels.",
-    state.basis,
+    state.basis.replace("It rests", "The estimate rests").replace("audit row", "random row"),
     state.skipped_audits ? `You skipped ${counted(state.skipped_audits, "random row")}. If those were hard, the estimate is too high.` : "",
     state.machine_labels,
   ].join(" ");

@@ -65,7 +65,11 @@ const search = {
     const {request, saved} = saveAnswer(rows, entries, {reason: "", seen: this.seen}, about);
     byId("bulk").hidden = true;
     const reply = await saved;
-    const undo = () => outbox.add("undo", {request}, `undoing ${about}`).then(() => this.run());
+    if (reply) cards.remember([...cards.done, {request, summary: about}]);
+    const undo = () => {
+      cards.remember(cards.done.filter(done => done.request !== request));
+      outbox.add("undo", {request}, `undoing ${about}`).then(() => this.run());
+    };
     if (reply) notify(`Labelled ${counted(rows.length - reply.taken.length, "row")} ${names(entries)}.`, "good", ["Undo", undo]);
     this.run();
   },

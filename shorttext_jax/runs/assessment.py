@@ -64,9 +64,16 @@ class Assessment:
         if self.evaluation:
             return self.evaluation.notes()
         return [
-            f"{self.source} has no label that is new to the model, so it was only checked for"
-            " drift. If it has labels in another column, name that with --label_column."
+            f"{self.source} has no labels to score the model by, so it was only checked for drift."
+            " If it has some in another column, name that with --label_column."
         ]
+
+    def verdict(self) -> list[str]:
+        """Returns the sentences on drift, if the rows were checked for it."""
+        if not self.drift:
+            return []
+        advice = "`discover --workdir` groups the new kinds of row, and --output shows them."
+        return [self.drift.verdict(), *[advice] * self.drift.novelty.is_drift]
 
     def html(self) -> str:
         groups = self.known.new_groups(self.query) if self.known and self.drift else None

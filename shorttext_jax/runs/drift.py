@@ -23,6 +23,7 @@ Shares = Float[np.ndarray, " classes"]
 FEWEST_ROWS = 20
 _MOST_COMPARED, _MOST_RANKED, _RANKS = 4000, 20_000, 20
 _SURE = 0.9
+_HIDDEN_PER_FOUND = 3  # There may be this many unfamiliar rows for each that is noticed.
 _NOTABLE_DEVIATIONS, _NOTABLE_CHANGE, _MOST_NAMED = 3.5, 0.02, 3
 
 
@@ -60,7 +61,15 @@ class Drift:
             if isinstance(model.scorer, Stack) and not model.scorer.config.fine_tune_layers:
                 novelty = _by_neighbours(known, old, query.texts, ranking.classes[:, 0])
         moves = _moves(model.names or model.classes, then, now, old_count, len(query.texts))
-        return cls(count, novelty or _by_probabilities(known, ranking), moves)
+        novelty = novelty or _by_probabilities(known, ranking)
+        if novelty.is_drift:  # Rows of new kinds swell the classes that they are nearest to.
+            moves = [
+                m._replace(is_notable=False)
+                if 0 < m.now - m.then < _HIDDEN_PER_FOUND * novelty.share
+                else m
+                for m in moves
+            ]
+        return cls(count, novelty, moves)
 
     def metrics(self, classes: list[str]) -> dict[str, Any]:
         return {

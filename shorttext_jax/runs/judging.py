@@ -108,6 +108,8 @@ class Judgement:
 
         stand_ins = Scored(*fitted.stand_ins) if fitted.stand_ins else scored.take(slice(0))
         mix, stands_in, uncovered = _mixed(scored, stand_ins, labels, seen, origin)
+        if origin and not (origin.labels_rows or stands_in.any()):
+            uncovered = max(uncovered, _share_of_added_classes(model, seen, origin))
         vetoed = origin.vetoed(data) if origin else np.zeros(len(data.texts), bool)
         model = _calibrated(model, tuning.joined(mix.take(stands_in)), data, fitted, origin)
         judgement = cls(model, labels, scored, groups, mix, stands_in, uncovered, vetoed)
@@ -187,6 +189,19 @@ def _mixed(
     keeping = len(stand_ins.rows) / max(round(wanted), 1) if wanted >= 1 else 1
     mix = scored.take(~from_file | (rng.random(len(from_file)) < keeping)).joined(stand_ins)
     return mix, np.arange(len(mix.rows)) >= len(mix.rows) - len(stand_ins.rows), 0.0
+
+
+def _share_of_added_classes(model: Classifier, seen: Dataset, origin: Origin) -> float:
+    """Returns how many of the new unlabelled rows go to new classes that have no labelled row.
+
+    The earlier run's random rows were drawn before there were such rows, so they cannot show this.
+    """
+    is_added = ~np.isin(seen.classes, origin.classes) & (seen.labels.sum(axis=0) == 0)
+    rows = seen.distinct_unlabelled(_MOST_TEST_ROWS, seed=0) if is_added.any() else np.zeros(0, int)
+    old = text_keys(origin.rows.texts if origin.rows and len(rows) else [])
+    if not len(rows := rows[~np.isin(text_keys(seen.query(rows).texts), old)]):
+        return 0.0
+    return float(is_added[model.rank(seen.query(rows)).classes[:, 0]].mean())
 
 
 def _calibrated(

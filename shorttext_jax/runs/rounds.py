@@ -13,6 +13,7 @@ from shorttext_jax.util.digest import digest
 
 # Two rounds share most of their evidence, so their difference is about this much of an interval.
 _NOISE_SHARE = 0.25
+_WIDEST_TO_STOP = 0.15  # Within a wider interval, a real gain would go unseen.
 _LEAST_GROWTH, _TELLING_GROWTH = 1.1, 1.5  # Of the number of labels.
 
 
@@ -81,6 +82,8 @@ def outlook(rounds: list[Round]) -> str:
     gain, noise, change = _change(earlier[-1], known[-1])
     if gain > noise:
         return f"More labels are likely to help: {change}."
+    if (known[-1].high or 0) - (known[-1].low or 0) > _WIDEST_TO_STOP:
+        return "Too few random rows have been labelled to tell whether more labels still help."
     return f"The latest labels made no clear gain: {change}. If that stays so, you can stop."
 
 

@@ -121,7 +121,10 @@ def _widened(estimate: Estimate, judgement: Judgement) -> tuple[Estimate, list[s
         )
     if share := judgement.uncovered_share:
         estimate = estimate.reaching(estimate.low * (1 - share))
-        cautions.append("Nothing shows how it does on the classes that have no rows.")
+        cautions.append(
+            "Nothing shows how it does on the classes that have no rows, which may be"
+            f" {max(share, 0.01):.0%} of the new rows. Label some rows of each."
+        )
     return estimate.reaching(high), cautions
 
 

@@ -1,6 +1,7 @@
 """`discover`, and `evaluate` on rows that have no labels."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -133,6 +134,7 @@ def test_evaluate_notices_a_new_kind_of_row_but_not_other_shares(run, two_topics
     assert calm["coverage"] == 1
     changed = evaluated(month := drawn(300, 4), "--output=month.html")
     assert changed["drift"] is True
+    assert not re.search(r"(food|space) from \d+% to [6-9]", changed["verdict"])
     assert changed["unfamiliar_share"] == pytest.approx(1 / 3, abs=0.15)
     assert shorttext_jax.drift(month.text, folder) == changed
     assert ('class="group"' in Path("month.html").read_text()) or not whole_run

@@ -140,7 +140,9 @@ def test_several_labels_a_row_and_many_rows_at_once(open_page, visit):
     assert_fits(tab, "nav")
     tab.keyboard.press("Enter")
     assert saved(tab, client) == before | dict.fromkeys(wanted[1:], ("space",))
-    tab.locator("#notices").get_by_role("button", name="Undo").click()
+    tab.locator("#notices").get_by_text("Labelled").wait_for()
+    tab.get_by_role("button", name="Label", exact=True).click()
+    tab.keyboard.press("ArrowLeft")
     assert saved(tab, client) == before
 
 
@@ -162,6 +164,17 @@ def test_a_graph_with_a_tree_and_changes_to_its_classes(open_page, visit):
     tab.keyboard.press("Enter")
     tab.get_by_role("button", name="Yes, merge").click()
     expect(tab.locator("#class-count")).to_have_text("8 classes")
+    tab.get_by_role("button", name="Merge space > x").click()
+    tab.keyboard.type("space y")
+    expect(tab.locator("#class-list .active")).to_contain_text("space > y")
+    tab.keyboard.press("Enter")
+    expect(tab.get_by_role("button", name="Yes, merge")).to_be_focused()
+    before = saved(tab, client)
+    assert ("space > x",) in before.values()
+    tab.keyboard.press("Enter")
+    tab.locator("#notices").get_by_text("Merged “space > x”").wait_for()
+    tab.locator("#notices").get_by_role("button", name="Undo").click()
+    assert saved(tab, client) == before
     tab.get_by_role("button", name="Retire sport > z").click()
     tab.keyboard.press("Enter")
     expect(tab.locator("#class-count")).to_have_text("7 classes")
