@@ -148,7 +148,10 @@ def _by_neighbours(
         return None
     kept, classes = [texts[row] for row in rows], np.concatenate([old.classes, guesses])[rows]
     vectors = row_vectors(kept, known.embed or by_words(kept))
-    return Novelty.by_neighbours(vectors, is_old[rows], classes, families[rows])
+    found = Novelty.by_neighbours(vectors, is_old[rows], classes, families[rows])
+    # A near-copy of a training row is familiar, however odd both are.
+    most = float(np.mean(~np.isin(families[~is_old], families[is_old])))
+    return Novelty(min(found.share, most), found.is_drift and most > _NOTABLE_CHANGE)
 
 
 def _by_probabilities(known: KnownRows, ranking: Ranking) -> Novelty:
