@@ -59,7 +59,7 @@ class Verdict(NamedTuple):
             estimate = estimate.updated(tested) if estimate else Estimate.counted(tested)
             sources.append(f"the {counted(len(tested.right), 'test row')} that you named")
         if not estimate:
-            return cls(None, _what_it_takes(len(checks.right), judgement.labels.sources))
+            return cls(None, _what_it_takes(len(set(judgement.mix.rows)), judgement.labels.sources))
         estimate, cautions = _widened(estimate, judgement)
         return cls(estimate, " ".join([_resting_on(sources), *cautions]))
 

@@ -86,7 +86,7 @@ class Answers:
 
     def _named(self, place: int) -> dict[str, Any]:
         """Returns a class's `label` and, if it has one, its `name`."""
-        names = getattr(self._model, "names", None)
+        names = self._model.names
         name = {"name": names[place]} if names and names[place] else {}
         return {"label": self._model.classes[place], **name}
 
