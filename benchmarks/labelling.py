@@ -72,7 +72,7 @@ def wait_for(client: httpx.Client, key: str) -> None:
 def answer_next(client: httpx.Client, rows: pd.DataFrame) -> dict[str, Any]:
     """Gives the next row its true label, and returns its card."""
     (card,) = client.post("api/next", json={"tab": "bench"}).json()["cards"]
-    answer = {"rows": [card["row"]], "labels": [rows.label.iloc[card["row"]]]}
+    answer: dict[str, Any] = {"rows": [card["row"]], "labels": [rows.label.iloc[card["row"]]]}
     answer |= {key: card[key] for key in ("reason", "seen")}
     answer |= {"request": uuid.uuid4().hex, "rows_digest": state(client)["rows_digest"]}
     client.post("api/answer", json=answer).raise_for_status()
@@ -120,7 +120,7 @@ def speed_run(bench: Bench, folder: Path) -> Result:
         tab.goto(str(client.base_url))
         tab.wait_for_selector("#card")
         tab.evaluate(_TIME_KEYS)
-        presses, learnt = [], {}
+        presses, learnt = [], dict[int, float]()
         for _ in range(_KEYS):
             is_audit = not tab.locator("#suggestions button").count()
             tab.keyboard.press("ArrowRight" if is_audit else "1")
