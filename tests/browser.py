@@ -2,7 +2,12 @@
 
 import contextlib
 
+from playwright.sync_api import expect
+
 PHONE = {"width": 360, "height": 700}
+_PATIENCE_MS = 90_000  # A page may wait for a model to train, on a busy machine.
+
+expect.set_options(timeout=_PATIENCE_MS)
 
 # The words of the elements that a selector finds, which stand on more than one line.
 _BROKEN_WORDS = r"""selector => [...document.querySelectorAll(selector)].flatMap(element => {
@@ -40,6 +45,7 @@ def new_tab(page, origin, **options):
 
     with page.context.browser.new_context(**{"viewport": PHONE} | options) as context:
         tab = context.new_page()
+        tab.set_default_timeout(_PATIENCE_MS)
         tab.on("pageerror", lambda error: faults.append(error))
         tab.on("request", note_request)
         tab.on("console", note_message)

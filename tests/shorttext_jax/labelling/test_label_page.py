@@ -2,11 +2,13 @@
 
 import contextlib
 import re
+from unittest import mock
 
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from shorttext_jax.data.page_labels import StoreError
 from tests.browser import assert_fits, new_tab
 from tests.catalogue import catalogue, joined
 from tests.serving import eventually
@@ -14,8 +16,6 @@ from tests.tiny_bert import TOPICS
 from tests.topical_rows import drawn
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
-
-expect.set_options(timeout=90_000)
 
 MARKUP = "<img src=x onerror=alert(1)> "
 
@@ -26,7 +26,6 @@ def visit(page):
 
         def start(client, path=""):
             tab = stack.enter_context(new_tab(page, str(client.base_url)))
-            tab.set_default_timeout(90_000)
             tab.goto(f"{client.base_url}{path}")
             return tab
 
@@ -95,15 +94,16 @@ def test_answers_outlast_a_lost_server_and_a_reload(open_page, visit):
     rows.assign(label=rows.label[:9]).to_csv("rows.csv", index=False)
     tab = visit(client := open_page())
     first = suggested(tab)
-    tab.route("**/api/answer", lambda route: route.abort())
-    tab.keyboard.press("1")
+    # The server refuses, since Playwright's `route` can let a request through during a reload.
+    client.desk.ledger.answer = mock.Mock(side_effect=StoreError("The disk is full."))
+    with tab.expect_response(lambda response: response.status == 503):
+        tab.keyboard.press("1")
     expect(tab.locator("#saving")).to_have_text("1 change not saved yet")
     tab.reload()
     expect(tab.locator("#saving")).to_have_text("1 change not saved yet")
     assert suggested(tab) != first
 
     client.stop()
-    tab.unroute("**/api/answer")
     tab.keyboard.type("spo")
     expect(tab.locator("#offline")).to_contain_text("cannot be reached")
     client = open_page(port=client.base_url.port)

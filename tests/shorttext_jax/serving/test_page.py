@@ -19,8 +19,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 
 STUDENT = Path(__file__).parents[2] / "saved/format_4/student"
 
-expect.set_options(timeout=30_000)
-
 
 @pytest.fixture
 def visit(serve, page):
