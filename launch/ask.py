@@ -44,12 +44,8 @@ def ask(given: Given) -> None:
         write.check_output(output, [given.get("corrections", "")])
         write.check_extension(output)
         # A file that is just as this command wrote it holds nothing that the journal lacks.
-        is_others = Path(output).exists() and file_digest(Path(output)) not in journal.entries
-        if is_others and not given.get("overwrite"):
-            raise InputError(
-                f"{output} exists, and may hold someone's labels. Choose another --output, or pass "
-                "--overwrite."
-            )
+        if Path(output).exists() and file_digest(Path(output)) not in journal.entries:
+            inputs.require_new(given, output)
     model = origin.model
     options = inputs.options_for(given, model, given["data"])
     options = dataclasses.replace(options, multi_label=options.multi_label or model.multi_label)

@@ -1,6 +1,5 @@
 """Groups unlabelled rows, and writes the groups as a list of classes."""
 
-import dataclasses
 import sys
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from launch import inputs
 from launch.ask import LLM, llm_settings
 from launch.cli import Command, Flag, Given
 from shorttext_jax.data.options import DataOptions
-from shorttext_jax.util.errors import InputError, warn
+from shorttext_jax.util.errors import warn
 
 _MOST_LISTED = 15
 
@@ -26,11 +25,7 @@ def discover(given: Given) -> None:
     for path in (folder / name for name in FILES):
         write.check_output(str(path), [given.get(flag.name, "") for flag in inputs.SOURCES])
         run_files.require_unprotected(path, Path(given.get("workdir") or folder))
-        if path.exists() and not given.get("overwrite"):
-            raise InputError(
-                f"{path} exists, and someone may have edited it. Choose another --output, or pass"
-                " --overwrite."
-            )
+        inputs.require_new(given, path)
     options = inputs.data_options(given, DataOptions())
     if given.get("workdir"):
         known = KnownRows.open(load_model(Path(given["workdir"])), Path(given["workdir"]))
@@ -46,8 +41,7 @@ def discover(given: Given) -> None:
     if llm:
         from shorttext_jax.llm.group_names import named_by
 
-        grouping = named_by(llm, found.grouping, known.taken_names if known else ())
-        found = dataclasses.replace(found, grouping=grouping)
+        found = named_by(llm, found, known)
     found.save(folder, rows.followed_by(found.columns()), given["data"])
 
     print(found.summary)

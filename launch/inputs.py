@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -99,6 +100,15 @@ def check_output(given: Given, output: str) -> None:
 
     write.check_output(output, [given.get(flag.name, "") for flag in SOURCES])
     run_files.require_unprotected(Path(output), Path(given["workdir"]))
+
+
+def require_new(given: Given, path: Path | str) -> None:
+    """Refuses to replace a file that people edit, unless `--overwrite` is given."""
+    if os.path.lexists(path) and not given.get("overwrite"):
+        raise InputError(
+            f"{path} exists, and may hold someone's edits. Choose another --output, or pass"
+            " --overwrite."
+        )
 
 
 def labeller(given: Given, choice: "Choice") -> "Labeller":

@@ -1,13 +1,11 @@
 """Writes the rows most worth a person's time: likely wrong labels, and rows to label next."""
 
 import collections
-import os
 import sys
 from pathlib import Path
 
 from launch import inputs
 from launch.cli import Command, Flag, Given
-from shorttext_jax.util.errors import InputError
 
 _NEXT_STEP = (
     "Change the labels that are wrong or missing, and put an x in `checked` beside those that are"
@@ -33,11 +31,7 @@ def review(given: Given) -> None:
     folder, output = Path(given["workdir"]), given["output"]
     inputs.check_output(given, output)
     write.check_extension(output)
-    if os.path.lexists(output) and not given.get("overwrite"):
-        raise InputError(
-            f"{output} exists, and may hold someone's labels. Choose another --output, or pass "
-            "--overwrite."
-        )
+    inputs.require_new(given, output)
     model = with_trained_rows(load_model(folder), folder)
     wanted = Review(model, given.get("rows", Review.rows), given.get("reason", ""))
     options = inputs.options_for(given, model, given["data"])

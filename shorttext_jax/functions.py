@@ -1,7 +1,6 @@
 """What the commands `discover`, `evaluate` and `ask` do with unlabelled rows, for Python."""
 
 import contextlib
-import dataclasses
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,8 +60,7 @@ def discover(
     if settings:
         from shorttext_jax.llm.group_names import named_by
 
-        grouping = named_by(settings, found.grouping, known.taken_names if known else ())
-        found = dataclasses.replace(found, grouping=grouping)
+        found = named_by(settings, found, known)
     return found
 
 

@@ -6,13 +6,14 @@ import numpy as np
 from jaxtyping import Int
 from scipy import sparse, special
 
-from shorttext_jax.data.repeats import among, text_keys
 from shorttext_jax.experts.expert import Examples, Fold, Scores, agree
 from shorttext_jax.experts.inner_nodes import allowed_classes
 from shorttext_jax.experts.kernel import EncoderKernel
+from shorttext_jax.experts.neighbours import nearest
 from shorttext_jax.text.topic_vectors import Vectors
 from shorttext_jax.util.balancing import balanced, without_noise
-from shorttext_jax.util.blocks import blocks
+from shorttext_jax.util.ranks import ranks_in_class
+from shorttext_jax.util.sparse_rows import from_columns
 from shorttext_jax.util.vectors import unit_length
 
 PENALTY = {"close": 0.1}
@@ -35,10 +36,7 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(cls, fold: Fold) -> Self:
-        # No copy of a held-out row is taken, or the folds would judge the teacher by it.
-        rows = fold.data.distinct_unlabelled(fold.plan.unlabelled_rows, fold.config.seed)
-        aside = fold.data.query(fold.data.set_aside()).texts
-        rows = rows[~among(text_keys(fold.data.query(rows).texts), text_keys(aside))]
+        rows = fold.pool(fold.plan.unlabelled_rows)
         views = [fold.features.keep(fold.data.query(rows).texts)]
         if _contexts_are_of_use(fold, rows, views[0]):
             views.append(fold.features.keep(_contexts(fold, rows)))
@@ -100,22 +98,14 @@ def propagated(beliefs: Scores, among: sparse.csr_array, from_labels: Scores) ->
 def surest(beliefs: Scores, share: float) -> Int[np.ndarray, " surest"]:
     """Returns the surest `share` of the rows of each class."""
     labels = beliefs.argmax(axis=1)
-    order, sizes = np.lexsort((-beliefs.max(axis=1), labels)), np.bincount(labels)
-    ranks = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[labels[order]]
-    return np.sort(order[ranks < share * sizes[labels[order]]])
+    ranks = ranks_in_class(labels, -beliefs.max(axis=1))
+    return np.flatnonzero(ranks < share * np.bincount(labels)[labels])
 
 
 def nearest_neighbours(vectors: Vectors) -> sparse.csr_array:
     """Returns rows × rows, with the cubed cosines of near rows scaled to sum to 1 in each row."""
-    centred, nearest, cosines = unit_length(vectors - vectors.mean(axis=0)), [], []
-    for rows in blocks(np.arange(len(vectors)), 1024):
-        block = centred[rows] @ centred.T
-        block[np.arange(len(rows)), rows] = -1  # No row is its own neighbour.
-        nearest.append(np.argpartition(block, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:].copy())
-        cosines.append(np.take_along_axis(block, nearest[-1], axis=1))
-    starts = np.arange(len(vectors) + 1) * _NEIGHBOURS
-    entries = np.vstack(cosines).clip(min=0).ravel() ** 3, np.vstack(nearest).ravel(), starts
-    near = sparse.csr_array(entries, (len(vectors), len(vectors)))
+    found = nearest(unit_length(vectors - vectors.mean(axis=0)), _NEIGHBOURS)
+    near = from_columns(found.rows, found.cosines.clip(min=0) ** 3, len(vectors))
     return _summing_to_one(near + near.T)
 
 

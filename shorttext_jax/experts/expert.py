@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query, Split
+from shorttext_jax.data.repeats import among, text_keys
 from shorttext_jax.experts.class_texts import class_texts, further_texts
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.features import Features
@@ -99,6 +100,12 @@ class Fold:
     def context_tokens(self) -> Ragged:
         """The word numbers of the context of every row of `data`."""
         return self.features.word_vectors.vocabulary.encode(self.data.contexts or [])
+
+    def pool(self, most: int) -> Int[np.ndarray, " pool"]:
+        """Returns unlabelled rows to learn from, without copies of those that are set aside."""
+        rows = self.data.distinct_unlabelled(most, self.config.seed)
+        aside = text_keys(self.data.query(self.data.set_aside()).texts)
+        return rows[~among(text_keys(self.data.query(rows).texts), aside)]
 
     def once(self, key: Any, compute: Callable[[], Result]) -> Result:
         """Returns the result of work that uses no label, which only the first fold has to do."""

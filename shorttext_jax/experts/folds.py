@@ -25,6 +25,7 @@ from shorttext_jax.text.topic_vectors import WordVectors
 from shorttext_jax.training.labels import Targets
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.digest import digest
+from shorttext_jax.util.ranks import ranks_in_class
 
 RowNumbers = Int[np.ndarray, " _rows"]
 
@@ -131,9 +132,7 @@ def draw_folds(data: Dataset, rows: RowNumbers, plan: Plan, seed: int) -> list[R
     goes_first = (np.bincount(groups, data.split[rows] != Split.TRAIN) > 0) & bool(plan.wanted_rows)
 
     rng = np.random.default_rng(seed)
-    order = np.lexsort((rng.random(len(classes)), ~goes_first, classes))
-    ranks = np.empty(len(order))
-    ranks[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[classes[order]]
+    ranks = ranks_in_class(classes, rng.random(len(classes)) - goes_first)
     fold_of_group = ((ranks + rng.random(len(sizes))[classes]) * count / sizes[classes]).astype(int)
     fold_of_group[goes_first] = 0
     if plan.whole_class_share:

@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 
 from shorttext_jax.text.topic_vectors import Vectors
 from shorttext_jax.util.blocks import blocks
@@ -73,6 +72,9 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, graph: sparse.csr_array, count: int) -> Self:
+        # The teacher's module imports this one, and predicting must not load scikit-learn.
+        from sklearn.utils.extmath import randomized_svd
+
         scale = sparse.diags_array(graph.sum(axis=1) ** -0.5)
         shifted = (scale @ graph @ scale + _SHIFT * sparse.eye_array(graph.shape[0])).tocsr()
         count = min(count, graph.shape[0] - 1)

@@ -3,15 +3,15 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterable
 
 from shorttext_jax.data.columns import counted
 from shorttext_jax.data.labels import label_key
-from shorttext_jax.discovery.grouping import Grouping
 from shorttext_jax.discovery.naming import Group, unused
 from shorttext_jax.llm.client import LanguageModel, Problem, Request
 from shorttext_jax.llm.prompts import as_json, object_schema, parsed
 from shorttext_jax.llm.settings import LlmSettings
+from shorttext_jax.runs.discovering import Discovery
+from shorttext_jax.runs.known_rows import KnownRows
 from shorttext_jax.util.errors import warn
 
 _log = logging.getLogger(__name__)
@@ -32,8 +32,9 @@ def _request(group: Group) -> Request:
     return Request(messages, object_schema(name={"type": "string"}, description={"type": "string"}))
 
 
-def named_by(settings: LlmSettings, grouping: Grouping, taken: Iterable[str] = ()) -> Grouping:
+def named_by(settings: LlmSettings, found: Discovery, known: KnownRows | None) -> Discovery:
     """Returns the same groups with new names. One that gets no usable answer keeps its own."""
+    grouping, taken = found.grouping, known.taken_names if known else ()
 
     def ask(number: int) -> tuple[int, tuple[str, str] | None]:
         reply = llm.reply(_request(grouping.groups[number]))
@@ -54,7 +55,7 @@ def named_by(settings: LlmSettings, grouping: Grouping, taken: Iterable[str] = (
         )
     if failed := sum(answer is None for answer in answers.values()):
         warn(f"{settings.llm} gave no usable name for {counted(failed, 'group')}.")
-    return dataclasses.replace(grouping, groups=groups)
+    return dataclasses.replace(found, grouping=dataclasses.replace(grouping, groups=groups))
 
 
 def _name_and_description(reply: str) -> tuple[str, str] | None:

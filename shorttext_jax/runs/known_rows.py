@@ -16,6 +16,7 @@ from shorttext_jax.inference.classifier import Classifier
 from shorttext_jax.runs.run_files import run_of
 from shorttext_jax.runs.training_rows import rows_of_run
 from shorttext_jax.training.workspace import Workspace
+from shorttext_jax.util.ranks import ranks_in_class
 
 _MOST_EXAMPLES, _FEWEST_OF_A_CLASS = 3000, 3
 _SURE, _SUREST_ROWS, _MOST_RANKED = 0.9, 5, 6000
@@ -29,13 +30,9 @@ class KnownRows:
 
     @classmethod
     def open(cls, model: Classifier, folder: Path) -> Self:
-        workspace = Workspace()
+        workspace, encoder = Workspace(), model.scorer.pretrained()
         workspace.take_vectors(run_of(folder))
-        return cls.of(model, rows_of_run(model, folder), workspace)
-
-    @classmethod
-    def of(cls, model: Classifier, rows: Dataset | None, workspace: Workspace) -> Self:
-        encoder = model.scorer.pretrained()
+        rows = rows_of_run(model, folder)
         model = dataclasses.replace(model, scorer=model.scorer.cached_in(workspace))
         return cls(model, rows, VectorCache(encoder, workspace).embed if encoder else None)
 
@@ -70,19 +67,12 @@ class KnownRows:
         is_long = len(self.model.classes) * _FEWEST_OF_A_CLASS > _MOST_EXAMPLES
         wanted = np.isin(classes, best) | (not is_long)
         most = max(_MOST_EXAMPLES // max(len({*classes[wanted], *best}), 1), 1)
-        kept = wanted & (_ranks_in_class(classes, order) < most)
+        kept = wanted & (ranks_in_class(classes, order) < most)
         chances = ranking.probabilities[:, 0]
-        is_sure = (chances >= _SURE) | (_ranks_in_class(best, -chances) < _SUREST_ROWS)
+        is_sure = (chances >= _SURE) | (ranks_in_class(best, -chances) < _SUREST_ROWS)
         (surest,) = np.nonzero(is_sure & ~np.isin(best, classes))
-        surest = surest[_ranks_in_class(best[surest], surest) < most]
+        surest = surest[ranks_in_class(best[surest], surest) < most]
         texts = self.rows.query(rows[kept]).texts if self.rows else []
         _, columns = np.unique(np.concatenate([classes[kept], best[surest]]), return_inverse=True)
         entries = np.ones(len(columns), np.float32), (np.arange(len(columns)), columns)
         return Examples(texts + query.take(surest).texts, sparse.csr_array(entries))
-
-
-def _ranks_in_class(classes: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Returns each row's place among those of its class, from 0 for the lowest key."""
-    order, ranks = np.lexsort((keys, classes)), np.empty(len(classes), int)
-    ranks[order] = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    return ranks

@@ -83,7 +83,7 @@ def test_a_review_goes_to_a_spreadsheet_and_back(graph, run, rows, noisy, tmp_pa
 def test_an_unedited_review_confirms_nothing_and_is_never_replaced(run, tmp_path):
     run("train")
     run("review", "--output=review.csv", "--reason=likely wrong")
-    assert "may hold someone's labels" in run("review", "--output=review.csv", status=2)
+    assert "may hold someone's edits" in run("review", "--output=review.csv", status=2)
     assert "0 labels changed or added, 0 confirmed" in run("train", "--corrections=review.csv")
     assert "3 likely wrong" in run("review", "--output=second.csv", "--reason=likely_wrong")
     pd.read_csv("second.csv").assign(checked=["", "x", ""]).to_csv("review.csv", index=False)

@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse, special
 
-from shorttext_jax.data.repeats import among, text_keys
 from shorttext_jax.experts.columns import Columns
 from shorttext_jax.experts.expert import Evidence, Fold, Found, SearchExpert
 from shorttext_jax.experts.rows import Rows
@@ -47,10 +46,7 @@ class Pooled(SearchExpert):
 
     @classmethod
     def _of_pool(cls, fold: Fold) -> Self:
-        data = fold.data
-        rows = data.distinct_unlabelled(fold.plan.pooled_rows, fold.config.seed)
-        aside = text_keys(data.query(data.set_aside()).texts)
-        rows = rows[~among(text_keys(data.query(rows).texts), aside)]
+        data, rows = fold.data, fold.pool(fold.plan.pooled_rows)
         book = dataclasses.replace(fold, data=data.with_training(rows[:0]))
         searchers = [kind for kind in (NearNgrams, NearVectors) if kind.suits(fold.config, data)]
         experts = {kind.name: kind.fit(book) for kind in searchers}
