@@ -74,11 +74,15 @@ def fit_ranker(
     It sees a share of the rows, `config.edge_dropout`, in their last view.
     """
     kinds, views, labels, weights, multi_label = lessons
-    evidence = np.stack([view.evidence for view in views], axis=1)
+    # One view is not copied, and the spread is taken a signal at a time, to save memory.
+    evidence = views[0].evidence[:, None]
+    if len(views) > 1:
+        evidence = np.stack([view.evidence for view in views], axis=1)
     priors = np.stack([view.priors for view in views], axis=1)
     truth = np.stack([view.truth(labels) for view in views], axis=1)
     flat = evidence.reshape(-1, evidence.shape[-1])
-    mean, spread = flat.mean(axis=0, dtype=np.float64), flat.std(axis=0, dtype=np.float64)
+    mean = flat.mean(axis=0, dtype=np.float64)
+    spread = np.array([signal.std(dtype=np.float64) for signal in flat.T])
     # Evidence that hardly varied in training has taught little, and must not be magnified.
     scale = (spread > 1e-6) / np.maximum(spread, _LEAST_SPREAD)
     untrained = Ranker(kinds, mean.astype(np.float32), scale.astype(np.float32), {})

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from shorttext_jax.data.dataset import Dataset
-from shorttext_jax.evaluation.listed import joined
+from shorttext_jax.evaluation.listed import Logits, joined
 from shorttext_jax.experts.expert import Fold
 from shorttext_jax.experts.ranker_training import Lessons, fit_ranker
 from shorttext_jax.experts.stack import CANDIDATES, Stack
 from shorttext_jax.experts.weighing import OutOfFold, Weighed
+from shorttext_jax.util.blocks import blocks
 
+_BLOCK_ROWS = 512  # The ranker has a hidden layer for each candidate of each row.
 _CORRECTION_PENALTY = 50.0  # It is higher than a graph's, since no validation rows stop the ranker.
 
 
@@ -37,11 +39,15 @@ def weigh_and_rank(stack: Stack, fold: Fold, data: Dataset, scored: OutOfFold) -
         has_ranker = fold.plan.ranker and rows.weights.any()
         return _with_ranker(name, weighed, fold, rows) if has_ranker else weighed
 
+    def answered(weighed: Stack, rows: np.ndarray) -> list[Logits]:
+        return [weighed.answer(scored.take(block).evidence) for block in blocks(rows, _BLOCK_ROWS)]
+
     odd = scored.halves(data)
     halves = [np.flatnonzero(half) for half in (odd, ~odd)]
     answers = [
-        fitted(f"ranker_on_half_{number}", scored.take(others)).answer(scored.take(own).evidence)
+        logits
         for number, (own, others) in enumerate((halves, halves[::-1]), 1)
+        for logits in answered(fitted(f"ranker_on_half_{number}", scored.take(others)), own)
     ]
     logits = joined(answers)[np.argsort(np.concatenate(halves))]
     return Weighed(fitted("ranker_on_all_rows", scored), scored.rows, logits)
