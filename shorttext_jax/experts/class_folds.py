@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from shorttext_jax.data.dataset import Dataset
+from shorttext_jax.experts.class_gaps import awaiting_rows
 from shorttext_jax.experts.classes import ClassSizes
 from shorttext_jax.experts.columns import Columns
 from shorttext_jax.experts.empty_classes import EmptyClasses, Trial
@@ -41,7 +42,7 @@ def with_empty_classes(
         if name not in (Columns.name, ClassSizes.name) and f"{name}/{signal}" in trials[0].evidence
     ]
     signals = [signal for signal in signals if signal not in stack.config.left_out]
-    fitted = EmptyClasses.fit(sizes == 0, signals, trials)
+    fitted = EmptyClasses.fit(awaiting_rows(data), signals, trials)
 
     stand_ins = []
     for trial, rows in zip(trials, scored, strict=True):

@@ -9,9 +9,10 @@ from jaxtyping import Float, Real
 from scipy import sparse
 
 from shorttext_jax.data.dataset import Dataset, Query
+from shorttext_jax.experts.class_gaps import labelled_below
 from shorttext_jax.experts.class_texts import class_texts
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.expert import Evidence, Expert, Fold
+from shorttext_jax.experts.expert import Evidence, Expert, Fold, Scores
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.util.balancing import without_noise
 
@@ -33,7 +34,8 @@ class ClassSizes(Expert):
         sizes = fold.weights[:rows] @ fold.labels[:rows]
         # A class with no rows is expected as often as a small one, where others have several.
         if fold.plan.hides_classes and sizes.any():
-            sizes = np.where(sizes > 0, sizes, np.quantile(sizes[sizes > 0], 0.25))
+            is_known = (sizes > 0) | (labelled_below(fold.data, sizes).sum(axis=1) > 0)
+            sizes = np.where(is_known, sizes, np.quantile(sizes[sizes > 0], 0.25))
         return cls(without_noise(sizes) if fold.plan.thinly_labelled else sizes)
 
     def score(self, rows: Rows) -> Evidence:
@@ -75,7 +77,11 @@ class ClassTexts:
 
 @dataclasses.dataclass(frozen=True)
 class ClassNames(Expert):
-    """A text's cosine with each class's name, which follows its parent's name in a tree."""
+    """A text's cosine with each class's name, which follows its parent's name in a tree.
+
+    A department's short name is nearer to most of its texts than their own classes' names are. So
+    if it has no rows, it gets at most the cosine of the best class below it that has some.
+    """
 
     name: ClassVar[str] = "names"
     weights: ClassVar[dict[str, float]] = {"path_vectors": 2.0, "path_ngrams": 1.0}
@@ -84,6 +90,7 @@ class ClassNames(Expert):
 
     paths: ClassTexts
     names: ClassTexts | None  # The names without their parents', which only a ranker reads.
+    below: sparse.csr_array | None = None  # From `labelled_below`.
 
     @classmethod
     def suits(cls, config: PlusConfig, data: Dataset) -> bool:
@@ -96,12 +103,21 @@ class ClassNames(Expert):
             vectors = rows.vectors if fold.features.encoder else None
             return ClassTexts(rows.ngrams, rows.word_means if fold.plan.ranker else None, vectors)
 
-        return cls(read(2), read(1) if fold.plan.ranker else None)
+        below = labelled_below(fold.data, fold.labels[: len(fold.training)].sum(axis=0))
+        return cls(read(2), read(1) if fold.plan.ranker else None, below if below.nnz else None)
 
     def score(self, rows: Rows) -> Evidence:
         return {
-            f"{kind}_{reading}": cosines
+            f"{kind}_{reading}": self._capped(cosines)
             for kind, texts in (("name", self.names), ("path", self.paths))
             if texts
             for reading, cosines in texts.cosines(rows).items()
         }
+
+    def _capped(self, cosines: Scores) -> Scores:
+        if self.below is None:
+            return cosines
+        (above,) = np.nonzero(np.diff(self.below.indptr))
+        best = np.maximum.reduceat(cosines[:, self.below.indices], self.below.indptr[above], axis=1)
+        cosines[:, above] = np.minimum(cosines[:, above], best)
+        return cosines

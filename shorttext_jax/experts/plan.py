@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from shorttext_jax.data.dataset import Dataset, Split
+from shorttext_jax.experts.class_gaps import awaiting_rows
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.text.ngrams import MAX_FEATURES
 from shorttext_jax.util.errors import InputError
@@ -46,7 +47,7 @@ _APPROXIMATE_ANCHORS = 3000
 _TAUGHT_ANCHORS, _TAUGHT_ANCHORS_IN_A_FOLD = 1200, 250
 
 _SHORTLIST, _SHORTLIST_RANKER_ROWS = 48, 8000
-_ROWS_FOR_A_SCALE, _MOST_POOLED = 100, 20_000
+_ROWS_FOR_A_SCALE, _MOST_POOLED, _WHITENING_ROWS = 100, 20_000, 4000
 _MOST_WHOLE_CLASSES = 0.5
 _RIVAL_VALUES = 40_000_000
 _MOST_EXACT_VECTORS = 60_000
@@ -83,6 +84,7 @@ class Plan:
     # This share of the classes have all their rows in one fold, to stand for classes with none.
     whole_class_share: float = 0.0
     pooled_rows: int = _MOST_POOLED
+    whitening_rows: int = 0  # This many unlabelled rows show how texts spread within classes.
     rival_values: int = _RIVAL_VALUES  # How many rivals' n-grams the SVMs of one fit may read.
     most_ngrams: int = MAX_FEATURES
     most_documents: int | None = None  # The word vectors are fitted on a sample of this size.
@@ -194,8 +196,7 @@ def _plan_with_a_shortlist(
     ]
     if not {"near_ngrams", "near_vectors"} & set(names):
         raise InputError("--without_experts leaves no expert that can search this many classes.")
-    sizes = whole.labels.sum(axis=0)
-    missing = np.sum(sizes == 0) * empty_class_rows(whole) * (not config.fine_tune_layers)
+    missing = awaiting_rows(whole).sum() * empty_class_rows(whole) * (not config.fine_tune_layers)
     return Plan(
         experts=names,
         most_folds=_MOST_FOLDS,
@@ -215,6 +216,7 @@ def _plan_with_a_shortlist(
         shortlist=min(_SHORTLIST, len(data.classes)),
         scaled_by_synonyms=scored < _ROWS_FOR_A_SCALE,
         whole_class_share=min(missing / max(missing + rows, 1), _MOST_WHOLE_CLASSES),
+        whitening_rows=_WHITENING_ROWS * ("pooled" in names),
         most_ngrams=_NGRAMS_OF_A_BOOK,
         most_documents=_DOCUMENTS_OF_A_BOOK,
     )
@@ -232,7 +234,7 @@ def empty_class_rows(data: Dataset) -> float:
     It is 0 if small classes have hardly any rows, since ordinary folds then empty classes too.
     """
     sizes = data.labels[:, : len(data.classes)].sum(axis=0)
-    if data.multi_label or sizes.all() or not sizes.any():
+    if data.multi_label or not (sizes.any() and awaiting_rows(data).any()):
         return 0
     small = float(np.quantile(sizes[sizes > 0], 0.25))
     return small if small >= _ROWS_OF_A_KNOWN_CLASS else 0
@@ -241,7 +243,7 @@ def empty_class_rows(data: Dataset) -> float:
 def is_thinly_labelled(data: Dataset) -> bool:
     """Returns whether the labels are so few that a listed class may lack rows by mere chance."""
     sizes = data.labels[:, : len(data.classes)].sum(axis=0)
-    has_empty = bool(data.descriptions) and sizes.any() and not sizes.all()
+    has_empty = bool(data.descriptions) and sizes.any() and awaiting_rows(data).any()
     return bool(has_empty and not (data.multi_label or empty_class_rows(data)))
 
 

@@ -13,6 +13,7 @@ from shorttext_jax.data.near_copies import copy_groups
 from shorttext_jax.data.repeats import text_keys
 from shorttext_jax.evaluation.listed import Logits
 from shorttext_jax.experts.blend import Blend
+from shorttext_jax.experts.class_gaps import awaiting_rows
 from shorttext_jax.experts.classes import ClassNames
 from shorttext_jax.experts.earlier_model import EarlierModel
 from shorttext_jax.experts.expert import Evidence, Fold, Scores
@@ -92,10 +93,10 @@ class OutOfFold(NamedTuple):
         evidence, truth = {name: self.evidence[name] for name in stack.blend.kinds}, self.truth
         if stack.shortlist:
             truth = sparse.csr_array(at_columns(truth, self.evidence[CANDIDATES]))
-        # Classes that have no row are left out, or the weights would learn that they are wrong.
-        elif not (has_rows := data.labels.sum(axis=0) > 0).all():
-            evidence = {name: scores[:, has_rows] for name, scores in evidence.items()}
-            truth = truth[:, has_rows]
+        # Classes that await rows are left out, or the weights would learn that they are wrong.
+        elif not (kept := ~awaiting_rows(data)).all():
+            evidence = {name: scores[:, kept] for name, scores in evidence.items()}
+            truth = truth[:, kept]
         blend = stack.blend.fit(evidence, truth, self.weights, data.multi_label)
         if stack.shortlist or not is_thinly_labelled(data):
             return blend

@@ -16,6 +16,7 @@ from shorttext_jax.data.source_column import Source
 from shorttext_jax.evaluation.listed import Logits, joined
 from shorttext_jax.evaluation.metrics import RANKS
 from shorttext_jax.evaluation.ranking import Ranking, best_threshold
+from shorttext_jax.experts.class_gaps import awaiting_rows
 from shorttext_jax.experts.plan import empty_class_rows
 from shorttext_jax.inference.calibration import Calibration
 from shorttext_jax.inference.classifier import Classifier
@@ -179,7 +180,8 @@ def _mixed(
     known_before = origin and not origin.labels_rows and origin.inherited is not None
     from_file = labels.sources[scored.rows] == Source.FILE
     sizes = labels.data.labels[:, : len(seen.classes)].sum(axis=0)
-    odds = 0 if known_before else np.sum(sizes == 0) * empty_class_rows(seen) / max(sizes.sum(), 1)
+    expected = awaiting_rows(labels.data).sum() * empty_class_rows(seen)
+    odds = 0 if known_before else expected / max(sizes.sum(), 1)
     wanted = odds * from_file.sum()
     stand_ins = stand_ins.take(labels.judges[stand_ins.rows])
     if not len(stand_ins.rows):

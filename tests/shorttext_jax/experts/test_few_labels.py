@@ -208,3 +208,19 @@ def test_a_few_random_labels_do_not_shut_out_the_classes_that_they_missed():
     sizes = model._model.scorer.experts["sizes"].sizes
     assert sizes.max() < 2 * sizes.min()
     assert model.predict(words).tolist() == words
+
+
+def test_a_department_with_no_rows_takes_only_texts_that_fit_nothing_below_it():
+    kinds = {"Garden": ["spade", "rake"], "Kitchen": ["pan", "knife"]}
+    rows = [
+        (f"{word} {kind}", f"{department} > {kind}s")
+        for department, own in kinds.items()
+        for kind in own
+        for word in ("steel", "long", "small", "heavy")
+    ]
+    texts, labels = map(list, zip(*rows, strict=True))
+    model = shorttext_jax.create("pacs_plus", encoder="none", embedding_size=8)
+    model.fit(texts, labels, classes=sorted({*kinds, *labels}))
+    found = model.predict(["small garden spade", "garden rake", "kitchen pan", "garden hose"])
+    assert found.tolist() == ["Garden > spades", "Garden > rakes", "Kitchen > pans", "Garden"]
+    assert not model._model.refusal
