@@ -89,6 +89,8 @@ class Features:
     encoder: Encoder | None
     # A model has no cache when it predicts, since one would grow with every new text.
     cache: VectorCache | None = dataclasses.field(default=None, metadata=UNSAVED)
+    # Fine-tuning on a long list also learns a vector for each class, which an expert then saves.
+    class_vectors: Vectors | None = dataclasses.field(default=None, metadata=UNSAVED)
 
     def embed(self, texts: list[str]) -> Vectors:
         """Returns the encoder's vectors at length 1."""

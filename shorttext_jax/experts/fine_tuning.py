@@ -57,17 +57,13 @@ def fine_tuning_task(encoder: BertEncoder, fold: Fold) -> Task:
     frozen = {name: array for name, array in encoder.weights.items() if name not in trained}
     steps = config.fine_tune_epochs * len(head.plan(np.random.default_rng(0)))
     rates = {"encoder": config.fine_tune_rate, "head": config.learning_rate}
-    optimizers = {part: _adam(rate, steps) for part, rate in rates.items()}
     return dataclasses.replace(
         head,
         name="fine_tuning",
         params={"encoder": trained, "head": head.params},
         constants={"frozen": frozen, "head": head.constants},
         loss=loss,
-        optimizer=optax.chain(
-            optax.clip_by_global_norm(_LONGEST_GRADIENT),
-            optax.partition(optimizers, {part: part for part in rates}),
-        ),
+        optimizer=encoder_optimizer(rates, steps),
         # The schedule runs down to zero, so --epochs, which may grow on resume, has no say.
         epochs=config.fine_tune_epochs,
         patience=config.fine_tune_epochs,
@@ -85,8 +81,14 @@ def top_layers(encoder: BertEncoder, count: int) -> Params:
     return {name: array for name, array in encoder.weights.items() if name.startswith(top)}
 
 
-def encoder_optimizer(rate: float, steps: int) -> optax.GradientTransformation:
-    return optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), _adam(rate, steps))
+def encoder_optimizer(rate: float | dict[str, float], steps: int) -> optax.GradientTransformation:
+    """`rate` is the highest step size: of all the parameters, or of each named part of them."""
+    if isinstance(rate, dict):
+        parts = {part: _adam(own, steps) for part, own in rate.items()}
+        adam = optax.partition(parts, {part: part for part in parts})
+    else:
+        adam = _adam(rate, steps)
+    return optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), adam)
 
 
 def _adam(rate: float, steps: int) -> optax.GradientTransformation:

@@ -20,7 +20,7 @@ from shorttext_jax.experts.blend import Blend
 from shorttext_jax.experts.class_folds import with_empty_classes
 from shorttext_jax.experts.class_texts import class_texts
 from shorttext_jax.experts.config import PlusConfig
-from shorttext_jax.experts.contrastive import book_task, contrastive_task
+from shorttext_jax.experts.contrastive import contrastive_task
 from shorttext_jax.experts.earlier_model import EarlierModel
 from shorttext_jax.experts.expert import Expert, Fold
 from shorttext_jax.experts.fine_tuning import fine_tuning_task
@@ -29,6 +29,7 @@ from shorttext_jax.experts.network import EncoderNetwork
 from shorttext_jax.experts.plan import has_shortlist, make_plan, wants_8_bits
 from shorttext_jax.experts.search.pooled import Pooled
 from shorttext_jax.experts.search.ranking import weigh_and_rank
+from shorttext_jax.experts.search.tuning import book_task
 from shorttext_jax.experts.shortlist import with_rest
 from shorttext_jax.experts.stack import CANDIDATES, SIZE_SIGNALS, Stack
 from shorttext_jax.experts.sureness import Sureness
@@ -38,6 +39,7 @@ from shorttext_jax.training import loop
 from shorttext_jax.training.scorer import Earlier, Fitted
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.errors import InputError, warn
+from shorttext_jax.util.vectors import unit_length
 
 _log = logging.getLogger(__name__)
 
@@ -247,19 +249,22 @@ def _prepare_encoder(folds: Folds, experts: ExpertsByFold) -> None:
             fold.features.encoder = judged.features.encoder
             fold.features.cache = judged.features.cache
             experts[fold][EncoderNetwork.name] = EncoderNetwork(tuned["head"])
-    elif judged.plan.fine_tuning and judged.plan.shortlist:
-        # The other folds get this encoder too, so only the first one's rows are new to it.
-        first = next(iter(experts))
-        if task := book_task(encoder, first):
-            first.features.use_encoder(encoder.with_weights(loop.train(task, workspace)), workspace)
-        for fold in experts:
-            fold.features.encoder = first.features.encoder
-            fold.features.cache = first.features.cache
     for fold in experts if encoder else ():
-        plan = fold.plan
-        if plan.fine_tuning == "contrastive" and len(fold.training) and not plan.shortlist:
+        if fold.plan.fine_tuning and fold.plan.shortlist:
+            _tune_on_book(encoder, fold)
+        elif fold.plan.fine_tuning == "contrastive" and len(fold.training):
             name = "contrastive_on_all_rows" if fold is not judged else "contrastive"
             tuned = loop.train(contrastive_task(name, encoder, fold), workspace)
             fold.features.use_encoder(encoder.with_weights(tuned), workspace)
         labelled = np.union1d(fold.training, fold.unseen)
         fold.features.keep(fold.data.query(labelled).texts + fold.names)
+
+
+def _tune_on_book(encoder: BertEncoder, fold: Fold) -> None:
+    """The synonyms that will set the logits' scale are left out, so that they stay new to it."""
+    held_out = without_some_synonyms(fold) if fold.plan.scaled_by_synonyms else None
+    if task := book_task(encoder, held_out[0] if held_out else fold):
+        task = dataclasses.replace(task, name=f"{fold.name}_{task.name}")
+        tuned = loop.train(task, fold.workspace)
+        fold.features.use_encoder(encoder.with_weights(tuned["encoder"]), fold.workspace)
+        fold.features.class_vectors = unit_length(tuned["classes"])

@@ -11,11 +11,11 @@ from scipy import sparse
 
 from shorttext_jax.experts.expert import Evidence, Examples, Expert, Fold
 from shorttext_jax.experts.rows import Rows
+from shorttext_jax.experts.whitening import whitening_of
 from shorttext_jax.text.topic_vectors import Vectors
 from shorttext_jax.util.blocks import blocks
 from shorttext_jax.util.vectors import unit_length
 
-_MOST_WHITENING = 0.3  # The share of the covariance within classes, beside the identity.
 _PENALTIES = {"close": 0.1, "smooth": 1.0}
 _JITTER = 1e-4  # Keeps the equations solvable when two anchors are equal.
 
@@ -115,15 +115,3 @@ def _nystroem(
 def _solve(symmetric: np.ndarray, targets: np.ndarray) -> np.ndarray:
     factor = scipy.linalg.cho_factor(symmetric.T, overwrite_a=True, check_finite=False)
     return scipy.linalg.cho_solve(factor, targets, check_finite=False)
-
-
-def whitening_of(vectors: Vectors, labels: sparse.csr_array) -> Float[np.ndarray, "width width"]:
-    """Returns the matrix that makes the spread within classes more even in all directions."""
-    means = (labels.T @ vectors) / np.maximum(labels.sum(axis=0), 1)[:, None]
-    counts = labels.sum(axis=1)[:, None]
-    residuals = (vectors - (labels @ means) / np.maximum(counts, 1)) * (counts > 0)
-    variances, axes = np.linalg.eigh((residuals.T @ residuals).astype(np.float64))
-    # With fewer rows than dimensions, the covariance is mostly noise.
-    share = _MOST_WHITENING * len(vectors) / sum(vectors.shape)
-    shrunk = share * variances + (1 - share) * max(variances.mean(), 1e-6)
-    return (axes / np.sqrt(shrunk)).astype(np.float32)

@@ -10,10 +10,10 @@ from scipy import sparse
 from shorttext_jax.data.dataset import Dataset
 from shorttext_jax.experts.config import PlusConfig
 from shorttext_jax.experts.expert import Evidence, Fold, Found, SearchExpert
-from shorttext_jax.experts.kernel import whitening_of
 from shorttext_jax.experts.rows import Rows
 from shorttext_jax.experts.search.indexes import VectorIndex
 from shorttext_jax.experts.search.votes import NEAREST_CLASSES, NEAREST_ENTRIES, votes
+from shorttext_jax.experts.whitening import class_centres, whitening_of
 from shorttext_jax.text.topic_vectors import Vectors
 from shorttext_jax.util.sparse_rows import scaled_rows
 from shorttext_jax.util.vectors import unit_length
@@ -45,6 +45,7 @@ class NearVectors(SearchExpert):
         "book_vote": 0.5,
         "mean": 6.0,
         "name": 2.0,
+        "tuned": 6.0,
     }
     reads_vectors: ClassVar[bool] = True
 
@@ -53,6 +54,7 @@ class NearVectors(SearchExpert):
     rows: Entries | None
     book: Entries | None  # Its first entries are the classes' names, in order.
     means: VectorIndex | None  # There are none if every class has only its name.
+    tuned: VectorIndex | None = None  # The vectors that fine-tuning has learnt for the classes.
 
     @classmethod
     def suits(cls, config: PlusConfig, data: Dataset) -> bool:
@@ -61,7 +63,7 @@ class NearVectors(SearchExpert):
     @classmethod
     def fit(cls, fold: Fold) -> Self:
         vectors, labels = fold.features.embed(fold.rows.texts), fold.labels.astype(np.float32)
-        centre, matrix = vectors.mean(axis=0), whitening_of(vectors, labels)
+        centre, matrix = vectors.mean(axis=0), _whitening(fold, vectors, labels)
         vectors, most = unit_length((vectors - centre) @ matrix), fold.plan.most_exact_vectors
         count = len(fold.training)
         rows, book = (
@@ -73,11 +75,14 @@ class NearVectors(SearchExpert):
         if not count and len(vectors) == labels.shape[1]:
             return cls(centre, matrix, rows, book, None)
         means = unit_length(scaled_rows(labels, fold.weights).T @ vectors)
-        return cls(centre, matrix, rows, book, VectorIndex.of(means, most))
+        learnt = fold.features.class_vectors
+        tuned = None if learnt is None else VectorIndex.of(learnt, most)
+        return cls(centre, matrix, rows, book, VectorIndex.of(means, most), tuned)
 
     def search(self, rows: Rows) -> Found:
         vectors = self._whitened(rows)
         found = {"mean": self.means.nearest(vectors, NEAREST_CLASSES)} if self.means else {}
+        found |= {"tuned": self.tuned.nearest(rows.vectors, NEAREST_CLASSES)} if self.tuned else {}
         for kind, entries in (("rows", self.rows), ("book", self.book)):
             found |= entries.votes(kind, vectors) if entries else {}
         return found
@@ -85,7 +90,25 @@ class NearVectors(SearchExpert):
     def score(self, rows: Rows) -> Evidence:
         vectors, names = self._whitened(rows), self.book and self.book.index
         indexes = {"mean": self.means or names, "name": names}
-        return {k: index.cosines(vectors, rows.shortlist) for k, index in indexes.items() if index}
+        found = {k: index.cosines(vectors, rows.shortlist) for k, index in indexes.items() if index}
+        if self.tuned:
+            found["tuned"] = self.tuned.cosines(rows.vectors, rows.shortlist)
+        return found
 
     def _whitened(self, rows: Rows) -> Vectors:
         return unit_length((rows.vectors - self.centre) @ self.whitening)
+
+
+def _whitening(
+    fold: Fold, vectors: Vectors, labels: sparse.csr_array
+) -> Float[np.ndarray, "width width"]:
+    """Where few rows are labelled, unlabelled rows count for their nearest classes.
+
+    A book's entries cannot show how real texts stray from them.
+    """
+    if not len(rows := fold.pool(fold.plan.whitening_rows)):
+        return whitening_of(vectors, labels)
+    pool, centres = fold.features.keep(fold.data.query(rows).texts), class_centres(vectors, labels)
+    guesses = VectorIndex.of(unit_length(centres), fold.plan.most_exact_vectors).nearest(pool, 1)
+    labels = sparse.vstack([labels, guesses.sign()], format="csr")
+    return whitening_of(np.vstack([vectors, pool]), labels, centres)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from starlette.testclient import TestClient
 
 import shorttext_jax
 from shorttext_jax import InputError
@@ -13,6 +14,7 @@ from shorttext_jax.data.dataset import Dataset, Query
 from shorttext_jax.experts import plan
 from shorttext_jax.models import MODELS
 from shorttext_jax.runs.model_folder import load_model
+from tests.tiny_bert import TOPICS
 
 pytestmark = pytest.mark.filterwarnings("ignore::shorttext_jax.InputWarning")
 
@@ -28,6 +30,9 @@ CODES = [f"C{number:03}" for number in range(CLASSES)]
 NAMES, SLANG, NOISE, FAMILIES = _words(CLASSES, 0), _words(CLASSES, 1), _words(30, 2), _words(12, 3)
 BOOK = pd.DataFrame({"label": CODES, "name": NAMES})
 BOOK["label_path"] = [f"{FAMILIES[number // 10]} > {name}" for number, name in enumerate(NAMES)]
+_KNOWN = " ".join(TOPICS.values()).split()  # to the tiny encoder
+_PAIRS = [f"{first} {second}" for first in _KNOWN for second in _KNOWN if first < second]
+PAIRS = np.random.default_rng(0).permutation(_PAIRS)[: 2 * CLASSES].tolist()
 
 
 def _rows(count, seed, classes=CLASSES, words=(NAMES, SLANG)):
@@ -94,7 +99,7 @@ def test_the_shortlists_ranking_is_that_of_all_the_probabilities(folder):
     np.testing.assert_allclose(alone, every[:3], rtol=1e-3)
 
 
-def test_review_explain_and_distill_work_on_a_shortlist(folder, launch, tmp_path):
+def test_review_explain_distill_and_export_work_on_a_shortlist(folder, launch, tmp_path):
     run = f"--workdir={folder / 'run'}", f"--data={folder / 'rows.csv'}"
     assert launch("review", *run, f"--output={tmp_path / 'review.csv'}")[0] == 0
     review = pd.read_csv(tmp_path / "review.csv")
@@ -105,6 +110,17 @@ def test_review_explain_and_distill_work_on_a_shortlist(folder, launch, tmp_path
     student = f"--teacher={folder / 'run'}", run[1], f"--workdir={tmp_path / 'student'}"
     assert launch("distill", *student, "--epochs=6")[0] == 0
     assert shorttext_jax.load(tmp_path / "student").predict([SLANG[0]])[0] == CODES[0]
+    assert shorttext_jax.export(tmp_path / "student", tmp_path / "onnx")["difference"] < 1e-4
+
+
+def test_the_server_gives_a_shortlists_codes_with_their_names(folder):
+    with TestClient(shorttext_jax.create_app(folder / "run"), "http://127.0.0.1") as client:
+        (row,) = client.post("/predict", json={"texts": [SLANG[2]], "top_k": 2}).json()[
+            "predictions"
+        ]
+        explained = client.post("/explain", json={"text": f"{NOISE[3]} {SLANG[2]}"}).json()
+    assert (row["label"], row["name"]) == (CODES[2], NAMES[2])
+    assert (explained["label"], explained["words"][0]["word"]) == (CODES[2], SLANG[2])
 
 
 @pytest.mark.parametrize(("model", "classes"), [("student", 45_000), ("pacs", 50_001)])
@@ -185,6 +201,20 @@ def test_unlabelled_rows_show_which_of_two_classes_is_common():
         assert model.predict([f"{NAMES[1]} {NAMES[3]}"])[0] == CODES[common]
 
 
+def test_unlabelled_rows_show_which_directions_of_the_vectors_say_nothing(bert):
+    """Every row has the same filler, which pulls it towards some classes' names."""
+    names = PAIRS[:CLASSES]
+    book, texts = pd.DataFrame({"label": CODES, "name": names}), [f"{n} red toy" for n in names]
+
+    def length_of_filler(*rows):
+        stack = _model(encoder=bert).fit(*rows, classes=book)._model.scorer
+        filler = np.mean(stack.features.embed(texts) - stack.features.embed(names), axis=0)
+        whitening = stack.experts["near_vectors"].whitening
+        return np.linalg.norm(filler @ whitening) / np.linalg.norm(whitening)
+
+    assert length_of_filler(texts) < 0.8 * length_of_filler()
+
+
 def test_contexts_widen_a_rare_classes_words_with_several_labels_a_row():
     rng = np.random.default_rng(6)
     pairs = [rng.choice(CLASSES, 2, replace=False) for _ in range(300)]
@@ -213,18 +243,26 @@ def test_a_graphs_neighbours_put_their_class_on_the_shortlist():
 
 @pytest.mark.slow
 def test_fine_tuning_draws_a_classes_synonyms_to_its_name(bert):
-    from tests.tiny_bert import TOPICS
-
-    words = " ".join(TOPICS.values()).split()
-    pairs = [f"{first} {second}" for first in words for second in words if first < second]
-    pairs = np.random.default_rng(0).permutation(pairs)[: 2 * CLASSES].tolist()
-    book = pd.DataFrame({"label": CODES, "name": pairs[:CLASSES]})
-    synonyms = pd.DataFrame({"label": CODES, "text": pairs[CLASSES:]})
+    book = pd.DataFrame({"label": CODES, "name": PAIRS[:CLASSES]})
+    synonyms = pd.DataFrame({"label": CODES, "text": PAIRS[CLASSES:]})
 
     def lead(**settings):
         model = _model(encoder=bert, **settings).fit(classes=book, synonyms=synonyms)
-        vectors = model._model.scorer.features.embed(pairs)
+        vectors = model._model.scorer.features.embed(PAIRS)
         cosines = vectors[:CLASSES] @ vectors[CLASSES:].T
         return (cosines.diagonal().mean() - cosines.mean()) / cosines.std()
 
-    assert lead(fine_tune_layers=2, fine_tune_rate=3e-3, fine_tune_epochs=4) > lead() + 0.3
+    assert lead(fine_tune_layers=2, fine_tune_rate=1e-2, fine_tune_epochs=8) > lead() + 0.3
+
+
+@pytest.mark.slow
+def test_the_rows_that_judge_a_tuned_encoder_are_new_to_it(bert, tmp_path):
+    """The labels are random, so only an encoder that had learnt a row could get it right."""
+    book = pd.DataFrame({"label": CODES, "name": NAMES})
+    labels = np.random.default_rng(0).choice(CODES[:8], len(PAIRS))
+    model = _model(encoder=bert, fine_tune_layers=2, fine_tune_rate=1e-2, fine_tune_epochs=12)
+    model.fit(PAIRS, labels, classes=book, workdir=tmp_path)
+    assert model.metrics_["estimate"]["accuracy"] < 0.2
+    stack = load_model(tmp_path).scorer
+    by_tuned_vectors = stack.experts["near_vectors"].tuned.nearest(stack.features.embed(PAIRS), 1)
+    assert np.mean(np.array(CODES)[by_tuned_vectors.indices] == labels) > 0.3

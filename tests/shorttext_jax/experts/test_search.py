@@ -1,5 +1,6 @@
 """The parts of a search for a shortlist, each against dense arithmetic or a library."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import optimize, sparse, special
@@ -9,7 +10,7 @@ from shorttext_jax.data.tree import Level
 from shorttext_jax.evaluation.listed import Listed
 from shorttext_jax.evaluation.metrics import ranking_metrics
 from shorttext_jax.evaluation.ranking import Ranking
-from shorttext_jax.experts.search import indexes, rival_svm
+from shorttext_jax.experts.search import indexes, rival_svm, tuning
 from shorttext_jax.experts.search.votes import votes
 from shorttext_jax.experts.shortlist import merged
 from shorttext_jax.experts.sureness import AboutOneLabel
@@ -147,3 +148,21 @@ def test_with_no_labelled_row_a_text_gets_its_best_class_unless_it_is_near_no_na
     cosines[:28, 2], cosines[0, 5] = 0.5, 0.5
     given = AboutOneLabel.fit(cosines).of(10 * cosines, cosines) > 0
     assert [np.flatnonzero(row).tolist() for row in given] == [[2, 5], *[[2]] * 27, [], []]
+
+
+def test_the_loss_of_tuning_on_a_book_is_its_formula():
+    rng = np.random.default_rng(0)
+    vectors, classes, sizes = rng.normal(size=(3, 5)), rng.normal(size=(4, 5)), [1.0, 2, 3, 9]
+    truth = np.array([[1, 0, 0, 0], [0, 1, 0, 1], [0, 0, 0, 0]], bool)
+    odds = sizes * np.exp(unit_length(vectors) @ unit_length(classes).T / 0.05)
+    logs = np.log(odds / odds.sum(axis=1, keepdims=True))
+    found = tuning.class_loss(*map(jnp.asarray, (vectors, classes, np.log(sizes), truth)))
+    np.testing.assert_allclose(found, [-logs[0, 0], -logs[1, [1, 3]].mean(), 0], atol=1e-3)
+
+
+def test_a_batch_is_contrasted_with_its_own_classes_and_then_with_its_shortlists():
+    own = sparse.csr_array(np.eye(50, dtype=bool)[[7, 30]])
+    shortlists, rng = np.array([[7, 1, 2], [3, 2, 4]]), np.random.default_rng(0)
+    assert set(tuning._contrasted(own, shortlists, 2, rng)) == {7, 30}
+    found = tuning._contrasted(own, shortlists, 10, rng)
+    assert (set(found[:6]), len(set(found))) == ({7, 30, 1, 2, 3, 4}, 10)
