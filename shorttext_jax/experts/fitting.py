@@ -39,6 +39,7 @@ from shorttext_jax.training import loop
 from shorttext_jax.training.scorer import Earlier, Fitted
 from shorttext_jax.training.workspace import Workspace
 from shorttext_jax.util.errors import InputError, warn
+from shorttext_jax.util.memory import release_freed_memory
 from shorttext_jax.util.vectors import unit_length
 
 _log = logging.getLogger(__name__)
@@ -78,7 +79,8 @@ def fit_stack(
     stacks = _fit_stacks(stack_class, chosen, folds)
     out_of_fold = weighing.OutOfFold.of(data, {fold: stacks[fold] for fold in folds.weighing})
     for fold in {*folds.weighing} - {folds.judged, folds.final}:
-        del stacks[fold]  # to free its memory
+        del stacks[fold]
+    release_freed_memory()
     final = weighing.with_prior(stacks[folds.final], folds.final)
     stand_ins = None
     if plan.shortlist:

@@ -44,6 +44,7 @@ from shorttext_jax.util.digest import digest
 from shorttext_jax.util.errors import warn
 from shorttext_jax.util.files import write_text
 from shorttext_jax.util.flagfile import format_flags
+from shorttext_jax.util.memory import release_freed_memory
 
 _UNCALIBRATED = (
     "This model has no labelled rows to calibrate on, so its probabilities are uncalibrated."
@@ -175,6 +176,7 @@ class Run:
             fitted = Fitted.of(
                 fit(pinned, seen, workspace, origin.earlier(data) if origin else None)
             )
+        release_freed_memory()
         labels = first_labels(data, self.answers)
         judgement = Judgement.of(self._uncalibrated(fitted, seen), labels, seen, fitted, origin)
         if not judgement.model.calibration.is_fitted and (seen.descriptions or not seen.labels.nnz):
