@@ -13,7 +13,7 @@ import shorttext_jax
 from benchmarks.datasets import edges_file, few_rows, part_rows, rows_file
 from benchmarks.draws import embedding_once
 from benchmarks.harness import Bench, Result, command, cost, percent, print_table, python
-from shorttext_jax.encoders.choice import ENGLISH
+from shorttext_jax.encoders.choice import ENGLISH, LARGE_ENGLISH
 from shorttext_jax.encoders.encoder import fetch_encoder
 
 _INTENTS = "banking77", "clinc150"
@@ -42,7 +42,7 @@ def bertopic_run(bench: Bench, name: str, folder: Path) -> Result:
     """Runs BERTopic on our encoder's vectors, and keeps its best settings on these very rows."""
     rows = part_rows(bench, name, "test")
     rows[["text"]].to_csv(folder / "texts.csv", index=False)
-    np.save(folder / "vectors.npy", fetch_encoder(ENGLISH).embed(list(rows.text)))
+    np.save(folder / "vectors.npy", fetch_encoder(LARGE_ENGLISH).embed(list(rows.text)))
     script, sizes = Path(__file__).with_name("bertopic_peer.py"), map(str, _TOPIC_SIZES)
     command(
         folder / "log.txt",
@@ -71,7 +71,7 @@ def side_run(bench: Bench, name: str, _: Path) -> Result:
         graph = {"edges": edges_file(bench, name)}
         sides |= {"graph": graph, "both": context | graph}
     group = functools.partial(
-        shorttext_jax.discover, rows[["id", "text"]], groups=rows.label.nunique()
+        shorttext_jax.discover, rows[["id", "text"]], groups=rows.label.nunique(), encoder=ENGLISH
     )
     return {key: matched_accuracy(rows.label, group(**side).labels) for key, side in sides.items()}
 

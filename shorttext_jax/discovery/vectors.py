@@ -28,13 +28,18 @@ def by_words(documents: list[str]) -> Embed:
     return lambda texts: words.mean(words.vocabulary.encode(texts))
 
 
+def context_starts(contexts: list[str]) -> list[str]:
+    """Returns the part of each context that the encoder reads."""
+    return [context[:_CONTEXT_CHARACTERS] for context in contexts]
+
+
 def row_vectors(
     texts: list[str], embed: Embed, contexts: list[str] | None = None, links: Links | None = None
 ) -> Vectors:
     """Returns vectors of length 1 around their mean. A row with nothing to read is all zeros."""
     vectors = _centred(_embedded(texts, embed, "Texts"))
     if contexts:
-        starts = [context[:_CONTEXT_CHARACTERS] for context in contexts]
+        starts = context_starts(contexts)
         sample = _sample(np.flatnonzero([bool(start.strip()) for start in starts]))
         if len(sample) and _agrees(vectors[sample], embed([starts[row] for row in sample])):
             _log.info("Using the contexts too")

@@ -17,7 +17,7 @@ from shorttext_jax.data.source_column import BY_DISCOVER, SOURCE
 from shorttext_jax.discovery.clustering import MOST_GROUPS
 from shorttext_jax.discovery.grouping import Grouping
 from shorttext_jax.discovery.naming import Group
-from shorttext_jax.discovery.vectors import Embed
+from shorttext_jax.discovery.vectors import Embed, context_starts
 from shorttext_jax.encoders.choice import choose_encoder
 from shorttext_jax.encoders.encoder import fetch_encoder
 from shorttext_jax.runs.known_rows import KnownRows
@@ -26,6 +26,9 @@ from shorttext_jax.util.errors import InputError, warn
 from shorttext_jax.util.files import write_text
 
 FILES = CLASSES, ROWS, REPORT = "classes.csv", "rows.parquet", "report.html"
+
+# The large encoder groups better, and two cores read this many characters with it in a minute.
+_SMALL_FILE = 400_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,14 +49,15 @@ class Search:
         if self.known and self.encoder != "auto":
             raise InputError("With --workdir, the run's encoder is used. Leave out --encoder.")
 
-    def embed(self, texts: list[str]) -> Embed | None:
+    def embed(self, texts: list[str], contexts: list[str] | None) -> Embed | None:
         if self.known:
             return self.known.embed
         if self.encoder == "none":
             return None
-        return fetch_encoder(
-            choose_encoder(texts) if self.encoder == "auto" else self.encoder
-        ).embed
+        if self.encoder != "auto":
+            return fetch_encoder(self.encoder).embed
+        characters = sum(map(len, texts + context_starts(contexts or [])))
+        return fetch_encoder(choose_encoder(texts, large=characters <= _SMALL_FILE)).embed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,8 +92,8 @@ class Discovery:
             )
             texts, taken = query.take(rows).texts, known.taken_names if known else ()
             contexts = contexts and [contexts[row] for row in rows]
-            links = _links(query, rows)
-            found = Grouping.of(texts, search.embed(texts), search.groups, contexts, links, taken)
+            embed, links = search.embed(texts, contexts), _links(query, rows)
+            found = Grouping.of(texts, embed, search.groups, contexts, links, taken)
             among = f"among {counted(len(rows), 'row')}"
             among += f" of {shown(search.split_class)}" * bool(known)
         grouped = sum(group.size for group in found.groups)

@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import shorttext_jax
 from benchmarks.chat_server import chat_server, row_of
+from shorttext_jax.runs import discovering
 from tests.browser import assert_fits, new_tab
 from tests.tiny_bert import TOPICS
 from tests.topical_rows import drawn
@@ -65,6 +66,20 @@ def test_train_takes_the_classes_as_they_are_and_the_groups_never_judge(run, pag
         assert tab.locator(".group").count() == 3
         assert MARKUP in tab.locator("#map").text_content()
         assert_fits(tab, "h1")
+
+
+@pytest.mark.parametrize(
+    ("copies", "context", "is_large"),
+    [(20, "", True), (20, "orbit " * 50, False), (1, "orbit " * 9000, True), (300, "", False)],
+    ids=["small", "contexts count", "only their starts count", "many rows"],
+)
+def test_only_a_small_file_gets_the_large_encoder(copies, context, is_large, topical, monkeypatch):
+    asked, texts = [], list(drawn(100).text) * copies
+    monkeypatch.setattr(
+        discovering, "choose_encoder", lambda _, large: asked.append(large) or topical
+    )
+    shorttext_jax.discover(texts, context=[context] * len(texts), groups=3)
+    assert asked == [is_large]
 
 
 def test_an_edited_list_is_not_replaced_and_bad_requests_are_refused(run):
