@@ -7,13 +7,15 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import stats
 
-from shorttext_jax.experts.neighbours import Nearest, nearest
+from shorttext_jax.experts.neighbours import Nearest, Spectrum, nearest, neighbour_graph
 from shorttext_jax.text.topic_vectors import Vectors
+from shorttext_jax.util.vectors import unit_length
 
 _NEIGHBOURS, _OLD_NEIGHBOURS, _NEW_NEIGHBOURS = 48, 2, 10
 _CLUMPING = 0.25  # How much being near other new rows adds to being far from the old ones.
 _ODDEST_SHARE = 0.06
 _SHUFFLES = 199
+_MOST_PLACES, _ROWS_PER_PLACE = 200, 6  # These set the width of the diffusion map.
 # A low quantile notices many slightly odd rows, and a high one a few very odd rows.
 _USUAL_QUANTILE, _ODD_QUANTILES = 0.7, (0.9, 0.98)
 _PRIOR_ROWS = 5  # A class with this many old rows has half of its own level taken off.
@@ -42,7 +44,8 @@ class Novelty(NamedTuple):
         Old and new rows change places only within a class, so a change in the classes' shares is
         no drift. No row is compared with its near-copies, which have its number in `families`.
         """
-        near, rng = nearest(vectors, _NEIGHBOURS, families=families), np.random.default_rng(0)
+        near = nearest(_with_places(vectors), _NEIGHBOURS, families=families)
+        rng = np.random.default_rng(0)
         in_class_order, shuffled = is_old[np.argsort(classes, kind="stable")], is_old.copy()
         found, by_chance = _oddness(near, is_old), []
         for _ in range(_SHUFFLES):
@@ -70,6 +73,16 @@ class Novelty(NamedTuple):
             _excess(-new, -old, _USUAL_QUANTILE),
         )
         return cls(share, bool(p_value <= _SCORES_LEVEL and share >= _SCORES_SHARE))
+
+
+def _with_places(vectors: Vectors) -> Vectors:
+    """Appends each row's place in the diffusion map, where a new kind of row is a region apart.
+
+    The map is blind to which rows are old, so shuffling them remains a fair test.
+    """
+    width = min(len(vectors) // _ROWS_PER_PLACE, _MOST_PLACES)
+    places = Spectrum.of(neighbour_graph(vectors), width).places(width)
+    return unit_length(np.hstack([vectors, places * vectors.any(axis=1, keepdims=True)]))
 
 
 def _oddness(near: Nearest, is_old: Bool[np.ndarray, " rows"]) -> Float[np.ndarray, " new"]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.metrics import adjusted_rand_score
 
 from shorttext_jax.data.dataset import Links
@@ -141,6 +141,15 @@ def test_drift_is_new_kinds_of_row_and_not_other_shares(new_rows, is_drift):
     found = Novelty.by_neighbours(blobs(groups)[1], rows < 200, groups % 10, rows)
     assert found.is_drift == is_drift
     assert found.share == pytest.approx(np.mean(new_rows >= 10), abs=0.08)
+
+
+@pytest.mark.parametrize("readable", [0, 20, 40])
+def test_a_small_file_seldom_raises_a_false_alarm_even_if_rows_cannot_be_read(readable):
+    rows, alarms = np.arange(40), 0
+    for seed in range(100):
+        vectors = blobs(rows // 2 % 2, seed)[1] * (rows < readable)[:, None]
+        alarms += Novelty.by_neighbours(vectors, rows % 2 == 0, rows // 2 % 2, rows).is_drift
+    assert alarms <= stats.binom.ppf(0.999, 100, 0.045)  # the levels of both tests together
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
