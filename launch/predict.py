@@ -65,6 +65,8 @@ def predict(given: Given) -> None:
             f"{covered:,} of {counted(count, 'row')} ({covered / max(count, 1):.1%}) reached a "
             f"probability of {rounded_up(labeller.least)} and got a label."
         )
+        if not model.calibration.is_fitted:
+            _tell("No labelled row has checked these probabilities, so they are only a guide.")
     if labeller.back_off:
         inner = counts["inner"]
         _tell(f"Of those labels, {covered - inner:,} are classes and {inner:,} are inner nodes.")

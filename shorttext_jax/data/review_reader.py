@@ -120,7 +120,11 @@ class ReviewReader:
                 verdict["added_after"] = written_after
             verdict["data_labels"] = self.data_labels[lines[0]]
             corrections.append(Correction(*identity, file=file, place=row.place, **verdict))
-        audits = [row.labels is None for row in rows if row.key and row.key.reason == AUDIT]
+        audits = [
+            row.labels is None and not self._typed_as_name(row)
+            for row in rows
+            if row.key and row.key.reason == AUDIT
+        ]
         if 0 < (skipped := sum(audits)) < len(audits) and not self.options.multi_label:
             warn(
                 f"{file} leaves {skipped:,} of its {len(audits):,} audit rows unlabelled. If those"

@@ -50,7 +50,8 @@ def summarise(
     if len(training):
         facts[-1] += (
             f"; the largest, {shown(dataset.classes[largest])}, has"
-            f" {class_sizes[largest] / len(training):.1%} of the training rows"
+            f" {class_sizes[largest] / len(training):.1%} of the{' new' * bool(known)}"
+            " training rows"
         )
     if described := sum(map(bool, dataset.descriptions.values())):
         facts[-1] += f"; {described:,} described"
@@ -103,9 +104,11 @@ def summarise(
         " in the file"
         for name in dataset.place_columns
     ]
-    return Summary(
-        facts, notes, left_out, warnings + _warnings(dataset, {*known, *dataset.descriptions})
-    )
+    warnings = warnings + _warnings(dataset, {*known, *dataset.descriptions})
+    # An earlier run brings validation rows of its own.
+    if dataset.labels.nnz and not (known or len(dataset.rows(Split.VALIDATION))):
+        warnings.append("There are no validation rows, so training cannot stop early.")
+    return Summary(facts, notes, left_out, warnings)
 
 
 def _warnings(dataset: Dataset, settled: set[str]) -> list[str]:
@@ -130,6 +133,4 @@ def _warnings(dataset: Dataset, settled: set[str]) -> list[str]:
             f"Several labels in {counted(several, 'test row')}, but in no other row: the model"
             " will predict one label a row."
         )
-    if class_sizes.any() and not len(dataset.rows(Split.VALIDATION)):
-        warnings.append("There are no validation rows, so training cannot stop early.")
     return warnings

@@ -194,14 +194,18 @@ def _mixed(
 
 
 def _share_of_added_classes(model: Classifier, seen: Dataset, origin: Origin) -> float:
-    """Returns how many of the new unlabelled rows go to new classes that have no labelled row.
+    """Returns how many of the new unlabelled rows go to added classes that have no labelled row.
 
     The earlier run's random rows were drawn before there were such rows, so they cannot show this.
+    If that run had the same doubt, it holds for every class that still has no row.
     """
-    is_added = ~np.isin(seen.classes, origin.classes) & (seen.labels.sum(axis=0) == 0)
+    # Without the earlier rows, a class may have been learnt although it has no row here.
+    was_doubted = bool(origin.model.refusal) and not origin.earlier(seen)
+    is_added = (was_doubted | ~np.isin(seen.classes, origin.classes)) & awaiting_rows(seen)
     rows = seen.distinct_unlabelled(_MOST_TEST_ROWS, seed=0) if is_added.any() else np.zeros(0, int)
     old = text_keys(origin.rows.texts if origin.rows and len(rows) else [])
-    if not len(rows := rows[~np.isin(text_keys(seen.query(rows).texts), old)]):
+    new = rows[~np.isin(text_keys(seen.query(rows).texts), old)]
+    if not len(rows := rows if was_doubted and not len(new) else new):
         return 0.0
     return float(is_added[model.rank(seen.query(rows)).classes[:, 0]].mean())
 

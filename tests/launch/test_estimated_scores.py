@@ -81,6 +81,44 @@ def test_skipped_audit_rows_are_named_and_come_back(run, pile):
     assert pd.read_csv("2.csv").text.tolist() == review.text[25:].tolist()
 
 
+def test_an_audit_row_that_is_answered_by_name_is_not_skipped(run, pile):
+    names = {"label": ["1", "2", "3"], "name": list(TOPICS), "description": TOPICS.values()}
+    pd.DataFrame(names).to_csv("c.csv")
+    run("train", "--classes=c.csv", "--overwrite")
+    run("review", "--output=1.csv", "--reason=audit", "--rows=30")
+    review = pd.read_csv("1.csv", dtype=str)
+    truth = review.text.map(pile.set_index("text").label)
+    review.assign(label=truth[:15], name=truth[15:25]).to_csv("1.csv")
+    assert "leaves 5 of its 30" in run("train", "--classes=c.csv", "--corrections=1.csv")
+
+
+def test_a_threshold_says_when_no_label_has_checked_the_probabilities(run, pile):
+    flags = "predict", "--output=-", "--threshold=0.5"
+    assert "only a guide" in run(*flags)
+    answer(run, pile, "1.csv", "--reason=audit")
+    assert "only a guide" not in run(*flags)
+
+
+def test_an_added_class_is_doubted_in_every_later_run_until_it_has_rows(run, launch, topical):
+    (rows := drawn(400, topics=("food", "space")))[["text"]].to_csv("rows.csv", index=False)
+    classes = pd.DataFrame({"label": list(TOPICS), "description": TOPICS.values()})
+    classes[classes.label != "sport"].to_csv("c.csv")
+    classes.to_csv("more.csv")
+    run("train", "--classes=c.csv")
+    answer(run, rows, "1.csv", "--reason=audit", "--rows=60")
+
+    def is_doubted(earlier, later, month, *flags):
+        month.to_csv(f"{later}.csv", index=False)
+        files = f"--data={later}.csv", f"--init_from={earlier}", f"--workdir={later}"
+        assert launch("train", *files, *flags)[0] == 0
+        return "Nothing shows" in metrics(later)["estimate_basis"]
+
+    assert is_doubted("run", "second", drawn(300, 1)[["text"]], "--classes=more.csv")
+    assert is_doubted("second", "third", drawn(300, 2)[["text"]])
+    assert metrics("third")["estimate"]["low"] < 0.7
+    assert not is_doubted("third", "fourth", drawn(90, 3))
+
+
 def test_a_student_is_judged_by_all_of_its_teachers_audit_rows(run, pile, launch):
     answer(run, pile, "1.csv", "--reason=audit", "--rows=80")
     assert launch("distill", "--teacher=run", "--data=rows.csv", "--workdir=small")[0] == 0
