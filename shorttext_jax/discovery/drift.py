@@ -75,7 +75,7 @@ class Novelty(NamedTuple):
         return cls(share, bool(p_value <= _SCORES_LEVEL and share >= _SCORES_SHARE))
 
 
-def _with_places(vectors: Vectors) -> Vectors:
+def _with_places(vectors: Vectors) -> Float[np.ndarray, "rows wider"]:
     """Appends each row's place in the diffusion map, where a new kind of row is a region apart.
 
     The map is blind to which rows are old, so shuffling them remains a fair test.
