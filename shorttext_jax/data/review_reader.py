@@ -121,7 +121,7 @@ class ReviewReader:
             verdict["data_labels"] = self.data_labels[lines[0]]
             corrections.append(Correction(*identity, file=file, place=row.place, **verdict))
         audits = [
-            row.labels is None and not self._typed_as_name(row)
+            row.labels is None and not row.name
             for row in rows
             if row.key and row.key.reason == AUDIT
         ]

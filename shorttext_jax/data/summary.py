@@ -104,16 +104,12 @@ def summarise(
         " in the file"
         for name in dataset.place_columns
     ]
-    warnings = warnings + _warnings(dataset, {*known, *dataset.descriptions})
-    # An earlier run brings validation rows of its own.
-    if dataset.labels.nnz and not (known or len(dataset.rows(Split.VALIDATION))):
-        warnings.append("There are no validation rows, so training cannot stop early.")
-    return Summary(facts, notes, left_out, warnings)
+    return Summary(facts, notes, left_out, warnings + _warnings(dataset, known))
 
 
-def _warnings(dataset: Dataset, settled: set[str]) -> list[str]:
-    """A `settled` class is no typing error, however few rows it has."""
-    warnings = []
+def _warnings(dataset: Dataset, known: Sequence[str]) -> list[str]:
+    """A class that is `known` or listed is no typing error, however few rows it has."""
+    warnings, settled = [], {*known, *dataset.descriptions}
     if empty := sum(not text.strip() for text in dataset.texts):
         warnings.append(f"The text is empty in {counted(empty, 'row')}.")
     class_sizes = dataset.labels.sum(axis=0)[: len(dataset.classes)]
@@ -133,4 +129,7 @@ def _warnings(dataset: Dataset, settled: set[str]) -> list[str]:
             f"Several labels in {counted(several, 'test row')}, but in no other row: the model"
             " will predict one label a row."
         )
+    # An earlier run brings validation rows of its own.
+    if class_sizes.any() and not (known or len(dataset.rows(Split.VALIDATION))):
+        warnings.append("There are no validation rows, so training cannot stop early.")
     return warnings
